@@ -1,0 +1,4 @@
+base_sources = files(
+  'log.cpp',
+  'text.cpp',
+)
