@@ -1,0 +1,24 @@
+# The wrap is used only with -Dtests=enabled, so a default build never needs the network.
+catch2 = dependency('catch2', version: '>=2.13', required: get_option('tests'), include_type: 'system')
+if not catch2.found()
+  subdir_done()
+endif
+
+test_includes = include_directories('.')
+catch_args = ['-DNCCL_UCX_CATCH_MAJOR=' + catch2.version().split('.')[0]]
+
+# Optimising Catch2 itself would only slow the build.
+catch_main = static_library('catch_main', 'support/catch_main.cpp',
+  cpp_args: catch_args,
+  dependencies: catch2,
+  include_directories: test_includes,
+  override_options: ['optimization=0', 'debug=false'],
+)
+
+# Gives "support/catch.h" and main().
+catch_dep = declare_dependency(
+  compile_args: catch_args,
+  dependencies: catch2,
+  include_directories: [includes, test_includes],
+  link_with: catch_main,
+)
