@@ -1,3 +1,8 @@
+# Needs no Catch2, so scripts/demo can use it.
+if get_option('tests').allowed()
+  subdir('support/nccl_on_cpu')
+endif
+
 # The wrap is used only with -Dtests=enabled, so a default build never needs the network.
 catch2 = dependency('catch2', version: '>=2.13', required: get_option('tests'), include_type: 'system')
 if not catch2.found()
