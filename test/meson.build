@@ -27,3 +27,5 @@ catch_dep = declare_dependency(
   include_directories: [includes, test_includes],
   link_with: catch_main,
 )
+
+subdir('support')

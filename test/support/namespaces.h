@@ -1,0 +1,26 @@
+// Ranks as hosts of their own. The namespaces have no name, so they vanish with the ranks.
+// Call these before the plugin is loaded, in every rank of the job.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "support/rank.h"
+
+namespace nccl_ucx::test {
+
+// Gives the rank its own network, with only loopback, and its own mounts.
+void isolate(Rank& rank);
+
+// Isolates two ranks and joins them by the veth pairs rail0, rail1 and so on, which the plugin is told to
+// use. Each rail is a subnet.
+void joinByRails(Rank& rank, int rails = 1);
+std::string railName(int rail);
+std::string railAddress(int rail, int rank);
+int64_t bytesReceivedOn(int rail);
+
+// Silently drops every packet that arrives at this rank, as a broken switch would.
+void dropIncomingPackets();
+void admitIncomingPackets();
+
+}  // namespace nccl_ucx::test
