@@ -1,6 +1,7 @@
-# Needs no Catch2, so scripts/demo can use it.
+# These need no Catch2, so scripts/demo can use the stand-in.
 if get_option('tests').allowed()
   subdir('support/nccl_on_cpu')
+  subdir('nccl')
 endif
 
 # The wrap is used only with -Dtests=enabled, so a default build never needs the network.

@@ -1,6 +1,5 @@
 // One of libnccl's own transports as a net plugin: the baseline for benchmarks, with no GPU needed.
 // NCCL_BUILTIN_NET is Socket (the default) or IB. They log through NCCL_DEBUG, not the logger given to init.
-#include <dlfcn.h>
 #include <strings.h>
 
 #include <array>
@@ -29,7 +28,6 @@ const char* chosenTable() {
 }
 
 [[gnu::constructor]] void borrowTable() {
-  if (!dlopen("libnccl.so.2", RTLD_NOW | RTLD_GLOBAL)) fatal("%s", dlerror());
   if (ncclVersion() < 22800 || ncclVersion() >= 23000) {
     fatal("found NCCL %d; put 2.28 or 2.29, whose own table is v11, on LD_LIBRARY_PATH", ncclVersion());
   }

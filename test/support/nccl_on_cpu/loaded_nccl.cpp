@@ -15,6 +15,12 @@
 namespace nccl_ucx::test {
 namespace {
 
+void* versionFunction() {
+  void* library = dlopen("libnccl.so.2", RTLD_NOW | RTLD_GLOBAL);
+  if (!library) fatal("%s", dlerror());
+  return dlsym(library, "ncclGetVersion");
+}
+
 // Stays mapped, since the symbols' names point into it.
 const char* mapFile(const char* path) {
   const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
@@ -32,7 +38,7 @@ std::span<const Entry> entriesAt(const char* start, size_t count) {
 Symbols readSymbols() {
   Symbols symbols;
   Dl_info library;
-  if (dladdr(dlsym(RTLD_DEFAULT, "ncclGetVersion"), &library) == 0) return symbols;
+  dladdr(versionFunction(), &library);
   const char* file = mapFile(library.dli_fname);
   const auto* header = reinterpret_cast<const Elf64_Ehdr*>(file);
   const auto sections = entriesAt<Elf64_Shdr>(file + header->e_shoff, header->e_shnum);
@@ -59,7 +65,7 @@ std::string instruction(const char* opcode, const void* operand) {
 
 int ncclVersion() {
   int version = 0;
-  if (auto* get = reinterpret_cast<int (*)(int*)>(dlsym(RTLD_DEFAULT, "ncclGetVersion"))) get(&version);
+  reinterpret_cast<int (*)(int*)>(versionFunction())(&version);
   return version;
 }
 

@@ -14,10 +14,10 @@ struct Symbol {
 };
 using Symbols = std::map<std::string_view, Symbol>;
 
-// 22809 for 2.28.9; 0 in a process without NCCL.
+// 22809 for 2.28.9. Like all below, it loads libnccl.so.2 if the process has not.
 int ncclVersion();
 
-// The names in .symtab that begin with "nccl" or "cuda", local ones too. Empty in a process without NCCL.
+// The names in .symtab that begin with "nccl" or "cuda", local ones too.
 const Symbols& ncclSymbols();
 const Symbol& ncclSymbol(const char* name);
 

@@ -1,0 +1,52 @@
+if not has_nccl_on_cpu or not is_variable('plugin')
+  subdir_done()
+endif
+
+simple = ['--set', 'NCCL_PROTO=Simple']
+ll = ['--set', 'NCCL_PROTO=LL', '--set', 'NCCL_ALLOC_P2P_NET_LL_BUFFERS=1', '--largest', '200000']
+out_of_band = ['--set', 'NCCL_OOB_NET_ENABLE=1']
+
+every_release = {
+  'connect, destroy and connect again': ['--ranks', '3', 'recreate'],
+}
+from_v8 = {
+  'Simple': simple + ['--largest', '9000000', 'sendrecv', 'allreduce', 'recreate', 'allreduce'],
+  'LL': ll + ['--ranks', '3', 'sendrecv', 'allreduce'],
+  'split and abort': ['--ranks', '4', '--largest', '300000', 'split', 'abort', 'allreduce'],
+}
+from_v10 = {
+  'bootstrap over the plugin': out_of_band + ['--ranks', '3', '--largest', '100000', 'split', 'allreduce'],
+}
+# Releases 2.26 and 2.27 drop a plugin's error.
+from_v11 = {
+  'a rank is killed': ['--ranks', '3', '--logged', 'WARN NET/UCX', 'kill'],
+}
+cases_by_table = {
+  'v6': every_release,
+  'v7': every_release,
+  'v8': from_v8,
+  'v10': from_v8 + from_v10,
+  'v11': from_v8 + from_v10 + from_v11 + {
+    'control, a corrupt send/recv fails': simple + ['--corrupt', 'sendrecv'],
+    'control, a corrupt all-reduce fails': simple + ['--corrupt', 'allreduce'],
+    'chosen by NCCL_NET_PLUGIN alone': [
+      '--set', 'NCCL_NET_PLUGIN=ucx', '--set', 'NCCL_NET_PLUGIN_REF_COUNT=1', 'recreate', 'registered',
+    ],
+  },
+  'v12': from_v8 + from_v10 + from_v11 + {'many small sends': ['many']},
+}
+
+run_job = find_program('run_job.py')
+foreach line : import('fs').read('releases').strip().split('\n')
+  release = line.split()[0]
+  table = line.split()[1]
+  foreach name, arguments : cases_by_table[table]
+    test('NCCL @0@, @1@'.format(release, name), run_job,
+      args: ['--rig', nccl_on_cpu_dir, '--release', release, '--table', table] + arguments,
+      env: {'NCCL_PLUGIN_UNDER_TEST': plugin.full_path()},
+      depends: [plugin, nccl_job, gpu_stand_in, nccl_on_cpu, corrupting_plugin],
+      suite: 'nccl',
+      timeout: 90,
+    )
+  endforeach
+endforeach

@@ -1,0 +1,100 @@
+#!/usr/bin/env python3
+"""Runs nccl-job through the plugin under test with a real libnccl, and checks NCCL's own account of it."""
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+SKIP = 77
+FIRST_TO_NAME_ITS_TABLE = (2, 24)
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rig", type=Path, required=True, help="the built nccl_on_cpu folder")
+    parser.add_argument("--release", required=True, help="of NCCL")
+    parser.add_argument("--table", required=True, help="that this release must use, such as v11")
+    parser.add_argument("--ranks", type=int, default=2)
+    parser.add_argument("--largest", default="3000000", help="message, in bytes")
+    parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE")
+    parser.add_argument("--logged", action="append", default=[], metavar="REGEX")
+    parser.add_argument("--corrupt", action="store_true", help="damage the sends, and expect wrong values")
+    parser.add_argument("steps", nargs="*")
+    return parser.parse_args()
+
+
+def run_job(options, nccl, plugin):
+    inherited = re.compile(r"(?!NCCL_)|NCCL_(NET_UCX_|UCX_|PLUGIN_UNDER_TEST)")
+    environment = {name: value for name, value in os.environ.items() if inherited.match(name)}
+    environment.update(NCCL_NET="UCX", NCCL_DEBUG="INFO", NCCL_DEBUG_SUBSYS="INIT,NET")
+    environment.update(setting.split("=", 1) for setting in options.set)
+    command = [
+        options.rig / "nccl-on-cpu",
+        options.rig / "nccl-job",
+        f"-n{options.ranks}",
+        f"-e{options.largest}",
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        name = f"-{environment['NCCL_NET_PLUGIN']}" if "NCCL_NET_PLUGIN" in environment else ""
+        Path(folder, f"libnccl-net{name}.so").symlink_to(plugin)
+        environment["LD_LIBRARY_PATH"] = f"{folder}:{nccl}"
+        # The log is printed as it comes, so that a run that hangs leaves one too.
+        with subprocess.Popen(
+            command + options.steps, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        ) as job:
+            log = ""
+            for line in job.stdout:
+                log += line.decode(errors="replace")
+                os.write(sys.stdout.fileno(), line)
+    return job.returncode, log
+
+
+def ranks_that_log(pattern, log):
+    return len(set(re.findall(rf":(\d+):\d+ \[\d+\] .*NCCL (?:INFO|WARN) (?:{pattern})", log)))
+
+
+def check_plugin_was_used(options, log):
+    assert ranks_that_log("Using network UCX", log) == options.ranks
+    assert ranks_that_log("Using network (?!UCX)", log) == 0
+    assert ranks_that_log(r"NET/UCX: nccl-ucx \d", log) == options.ranks
+    assert ranks_that_log("Channel .* via NET/UCX/0", log) == options.ranks
+    assert ranks_that_log("Channel .* via (?!NET/UCX/)", log) == 0
+
+    # Older releases speak only when they have to fall back from their own table.
+    tables = set(re.findall(r"Loaded net plugin UCX \((v\d+)\)", log))
+    names_table = tuple(map(int, options.release.split("."))) >= FIRST_TO_NAME_ITS_TABLE
+    assert tables == ({options.table} if names_table else set()), tables
+    assert f"Failed to find ncclNetPlugin_{options.table}" not in log
+
+
+def main():
+    options = parse_arguments()
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "nccl-ucx")
+    nccl = cache / f"nccl-{options.release}" / "lib"
+    if not nccl.is_dir():
+        print(f"Skipped: first run scripts/fetch nccl {options.release}")
+        return SKIP
+
+    plugin = Path(os.environ["NCCL_PLUGIN_UNDER_TEST"]).resolve()
+    status, log = run_job(
+        options, nccl, options.rig / "libnccl-net-corrupting.so" if options.corrupt else plugin
+    )
+    check_plugin_was_used(options, log)
+    for pattern in options.logged:
+        assert re.search(pattern, log), f"not logged: {pattern}"
+    if options.corrupt:
+        assert status == 1 and "wrong value from" in log, "the damage went unseen"
+        return 0
+    assert status == 0
+    assert f"PASSED on {options.ranks} ranks with NCCL {options.release}" in log
+    if not {"abort", "kill"} & set(options.steps):
+        assert ranks_that_log("NET/UCX", log.replace("NCCL INFO", "")) == 0, "the plugin warned"
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

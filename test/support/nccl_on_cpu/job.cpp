@@ -1,0 +1,226 @@
+// nccl-job: a small NCCL job that checks its results. Each rank is a process with a host id of its own, so
+// all traffic crosses the network, even when the ranks share one GPU.
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <atomic>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <map>
+#include <new>
+#include <utility>
+
+#include "job_communicator.h"
+
+namespace nccl_ucx::test {
+namespace {
+
+constexpr const char* kUsage = R"(Usage: nccl-job [-n RANKS] [-e LARGEST_BYTES] [STEP...]
+Creates a communicator (2 ranks by default), takes the steps in order, and destroys it.
+  sendrecv    every rank sends to every rank, from 0 bytes to the largest size (default 16 MiB)
+  registered  the same through ncclCommRegister
+  many        thousands of small sends
+  allreduce   sums of several types and sizes
+  split       traffic on a child communicator
+  recreate    destroy the communicator and create another
+  abort       abort it with a receive pending, and create another
+  kill        the last rank dies; the others must get ncclRemoteError, and abort (last step only)
+)";
+
+// In memory that all ranks share.
+struct Job {
+  int ranks = 2;
+  size_t largest = 16 << 20;
+  nccl::UniqueId id{};
+  std::atomic<int> arrivals = 0;
+  std::atomic<pid_t> victim = 0;
+};
+
+class Rank {
+ public:
+  Rank(Job& job, int rank) : job_(job), rank_(rank) {
+    setenv("NCCL_HOSTID", ("host" + std::to_string(rank)).c_str(), 1);
+    void* context = nullptr;
+    cuda::init(0);
+    cuda::retainContext(&context, 0);
+    cuda::setContext(context);
+    cuda::createStream(&stream_, cuda::kNonBlocking);
+    create();
+  }
+
+  void sendReceive() {
+    for (const size_t bytes : sizes()) world().exchange(bytes);
+  }
+
+  // NCCL uses the buffers in place only with GPUDirect.
+  void registered() {
+    for (const size_t bytes : sizes()) world().exchange(bytes + 1, 1, true);
+  }
+
+  // More work than the kernel's arguments hold, so it goes through NCCL's work FIFO.
+  void many() {
+    for (int round = 0; round < 10; ++round) world().exchange(100, 200);
+  }
+
+  void allReduce() {
+    for (const size_t bytes : sizes()) {
+      world().sum<float>(bytes / 4 + 1, nccl::kFloat, false);
+      world().sum<int>(bytes / 4 + 7, nccl::kInt32, true);
+    }
+    world().sum<uint8_t>(moderateSize(), nccl::kUint8, false);
+    world().sum<double>(moderateSize(), nccl::kDouble, true);
+  }
+
+  void split() {
+    nccl::Comm comm = nullptr;
+    nccl::split(comm_, rank_ / 2, -rank_, &comm, nullptr);
+    const CheckedCommunicator child(comm, stream_);
+    child.exchange(moderateSize());
+    if (child.ranks() > 1) child.sum<float>(moderateSize(), nccl::kFloat, false);
+    nccl::destroy(comm);
+  }
+
+  void recreate() {
+    destroy();
+    create();
+  }
+
+  void abort() {
+    const DeviceBuffer<uint8_t> buffer{std::vector<uint8_t>(moderateSize())};
+    receiveInVain(buffer, (rank_ + 1) % job_.ranks);
+    nccl::abort(comm_);
+    cuda::synchronize();
+    create();
+  }
+
+  void kill() {
+    const int victim = job_.ranks - 1;
+    const DeviceBuffer<uint8_t> buffer{std::vector<uint8_t>(moderateSize())};
+    receiveInVain(buffer, rank_ == victim ? 0 : victim);
+    if (rank_ == victim) {
+      job_.victim = getpid();
+      raise(SIGKILL);
+    }
+    const int error = world().outcome();
+    if (error != nccl::kRemoteError) throw std::runtime_error("a lost rank gave " + std::to_string(error));
+    nccl::abort(std::exchange(comm_, nullptr));
+  }
+
+  // With no barrier, so one rank may close while another still receives.
+  void destroy() {
+    if (comm_) nccl::destroy(comm_);
+  }
+
+ private:
+  void create() {
+    barrier();
+    if (rank_ == 0) nccl::getUniqueId(&job_.id);
+    barrier();
+    nccl::initRank(&comm_, job_.ranks, job_.id, rank_);
+  }
+
+  void barrier() {
+    expectedArrivals_ += job_.ranks;
+    ++job_.arrivals;
+    while (job_.arrivals < expectedArrivals_) usleep(1000);
+  }
+
+  void receiveInVain(const DeviceBuffer<uint8_t>& buffer, int peer) {
+    world().exchange(moderateSize());  // connects, which the peer must take part in
+    barrier();
+    nccl::receive(buffer.data(), moderateSize(), nccl::kUint8, peer, comm_, stream_);
+    usleep(100'000);  // for the proxy to post it
+    if (cuda::queryStream.result(stream_) != cuda::kNotReady)
+      throw std::runtime_error("received from nobody");
+    barrier();
+  }
+
+  CheckedCommunicator world() const { return {comm_, stream_}; }
+  size_t moderateSize() const { return std::min<size_t>(300'001, job_.largest); }
+
+  std::vector<size_t> sizes() const {
+    std::vector<size_t> sizes = {0, 1, 1000, 65537, 1 << 20};
+    std::erase_if(sizes, [&](size_t size) { return size >= job_.largest; });
+    sizes.push_back(job_.largest + 3);
+    return sizes;
+  }
+
+  Job& job_;
+  int rank_;
+  int expectedArrivals_ = 0;
+  cuda::Stream stream_ = nullptr;
+  nccl::Comm comm_ = nullptr;
+};
+
+const std::map<std::string, void (Rank::*)()> kSteps = {
+    {"sendrecv", &Rank::sendReceive},
+    {"registered", &Rank::registered},
+    {"many", &Rank::many},
+    {"allreduce", &Rank::allReduce},
+    {"split", &Rank::split},
+    {"recreate", &Rank::recreate},
+    {"abort", &Rank::abort},
+    {"kill", &Rank::kill},
+};
+
+[[noreturn]] void runRank(Job& job, int number, const std::vector<std::string>& steps) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);  // when one rank fails, the parent returns and the rest end with it
+  try {
+    Rank rank(job, number);
+    for (const std::string& step : steps) {
+      (rank.*kSteps.at(step))();
+      if (number == 0) std::printf("nccl-job: %s: correct\n", step.c_str());
+    }
+    rank.destroy();
+  } catch (const std::exception& error) {
+    std::printf("nccl-job: rank %d: %s\n", number, error.what());
+    _exit(1);
+  }
+  std::exit(0);
+}
+
+int run(int argc, char** argv) {
+  Job& job = *new (mmap(nullptr, sizeof(Job), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)) Job;
+  for (int option = 0; (option = getopt(argc, argv, "n:e:")) != -1;) {
+    if (option == '?') throw std::invalid_argument("unknown option");
+    if (option == 'n') job.ranks = std::stoi(optarg);
+    if (option == 'e') job.largest = std::stoul(optarg);
+  }
+  if (job.ranks < 2) throw std::invalid_argument("a job needs 2 ranks or more");
+  const std::vector<std::string> steps(argv + optind, argv + argc);
+  for (const std::string& step : steps) {
+    if (!kSteps.contains(step)) throw std::invalid_argument("unknown step " + step);
+  }
+
+  int version = 0;
+  nccl::getVersion(&version);
+  for (int rank = 0; rank < job.ranks; ++rank) {
+    if (fork() == 0) runRank(job, rank, steps);
+  }
+  int status = 0;
+  for (pid_t child = 0; (child = wait(&status)) > 0;) {
+    if (status == 0 || child == job.victim) continue;
+    std::printf("nccl-job: FAILED: a rank ended with wait status %#x\n", status);
+    return 1;
+  }
+  std::printf("nccl-job: PASSED on %d ranks with NCCL %d.%d.%d\n", job.ranks, version / 10000,
+              version / 100 % 100, version % 100);
+  return 0;
+}
+
+}  // namespace
+}  // namespace nccl_ucx::test
+
+int main(int argc, char** argv) {
+  setlinebuf(stdout);  // NCCL logs there too, and a failing rank leaves through _exit
+  try {
+    return nccl_ucx::test::run(argc, argv);
+  } catch (const std::invalid_argument& error) {
+    std::fprintf(stderr, "nccl-job: %s\n%s", error.what(), nccl_ucx::test::kUsage);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "nccl-job: %s\n", error.what());
+  }
+  return 2;
+}
