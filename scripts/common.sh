@@ -1,0 +1,95 @@
+# shellcheck shell=bash disable=SC2034
+# Sourced by the scripts that set a machine up. Whatever they download goes into $cache.
+
+root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/nccl-ucx
+
+pinned_ucx=1.22.0
+pinned_nccl=2.28.9
+build_packages=(g++ meson pkg-config libucx-dev libcli11-dev libfmt-dev nlohmann-json3-dev python3-venv
+  ca-certificates)
+test_packages=(catch2 iproute2 nftables)
+test_build=$root/build-test
+
+say() { echo "==> $*" >&2; }
+
+die() {
+  echo "$(basename "$0"): $*" >&2
+  exit 1
+}
+
+# Prints the comment at the top of the script.
+usage() { sed -n '2,/^[^#]/s/^# \?//p' "$0"; }
+
+answer_help() {
+  if [[ ${1:-} == -h || ${1:-} == --help ]]; then
+    usage
+    exit 0
+  fi
+}
+
+# Installs those of the Debian packages that are missing. Other systems are left to their owners.
+install_packages() {
+  command -v apt-get >/dev/null || return 0
+  local package missing=() sudo=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "as root, first run: apt-get install ${missing[*]}"
+    sudo=(sudo)
+  fi
+  say "Installing ${missing[*]}"
+  "${sudo[@]}" apt-get update -qq >&2
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" \
+    >/dev/null
+}
+
+# Installs PyPI packages into an environment of our own, $cache/python.
+install_python() {
+  [[ -x $cache/python/bin/pip ]] || python3 -m venv "$cache/python"
+  "$cache/python/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
+}
+
+# Makes the builds that follow use this release of conda-forge's UCX.
+use_ucx() {
+  local prefix
+  prefix=$("$root/scripts/fetch" ucx "$1")
+  export PKG_CONFIG_PATH=$prefix/lib/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
+}
+
+# Installs what a build needs, and these packages. Ubuntu 22.04's own Meson and UCX are too old.
+prepare_machine() {
+  install_packages "${build_packages[@]}" "$@"
+  if [[ $(meson --version 2>/dev/null) != [1-9]* ]]; then
+    install_python meson ninja
+    export PATH=$cache/python/bin:$PATH
+  fi
+  pkg-config --atleast-version=1.13 ucx || use_ucx "$pinned_ucx"
+  if ! command -v nvcc >/dev/null; then
+    local headers
+    headers=$("$root/scripts/fetch" cuda-headers) || say "Building without GPU memory support"
+    export CPLUS_INCLUDE_PATH=${headers:+$headers/include}${CPLUS_INCLUDE_PATH:+:$CPLUS_INCLUDE_PATH}
+  fi
+}
+
+# configure FOLDER OPTION...: sets a build folder up, and shows Meson's output only if that fails.
+configure() {
+  local again=() output
+  [[ -f $1/build.ninja ]] && again=(--reconfigure)
+  output=$(meson setup "${again[@]}" "$1" "$root" "${@:2}" 2>&1) || die "$output"
+}
+
+# Unoptimised, since compiling the tests takes longer than running them. In CI a warning is an error.
+prepare_tests() {
+  prepare_machine "${test_packages[@]}"
+  local release
+  if [[ $(uname -m) == x86_64 ]]; then
+    while read -r release _; do
+      "$root/scripts/fetch" nccl "$release" >/dev/null
+    done <"$root/test/nccl/releases"
+  fi
+  configure "$test_build" --buildtype=plain -Dcli=enabled -Dtests=enabled ${CI:+--werror}
+  meson compile -C "$test_build"
+}
