@@ -1,2 +1,37 @@
+# Only cuda.h is needed: the driver is loaded at run time.
+fs = import('fs')
+cuda_homes = [run_command('printenv', 'CUDA_HOME', check: false).stdout().strip()]
+nvcc = find_program('nvcc', required: false)
+if nvcc.found()
+  cuda_homes += fs.parent(fs.parent(run_command('realpath', nvcc.full_path(), check: true).stdout().strip()))
+endif
+cuda_include = ''
+foreach home : cuda_homes
+  if cuda_include == '' and home != '' and fs.is_file(home / 'include/cuda.h')
+    cuda_include = home / 'include'
+  endif
+endforeach
+have_cuda = get_option('cuda').require(cuda_include != '',
+  error_message: 'cuda.h was not found: put nvcc on PATH or set CUDA_HOME').allowed()
+cuda_dep = dependency('', required: false)
+if have_cuda
+  cuda_dep = declare_dependency(compile_args: ['-isystem' + cuda_include, '-DNCCL_UCX_HAVE_CUDA'])
+endif
+
 subdir('base')
+subdir('link')
+subdir('ucx')
+
+core_lib = static_library('core', base_sources, link_sources, ucx_sources,
+  dependencies: [ucx_dep, cuda_dep, system_deps],
+  gnu_symbol_visibility: 'inlineshidden',
+  include_directories: includes,
+  pic: true,
+)
+core_dep = declare_dependency(
+  dependencies: [ucx_dep, system_deps],
+  include_directories: includes,
+  link_with: core_lib,
+)
+
 subdir('cli')

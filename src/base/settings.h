@@ -3,15 +3,20 @@
 #include <chrono>
 #include <cstddef>
 #include <map>
+#include <span>
 #include <string>
+#include <string_view>
 
 namespace nccl_ucx {
 
 using Environment = std::map<std::string, std::string, std::less<>>;
 Environment processEnvironment();
+// The cleaned value; empty if the variable is not set.
+std::string_view valueOf(const Environment& environment, std::string_view name);
 
 enum class DataPath { Auto, Tagged, Direct };
 enum class GpuMemory { Auto, Off, Staged };
+enum class SocketFamily { Any, Ipv4, Ipv6 };
 
 struct Settings {
   DataPath path{};
@@ -21,9 +26,42 @@ struct Settings {
   std::string trace;
   unsigned flows{};
   size_t eagerWindow{};
+
+  // NCCL's own variables. A negative number is one that the user left open.
+  std::string socketInterfaces;
+  SocketFamily socketFamily{};
+  std::string rootAddress;
+  bool ibDisabled = false;
+  std::string ibPorts;
+  int ibGidIndex = -1;
+  int ibServiceLevel = -1;
+  int ibTrafficClass = -1;
+  int ibPartitionIndex = -1;
+  int ibTimeout = -1;
+  int ibRetryCount = -1;
+  int ibRelaxedOrdering = -1;
+  bool dmaBufEnabled = true;
 };
+
+struct Setting {
+  std::string_view name;
+  std::string_view fallback;                                // empty if there is none
+  bool (*parse)(std::string_view value, Settings& result);  // false for a bad value
+  std::string_view accepted;
+  std::string_view help;
+};
+std::span<const Setting> settingsTable();
 
 // Throws on a bad value, with the accepted form; warns of a misspelt name.
 Settings parseSettings(const Environment& environment);
+
+// True for one of our settings written with the wrong prefix, as in NCCL_UCX_PATH.
+bool isMisplacedSetting(std::string_view name);
+
+// "UCX", or the name of one of NVIDIA's UCX back ends if NCCL_NET asks for it. Safe in a constructor.
+const char* networkName();
+
+// Throws if the user has switched the plugin off, so that NCCL moves on to another network.
+void declineIfUnwanted(const Environment& environment);
 
 }  // namespace nccl_ucx

@@ -23,6 +23,8 @@ struct Device {
   int port = 0;
   int speed = 0;              // Mbit/s
   link::Address linkAddress;  // where this process listens for the handshake; port 0
+  bool roce = false;
+  int partitionKey = -1;  // the key that NCCL_IB_PKEY points to, if that is set
 };
 
 // The devices to offer NCCL, in its order. Throws, naming the cause, if there is none.

@@ -15,6 +15,9 @@ unsigned libraryMinorVersion();
 // "1.22.0 (/usr/lib/libucp.so.0)"
 std::string libraryDescription();
 
+// What UCX last complained of on this thread, if anything; it is then forgotten.
+std::string takeComplaint();
+
 // Throws a system error "WHAT: STATUS", with what UCX last complained of on this thread.
 void check(ucs_status_t status, const std::string& what);
 

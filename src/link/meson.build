@@ -1,0 +1,5 @@
+link_sources = files(
+  'address.cpp',
+  'interfaces.cpp',
+  'name_filter.cpp',
+)

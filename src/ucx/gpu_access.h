@@ -1,0 +1,38 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/settings.h"
+#include "ucx/devices.h"
+#include "ucx/probe.h"
+
+namespace nccl_ucx::ucx {
+
+// Decides how each device reaches GPU memory.
+class GpuAccessChoice {
+ public:
+  GpuAccessChoice(const Probe& ucx, const Settings& settings) : ucx_(ucx), settings_(settings) {}
+
+  // Throws if the user asked for staging and UCX cannot do it.
+  GpuAccess decide(const Device& device, const Resource& resource);
+  // Logs one line for all the devices that fared alike.
+  void report() const;
+
+ private:
+  struct Verdict {
+    GpuAccess access;
+    std::string why;
+    auto operator<=>(const Verdict&) const = default;
+  };
+  Verdict judge(const Device& device, const Resource& resource);
+
+  const Probe& ucx_;
+  const Settings& settings_;
+  std::optional<bool> exportsDmaBuf_;
+  std::map<Verdict, std::vector<std::string>> devices_;
+};
+
+}  // namespace nccl_ucx::ucx
