@@ -76,13 +76,12 @@ Comm::Comm(Connection connection, Slots slots, CloseEntry closeEntry)
   for (size_t slot = slots.count; slot-- > 0;)
     free_.push_back(buffer_.bytes().subspan(slot * stride, stride));
   EXPECT_OK(plugin().regMr(raw(), buffer_.data(), buffer_.size(), NCCL_PTR_HOST, &registration_));
-  EXPECT(registration_ != nullptr);
 }
 
 void Comm::deregister(Where where) {
-  if (registration_ == nullptr) return;
+  if (!registered_) return;
   if (plugin().deregMr(raw(), registration_) != ncclSuccess) fail("deregMr failed", where);
-  registration_ = nullptr;
+  registered_ = false;
 }
 
 void Comm::close(Where where) {

@@ -95,6 +95,7 @@ class Comm {
   CloseEntry closeEntry_;
   Buffer buffer_;
   void* registration_ = nullptr;
+  bool registered_ = true;
   std::vector<Bytes> free_;
   std::map<int, uint64_t> posted_;
 };
