@@ -30,3 +30,4 @@ catch_dep = declare_dependency(
 )
 
 subdir('support')
+subdir('unit')

@@ -58,6 +58,7 @@ class Chooser {
 
   std::vector<Device> choose() {
     for (const RdmaPort& port : machine_.sysfs.rdmaPorts()) considerPort(port);
+    if (kept_.empty()) warnOfFallingBack();
     warnOfIdlePorts();
     if (kept_.empty()) {
       chooseTcp();
@@ -92,6 +93,7 @@ class Chooser {
     const std::string name = port.name();
     if (settings_.ibDisabled) return drop(name, "NCCL_IB_DISABLE is set");
     if (!portFilter_.admits(port.adapter, port.number)) {
+      if (port.active) unchosen_.push_back(name);
       return drop(name, "not chosen by NCCL_IB_HCA=" + settings_.ibPorts);
     }
     if (!port.active) return drop(name, "it is down");
@@ -143,14 +145,21 @@ class Chooser {
     if (&list == &deviceList_) idledByDeviceList_ = true;
   }
 
-  void warnOfIdlePorts() const {
-    if (kept_.empty() && !undriven_.empty()) {
+  void warnOfFallingBack() const {
+    if (!undriven_.empty()) {
       log::warn(
           "UCX cannot drive the active RDMA ports %s; check that it was built with verbs, that `ucx_info -d` "
           "lists them and that `ulimit -l` is unlimited, or set NCCL_IB_DISABLE=1 to choose TCP",
           joined(undriven_).c_str());
+    } else if (idle_.empty() && !unchosen_.empty() && !settings_.ibPorts.starts_with('^')) {
+      log::warn(
+          "NCCL_IB_HCA=%.200s names no active RDMA port; name one of %s, or set NCCL_IB_DISABLE=1 to choose "
+          "TCP",
+          settings_.ibPorts.c_str(), joined(unchosen_).c_str());
     }
-    if (idle_.empty()) return;
+  }
+
+  void warnOfIdlePorts() const {
     std::vector<std::string> causes;
     std::vector<std::string> cures;
     const auto blame = [&](const UserVariable& source) {
@@ -177,7 +186,10 @@ class Chooser {
   }
 
   void chooseTcp() {
-    const std::vector<Resource> resources = machine_.ucx.tcpInterfaces();
+    const std::vector<Resource> resources = machine_.ucx.tcpInterfaces(settings_.socketFamily);
+    const char* const unlisted = settings_.socketFamily == SocketFamily::Any
+                                     ? "UCX cannot use it"
+                                     : "UCX cannot use it with the family in NCCL_SOCKET_FAMILY";
     std::map<std::string, std::string> unfit;
     for (const link::Interface& each : machine_.interfaces) {
       if (!transportList_.allowsTransport("tcp")) {
@@ -185,7 +197,7 @@ class Chooser {
       } else if (!deviceList_.allowsDevice(each.name)) {
         unfit[each.name] = "ruled out by " + deviceList_.source().text();
       } else if (!find(resources, each.name)) {
-        unfit[each.name] = each.running ? "UCX has no transport for it" : "it is down";
+        unfit[each.name] = each.running ? unlisted : "it is down";
       }
     }
     for (const auto& [name, why] : unfit) drop(name, why);
@@ -231,6 +243,7 @@ class Chooser {
   std::vector<Device> kept_;
   std::map<std::string, std::vector<std::string>> dropped_;  // by reason
   std::vector<std::string> undriven_;                        // active ports that UCX cannot use
+  std::vector<std::string> unchosen_;                        // those that NCCL_IB_HCA leaves out
   std::vector<std::string> idle_;                            // and those that the user's lists rule out
   bool idledByDeviceList_ = false;
 };

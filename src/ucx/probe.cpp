@@ -90,9 +90,10 @@ unsigned UctProbe::minorVersion() const {
   return libraryMinorVersion();
 }
 
-std::vector<Resource> UctProbe::tcpInterfaces() const {
+std::vector<Resource> UctProbe::tcpInterfaces(SocketFamily family) const {
   Overrides overrides = withUsers({{"TCP_BRIDGE_ENABLE", "y"}}, environment_, isTcpKey);
-  overrides.push_back({"TCP_AF_PRIO", "inet,inet6"});
+  constexpr const char* kFamilies[] = {"inet,inet6", "inet", "inet6"};
+  overrides.push_back({"TCP_AF_PRIO", kFamilies[static_cast<int>(family)]});
   return resourcesOf(openDomain("tcp", "tcp", overrides));
 }
 

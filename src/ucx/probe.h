@@ -20,7 +20,7 @@ class Probe {
  public:
   virtual ~Probe() = default;
   virtual unsigned minorVersion() const = 0;
-  virtual std::vector<Resource> tcpInterfaces() const = 0;
+  virtual std::vector<Resource> tcpInterfaces(SocketFamily family) const = 0;
   // Empty if UCX cannot open the adapter.
   virtual std::vector<Resource> rdmaPorts(const std::string& adapter) const = 0;
   // Whether UCX has its CUDA module, and that sees a GPU.
@@ -33,7 +33,7 @@ class UctProbe final : public Probe {
  public:
   explicit UctProbe(const Environment& environment) : environment_(environment) {}
   unsigned minorVersion() const override;
-  std::vector<Resource> tcpInterfaces() const override;
+  std::vector<Resource> tcpInterfaces(SocketFamily family) const override;
   std::vector<Resource> rdmaPorts(const std::string& adapter) const override;
   bool copiesGpuMemory() const override;
   bool exportsDmaBuf() const override;

@@ -28,7 +28,8 @@ inline constexpr TuningRule kDefaultRules[] = {
     {Scope::Tcp, "TCP_BRIDGE_ENABLE", "y", "NCCL uses bridges too", 16},
     {Scope::Rdma, "IB_NUM_PATHS", "1", "on one path a notice cannot overtake its data"},
     {Scope::Rdma, "UD_TIMEOUT", "1000000s", "UD takes a stopped peer for dead"},
-    {Scope::Rdma, "UD_ETH_DGID_CHECK", "n", "the check drops good packets on RoCE, and wire-up hangs", 0, 13},
+    {Scope::Rdma, "UD_ETH_DGID_CHECK", "n", "it drops good packets on some RoCE NICs, and wire-up hangs", 0,
+     18},
 };
 
 // These hold whatever the user sets.
@@ -39,6 +40,8 @@ inline constexpr TuningRule kRequiredRules[] = {
     {Scope::All, "MAX_EAGER_RAILS", "1", "messages must stay in order"},
     {Scope::All, "MAX_RNDV_RAILS", "1", "messages must stay in order"},
     {Scope::All, "MAX_RMA_RAILS", "1", "messages must stay in order", 14},
+    {Scope::All, "DYNAMIC_TL_SWITCH_INTERVAL", "inf", "messages must stay in order", 18},
+    {Scope::All, "EXTRA_OP_ATTR_FLAGS", "", "the plugin relies on how each of its calls completes", 19},
 
     {Scope::Tcp, "PROTOS", "all", "data is written in place, as short messages"},
     {Scope::Tcp, "BCOPY_THRESH", "(a segment)", "data is written in place, as short messages"},

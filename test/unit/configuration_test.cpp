@@ -1,0 +1,93 @@
+// Generates the tables of docs/configuration.md. With UPDATE_DOCS=1 it writes them; otherwise it compares.
+
+#include <cstdlib>
+#include <fstream>
+#include <span>
+
+#include "base/settings.h"
+#include "base/text.h"
+#include "support/catch.h"
+#include "ucx/tuning_table.h"
+
+namespace nccl_ucx::test {
+namespace {
+
+std::string row(const std::vector<std::string>& cells) {
+  return "| " + joined(cells, " | ") + " |\n";
+}
+
+std::string header(const std::vector<std::string>& cells) {
+  return row(cells) + row(std::vector<std::string>(cells.size(), "---"));
+}
+
+std::string code(std::string_view text) {
+  return "`" + std::string(text) + "`";
+}
+
+std::string settings(bool ours) {
+  std::string table =
+      ours ? header({"Variable", "Default", "Values", "Meaning"}) : header({"Variable", "Values", "Meaning"});
+  for (const Setting& setting : settingsTable()) {
+    if (setting.name.starts_with("NCCL_NET_UCX_") != ours) continue;
+    std::vector<std::string> cells{code(setting.name)};
+    if (ours) cells.push_back(setting.fallback.empty() ? "none" : code(setting.fallback));
+    cells.emplace_back(setting.accepted);
+    cells.emplace_back(setting.help);
+    table += row(cells);
+  }
+  return table;
+}
+
+std::string where(const ucx::TuningRule& rule) {
+  constexpr const char* kScopes[] = {"all", "TCP", "RDMA", "GPUDirect", "DMA-BUF", "DMA-BUF, staged"};
+  std::string text = kScopes[static_cast<int>(rule.scope)];
+  if (rule.since > 0) text += formatted(", from UCX 1.%u", rule.since);
+  if (rule.until != UINT_MAX) text += formatted(", up to UCX 1.%u", rule.until);
+  return text;
+}
+
+std::string shown(std::string_view value) {
+  if (value.empty()) return "empty";
+  if (value.starts_with('(')) return std::string(value.substr(1, value.size() - 2));
+  // A long list must be able to wrap.
+  std::vector<std::string> items;
+  for (const std::string_view item : split(value, ',')) items.push_back(code(item));
+  return joined(items, ", ");
+}
+
+std::string rules(std::span<const ucx::TuningRule> rules) {
+  std::string table = header({"UCX key", "Value", "Where", "Why"});
+  for (const ucx::TuningRule& rule : rules) {
+    table += row({code(rule.key), shown(rule.value), where(rule), std::string(rule.why)});
+  }
+  return table;
+}
+
+void fillIn(std::string& page, const std::string& name, const std::string& table) {
+  const std::string opening = "<!-- generated: " + name + " -->\n";
+  const size_t marker = page.find(opening);
+  REQUIRE(marker != std::string::npos);
+  const size_t start = marker + opening.size();
+  page.replace(start, page.find("<!-- end -->", start) - start, "\n" + table + "\n");
+}
+
+}  // namespace
+
+TEST_CASE("docs/configuration.md is current", "[docs]") {
+  const char* const path = NCCL_UCX_SOURCE_ROOT "/docs/configuration.md";
+  std::string page;
+  std::getline(std::ifstream(path), page, '\0');
+  std::string current = page;
+  fillIn(current, "ours", settings(true));
+  fillIn(current, "NCCL's", settings(false));
+  fillIn(current, "defaults", rules(ucx::kDefaultRules));
+  fillIn(current, "required", rules(ucx::kRequiredRules));
+  if (std::getenv("UPDATE_DOCS")) {
+    REQUIRE((std::ofstream(path) << current).good());
+    return;
+  }
+  INFO("to bring it up to date: UPDATE_DOCS=1 BUILD/test/unit/unit '[docs]'");
+  CHECK((page == current));
+}
+
+}  // namespace nccl_ucx::test

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ucx/device_choice.h"
+
+namespace nccl_ucx::test {
+
+link::Address ipAddress(const std::string& text);
+// From "192.0.2.1" and 24.
+link::Interface interfaceAt(const std::string& name, const std::string& ip, unsigned prefixLength = 24);
+
+struct Adapter {
+  std::string name;
+  std::string pci{};  // "0000:3b:00.1"; empty for none
+  std::string guid = "b859:9f03:00d4:1e2a";
+  std::string rate = "200 Gb/sec (4X HDR)";
+  std::string linkLayer = "InfiniBand";
+  std::vector<bool> portsUp{true};
+  std::vector<std::string> transports{"dc_mlx5", "rc_verbs", "rc_mlx5", "ud_verbs", "ud_mlx5", "gga_mlx5"};
+};
+
+// A sysfs tree in a temporary folder, and a UCX that answers to match it. It starts with only lo.
+class MadeUpMachine : public ucx::Probe {
+ public:
+  MadeUpMachine();
+  MadeUpMachine(const MadeUpMachine&) = delete;
+  MadeUpMachine& operator=(const MadeUpMachine&) = delete;
+  ~MadeUpMachine() override;
+
+  void add(const Adapter& adapter);
+  // The device is a path under the PCI root, or empty for a virtual interface.
+  void add(const link::Interface& interface, const std::string& device = "", const std::string& speed = "-1");
+  void write(const std::string& file, const std::string& line) const;
+  std::string pciPath(const std::string& device) const;
+
+  std::vector<ucx::Device> choose(const Environment& environment = {}) const;
+  // "mlx5_0:1,mlx5_1:1"
+  std::string chosenNames(const Environment& environment = {}) const;
+
+  unsigned minorVersion() const override { return version; }
+  std::vector<ucx::Resource> tcpInterfaces(SocketFamily family) const override;
+  std::vector<ucx::Resource> rdmaPorts(const std::string& adapter) const override;
+  bool copiesGpuMemory() const override;
+  bool exportsDmaBuf() const override;
+
+  unsigned version = 22;
+  bool peerMemory = false;
+  bool nicTakesDmaBuf = false;
+  bool hasCuda = false;
+  bool gpuGivesDmaBuf = false;
+  mutable std::vector<std::string> opened;  // the memory domains that discovery has asked about
+
+ private:
+  void attach(const std::string& folder, const std::string& device) const;
+
+  std::string root_;
+  std::vector<Adapter> adapters_;
+  std::vector<link::Interface> interfaces_;
+};
+
+}  // namespace nccl_ucx::test

@@ -1,0 +1,250 @@
+#include "base/text.h"
+#include "support/catch.h"
+#include "unit/helpers.h"
+#include "unit/made_up_machine.h"
+
+namespace nccl_ucx::test {
+namespace {
+
+using ucx::GpuAccess;
+
+// Two HDR cards and an Ethernet interface.
+class Node : public MadeUpMachine {
+ public:
+  Node() {
+    add(interfaceAt("eth0", "192.0.2.1"), "0000:01:00.0", "25000");
+    add(Adapter{.name = "mlx5_0", .pci = "0000:3b:00.0"});
+    add(Adapter{.name = "mlx5_1", .pci = "0000:86:00.0", .guid = "b859:9f03:00d4:2000"});
+  }
+
+  std::string transports(const std::string& list) const {
+    return joined(choose({{"UCX_TLS", list}})[0].transports);
+  }
+  std::string failure(Status status, const Environment& environment) const {
+    return refusal(status, [&] { choose(environment); });
+  }
+};
+
+}  // namespace
+
+TEST_CASE("a TCP device has its true speed and PCI path", "[devices]") {
+  MadeUpMachine machine;
+  machine.add(interfaceAt("eth0", "192.0.2.1"), "0000:3b:00.1", "100000");
+  machine.add(interfaceAt("eth1", "192.0.2.2"), "0000:00:03.0/virtio0");
+  machine.add(interfaceAt("bond0.7", "192.0.2.3"), "", "200000");
+  machine.write("class/net/bond0.7/lower_bond0", "");
+  machine.write("class/net/bond0/lower_eth0", "");
+  machine.add(interfaceAt("veth0", "192.0.2.4"));
+  const auto devices = machine.choose();
+  REQUIRE(devices.size() == 4);
+  CHECK(devices[0].speed == 100000);
+  CHECK(devices[0].pciPath == machine.pciPath("0000:3b:00.1"));
+  CHECK(devices[1].speed == 10000);
+  CHECK(devices[1].pciPath == machine.pciPath("0000:00:03.0"));
+  CHECK(devices[2].pciPath == devices[0].pciPath);
+  CHECK(devices[3].pciPath.empty());
+  CHECK(devices[3].guid == 3);
+  CHECK(devices[3].linkAddress.text() == "192.0.2.4");
+  CHECK((!devices[0].rdma && !devices[0].canPut && devices[0].gpu == GpuAccess::None));
+}
+
+TEST_CASE("eight cards come in PCI order, whatever their names", "[devices]") {
+  MadeUpMachine machine;
+  machine.add(interfaceAt("ib0", "192.0.2.1"));
+  machine.add(Adapter{.name = "rxe0", .guid = "0000:0000:0000:0000", .transports = {"rc_verbs", "ud_verbs"}});
+  machine.write("class/infiniband/rxe0/node_guid", "5054:00ff:fe12:3456");
+  const std::pair<int, int> cards[] = {{0, 0x4b},  {1, 0x54},  {2, 0x0c}, {3, 0x12},
+                                       {10, 0xcc}, {11, 0x8d}, {8, 0x94}, {9, 0xba}};
+  for (const auto& [number, bus] : cards) {
+    machine.add(Adapter{.name = formatted("mlx5_%d", number),
+                        .pci = formatted("0000:%02x:00.0", bus),
+                        .guid = formatted("0c42:a103:0000:%04x", bus),
+                        .rate = "400 Gb/sec (4X NDR)"});
+  }
+  CHECK(machine.chosenNames() ==
+        "mlx5_2:1,mlx5_3:1,mlx5_0:1,mlx5_1:1,mlx5_11:1,mlx5_8:1,mlx5_9:1,mlx5_10:1,rxe0:1");
+  const auto devices = machine.choose();
+  CHECK(devices[0].guid == 0x0c42a1030000000c);
+  CHECK(devices[0].speed == 400000);
+  CHECK(devices[0].pciPath == machine.pciPath("0000:0c:00.0"));
+  CHECK(joined(devices[0].transports) == "rc_mlx5,ud_mlx5");
+  CHECK(devices[8].pciPath.empty());
+  CHECK(devices[8].guid == 0x505400fffe123456);
+  CHECK(joined(devices[8].transports) == "rc_verbs,ud_verbs");
+  for (const ucx::Device& device : devices) {
+    CHECK((device.rdma && device.canPut && device.port == 1));
+    CHECK(device.linkAddress.text() == "192.0.2.1");
+  }
+  CHECK(machine.chosenNames({{"NCCL_IB_HCA", "mlx5_1"}}) == "mlx5_1:1,mlx5_11:1,mlx5_10:1");
+  CHECK(machine.chosenNames({{"NCCL_IB_HCA", "=mlx5_1:1,mlx5_2"}}) == "mlx5_2:1,mlx5_1:1");
+  CHECK(machine.chosenNames({{"NCCL_IB_HCA", "^mlx5"}}) == "rxe0:1");
+}
+
+TEST_CASE("the two ports of a card share a path and a GUID, but not a port number", "[devices]") {
+  MadeUpMachine machine;
+  if (GENERATE(true, false)) {
+    machine.add(Adapter{.name = "mlx5_0", .pci = "0000:3b:00.0"});
+    machine.add(Adapter{.name = "mlx5_1", .pci = "0000:3b:00.1"});
+  } else {
+    machine.add(Adapter{.name = "mlx4_0", .pci = "0000:3b:00.0", .portsUp = {true, true}});
+  }
+  const auto devices = machine.choose();
+  REQUIRE(devices.size() == 2);
+  CHECK(devices[0].name != devices[1].name);
+  CHECK(devices[0].guid == devices[1].guid);
+  CHECK(devices[1].pciPath == machine.pciPath("0000:3b:00.0"));
+  CHECK((devices[0].port == 1 && devices[1].port == 2));
+}
+
+TEST_CASE("a port that is down is dropped", "[devices]") {
+  MadeUpMachine machine;
+  machine.add(Adapter{
+      .name = "mlx4_0", .pci = "0000:3b:00.0", .rate = "2.5 Gb/sec (1X SDR)", .portsUp = {false, true}});
+  const LogTap tap;
+  const auto devices = machine.choose();
+  REQUIRE(devices.size() == 1);
+  CHECK((devices[0].name == "mlx4_0:2" && devices[0].port == 2 && devices[0].speed == 2500));
+  CHECK_THAT(tap.notes,
+             containsText("device mlx4_0:1 dropped: it is down") && containsText("device mlx4_0:2 kept: "));
+  CHECK(tap.warnings.empty());
+}
+
+TEST_CASE("a bonded RoCE port has the speed of all its links", "[devices]") {
+  MadeUpMachine machine;
+  machine.add(Adapter{
+      .name = "mlx5_bond_0", .pci = "0000:3b:00.0", .rate = "100 Gb/sec (4X EDR)", .linkLayer = "Ethernet"});
+  machine.add(interfaceAt("bond0", "192.0.2.1"), "", "200000");
+  machine.write("class/net/bond0/bonding/slaves", "eth0 eth1");
+  machine.write("class/infiniband/mlx5_bond_0/ports/1/gid_attrs/ndevs/0", "bond0");
+  const ucx::Device device = machine.choose().at(0);
+  CHECK((device.name == "mlx5_bond_0:1" && device.roce && device.speed == 200000));
+}
+
+TEST_CASE("discovery opens only what it may use", "[devices]") {
+  Node node;
+  SECTION("TCP") {
+    CHECK(node.chosenNames({{"NCCL_IB_DISABLE", "1"}}) == "eth0");
+    CHECK(joined(node.opened) == "tcp");
+  }
+  SECTION("one card") {
+    node.peerMemory = node.nicTakesDmaBuf = true;
+    CHECK(node.chosenNames({{"NCCL_IB_HCA", "mlx5_1"}}) == "mlx5_1:1");
+    CHECK(joined(node.opened) == "mlx5_1");
+  }
+}
+
+TEST_CASE("the user's transport list picks among the network transports", "[devices]") {
+  const Node node;
+  CHECK(node.transports("all") == "rc_mlx5,ud_mlx5");
+  CHECK(node.transports("ib,sm,self") == "rc_mlx5,ud_mlx5");
+  CHECK(node.transports("RC_X, cuda_copy, gdr_copy") == "rc_mlx5,ud_mlx5");
+  CHECK(node.transports("rc_v") == "rc_verbs,ud_mlx5");
+  CHECK(node.transports("dc,cuda_copy,cuda_ipc") == "dc_mlx5");
+  CHECK(node.transports("^rc") == "dc_mlx5");
+  CHECK(node.transports("^cuda,tcp") == "rc_mlx5,ud_mlx5");
+  CHECK(node.transports("\\ud_verbs") == "ud_verbs");
+  CHECK_FALSE(node.choose({{"UCX_TLS", "ud"}})[0].canPut);
+}
+
+TEST_CASE("settings meant for MPI that idle RDMA ports draw a warning with the whole cure", "[devices]") {
+  const Node node;
+  const LogTap tap;
+  Environment environment{{"UCX_TLS", "tcp"}, {"UCX_NET_DEVICES", "eth0"}};
+  SECTION("both lists") {
+    CHECK(node.chosenNames(environment) == "eth0");
+    CHECK_THAT(tap.warnings,
+               containsText("mlx5_0:1,mlx5_1:1 stay idle because of UCX_TLS=tcp and UCX_NET_DEVICES=eth0") &&
+                   containsText("NCCL_UCX_TLS=all and NCCL_UCX_NET_DEVICES=all"));
+  }
+  SECTION("the cure works") {
+    environment.insert({{"NCCL_UCX_TLS", "all"}, {"NCCL_UCX_NET_DEVICES", "all"}});
+    CHECK(node.chosenNames(environment) == "mlx5_0:1,mlx5_1:1");
+    CHECK(tap.warnings.empty());
+  }
+  SECTION("one port of two") {
+    CHECK(node.chosenNames({{"UCX_NET_DEVICES", "mlx5_0:1"}}) == "mlx5_0:1");
+    CHECK_THAT(tap.warnings, containsText("ports mlx5_1:1 stay idle") && !containsText("TLS"));
+  }
+  SECTION("a choice that is meant draws none") {
+    CHECK(node.chosenNames({{"NCCL_UCX_NET_DEVICES", "mlx5_1:1"}}) == "mlx5_1:1");
+    CHECK(node.chosenNames({{"UCX_NET_DEVICES", "mlx5_0:1"}, {"NCCL_IB_HCA", "mlx5_0"}}) == "mlx5_0:1");
+    environment["NCCL_IB_DISABLE"] = "1";
+    CHECK(node.chosenNames(environment) == "eth0");
+    CHECK(tap.warnings.empty());
+  }
+}
+
+TEST_CASE("a port list that matches nothing draws a warning, unless it excludes", "[devices]") {
+  const Node node;
+  const LogTap tap;
+  CHECK(node.chosenNames({{"NCCL_IB_HCA", "^mlx5"}}) == "eth0");
+  CHECK(tap.warnings.empty());
+  CHECK(node.chosenNames({{"NCCL_IB_HCA", "MLX5"}}) == "eth0");
+  CHECK_THAT(tap.warnings, containsText("NCCL_IB_HCA=MLX5") && containsText("mlx5_0:1,mlx5_1:1"));
+}
+
+TEST_CASE("a UCX without verbs is noticed", "[devices]") {
+  MadeUpMachine machine;
+  machine.add(Adapter{.name = "mlx5_0", .transports = {}});
+  const LogTap tap;
+  CHECK(machine.chosenNames() == "lo");
+  CHECK_THAT(tap.warnings, containsText("UCX cannot drive the active RDMA ports mlx5_0:1"));
+}
+
+TEST_CASE("with no device left, the error names each cause", "[devices]") {
+  const Node node;
+  CHECK_THAT(
+      node.failure(Status::System,
+                   {{"NCCL_IB_HCA", "mlx4"}, {"NCCL_SOCKET_IFNAME", "lo"}, {"UCX_NET_DEVICES", "eth0"}}),
+      containsText("NCCL_IB_HCA=mlx4") && containsText("eth0 (not chosen by NCCL_SOCKET_IFNAME=lo)") &&
+          containsText("lo (ruled out by UCX_NET_DEVICES=eth0)"));
+  CHECK_THAT(node.failure(Status::System, {{"UCX_TLS", "sm,self"}}), containsText("UCX_TLS=sm,self"));
+  CHECK_THAT(node.failure(Status::System, {{"NCCL_SOCKET_IFNAME", "hsn"}}),
+             containsText("handshake") && containsText("NCCL_SOCKET_IFNAME=hsn"));
+}
+
+TEST_CASE("NCCL_IB_PKEY is an index, where UCX wants the key", "[devices]") {
+  const Node node;
+  node.write("class/infiniband/mlx5_0/ports/1/pkeys/1", "0x8012");
+  node.write("class/infiniband/mlx5_1/ports/1/pkeys/1", "0x0000");
+  CHECK(node.choose({{"NCCL_IB_PKEY", "1"}, {"NCCL_IB_HCA", "mlx5_0"}})[0].partitionKey == 0x12);
+  CHECK_THAT(node.failure(Status::InvalidUsage, {{"NCCL_IB_PKEY", "1"}}),
+             containsText("mlx5_1/ports/1/pkeys"));
+}
+
+TEST_CASE("GPUDirect is on exactly where everything it needs is there", "[devices][property]") {
+  Node node;
+  for (unsigned bits = 0; bits < 1 << 8; ++bits) {
+    CAPTURE(bits);
+    const auto bit = [&](int index) { return (bits >> index & 1) != 0; };
+    node.peerMemory = bit(0);
+    node.nicTakesDmaBuf = bit(1);
+    node.hasCuda = bit(2);
+    node.gpuGivesDmaBuf = bit(3);
+    node.version = bit(4) ? 16 : 15;
+    const Environment environment{{"UCX_TLS", bit(5) ? "rc" : "ud"},
+                                  {"NCCL_NET_UCX_GPU_MEMORY", bit(6) ? "auto" : "off"},
+                                  {"NCCL_DMABUF_ENABLE", bit(7) ? "1" : "0"}};
+    GpuAccess expected = GpuAccess::None;
+    if (bit(4) && bit(5) && bit(6)) {
+      if (bit(1) && bit(2) && bit(3) && bit(7)) expected = GpuAccess::DmaBuf;
+      if (bit(0)) expected = GpuAccess::PeerMemory;
+    }
+    const LogTap tap;
+    REQUIRE(node.choose(environment)[1].gpu == expected);
+    REQUIRE_THAT(tap.notes, containsText(formatted("GPUDirect %s mlx5_0:1,mlx5_1:1: ",
+                                                   expected == GpuAccess::None ? "off" : "on")));
+  }
+}
+
+TEST_CASE("staging needs UCX's CUDA support, on any transport", "[devices]") {
+  Node node;
+  const Environment environment{{"NCCL_NET_UCX_GPU_MEMORY", "staged"},
+                                {"NCCL_PROTO", "Simple"},
+                                {"NCCL_IB_DISABLE", GENERATE("0", "1")}};
+  CHECK_THAT(node.failure(Status::InvalidUsage, environment), containsText("CUDA support"));
+  node.hasCuda = true;
+  CHECK(node.choose(environment)[0].gpu == GpuAccess::Staged);
+}
+
+}  // namespace nccl_ucx::test
