@@ -4,6 +4,8 @@
 
 #include <dlfcn.h>
 
+#include <cstdio>
+#include <cstdlib>
 #include <stdexcept>
 #include <string>
 
@@ -12,8 +14,9 @@ namespace nccl_ucx::test {
 inline void* symbolIn(const char* library, const char* name) {
   void* handle = dlopen(library, RTLD_NOW);
   void* symbol = handle ? dlsym(handle, name) : nullptr;
-  if (!symbol) throw std::runtime_error(dlerror());
-  return symbol;
+  if (symbol) return symbol;
+  std::fprintf(stderr, "nccl-job: %s\n", dlerror());
+  std::_Exit(1);
 }
 
 inline void* ncclFunction(const char* name) {
