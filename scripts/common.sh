@@ -8,7 +8,7 @@ pinned_ucx=1.22.0
 pinned_nccl=2.28.9
 build_packages=(g++ meson pkg-config libucx-dev libcli11-dev libfmt-dev nlohmann-json3-dev python3-venv
   ca-certificates)
-test_packages=(catch2 iproute2 nftables)
+test_packages=(catch2 binutils iproute2 nftables libopenmpi-dev openmpi-bin)
 test_build=$root/build-test
 
 say() { echo "==> $*" >&2; }
@@ -67,10 +67,9 @@ prepare_machine() {
     export PATH=$cache/python/bin:$PATH
   fi
   pkg-config --atleast-version=1.13 ucx || use_ucx "$pinned_ucx"
-  if ! command -v nvcc >/dev/null; then
-    local headers
-    headers=$("$root/scripts/fetch" cuda-headers) || say "Building without GPU memory support"
-    export CPLUS_INCLUDE_PATH=${headers:+$headers/include}${CPLUS_INCLUDE_PATH:+:$CPLUS_INCLUDE_PATH}
+  if [[ -z ${CUDA_HOME:-} ]] && ! command -v nvcc >/dev/null; then
+    CUDA_HOME=$("$root/scripts/fetch" cuda-headers) || say "Building without support for GPU memory"
+    export CUDA_HOME
   fi
 }
 
@@ -92,4 +91,20 @@ prepare_tests() {
   fi
   configure "$test_build" --buildtype=plain -Dcli=enabled -Dtests=enabled ${CI:+--werror}
   meson compile -C "$test_build"
+}
+
+# build_plugin FOLDER OPTION...
+build_plugin() {
+  configure "$@" -Dcli=disabled ${CI:+--werror}
+  meson compile -C "$1" nccl-net-ucx
+}
+
+# test_plugin FOLDER [NAME=VALUE...] -- MESON_TEST_OPTION...
+# Runs the tests that prepare_tests built on the plugin in another build folder.
+test_plugin() {
+  local wrapper=(env "NCCL_PLUGIN_UNDER_TEST=$1/src/libnccl-net-ucx.so")
+  while shift && [[ $1 != -- ]]; do
+    wrapper+=("$1")
+  done
+  meson test -C "$test_build" --print-errorlogs --wrapper "${wrapper[*]@Q}" "${@:2}"
 }
