@@ -13,4 +13,5 @@ system_deps = [dependency('threads'), dependency('dl')]
 ucx_dep = dependency('ucx', version: '>=1.13', include_type: 'system')
 
 subdir('src')
+subdir('packaging')
 subdir('test')
