@@ -9,7 +9,7 @@ namespace nccl_ucx::ucx {
 GpuAccess GpuAccessChoice::decide(const Device& device, const Resource& resource) {
   const Verdict verdict = judge(device, resource);
   devices_[verdict].push_back(device.name);
-  return verdict.access;
+  return verdict.first;
 }
 
 GpuAccessChoice::Verdict GpuAccessChoice::judge(const Device& device, const Resource& resource) {
@@ -41,8 +41,9 @@ GpuAccessChoice::Verdict GpuAccessChoice::judge(const Device& device, const Reso
 
 void GpuAccessChoice::report() const {
   for (const auto& [verdict, names] : devices_) {
-    const bool direct = verdict.access == GpuAccess::PeerMemory || verdict.access == GpuAccess::DmaBuf;
-    log::info("GPUDirect %s %s: %s", direct ? "on" : "off", joined(names).c_str(), verdict.why.c_str());
+    const auto& [access, why] = verdict;
+    const bool direct = access == GpuAccess::PeerMemory || access == GpuAccess::DmaBuf;
+    log::info("GPUDirect %s %s: %s", direct ? "on" : "off", joined(names).c_str(), why.c_str());
   }
 }
 

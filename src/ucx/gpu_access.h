@@ -22,11 +22,7 @@ class GpuAccessChoice {
   void report() const;
 
  private:
-  struct Verdict {
-    GpuAccess access;
-    std::string why;
-    auto operator<=>(const Verdict&) const = default;
-  };
+  using Verdict = std::pair<GpuAccess, std::string>;  // and why
   Verdict judge(const Device& device, const Resource& resource);
 
   const Probe& ucx_;

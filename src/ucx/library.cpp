@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <link.h>
+#include <pthread.h>
 #include <ucp/api/ucp.h>
 #include <ucs/debug/debug.h>
 #include <ucs/debug/log_def.h>
@@ -39,9 +40,13 @@ const link_map* ourObject() {
   return objectAt(&weLoadedUcx);
 }
 
-// Found through a string inside it: a function's address may be that of a stub in the main program.
+// These are found through a string inside them: a function's address may be that of a stub in the program.
 const link_map* libucs() {
   return objectAt(ucs_status_string(UCS_OK));
+}
+
+const link_map* libucp() {
+  return objectAt(ucp_get_version_string());
 }
 
 // Loading libucs replaces the process's handlers of SIGHUP and, before 1.20, of the fatal signals. If it was
@@ -58,19 +63,30 @@ const link_map* libucs() {
   }
 }
 
-// Whether the UCX call that is logging was made by us.
-bool calledByUs() {
+bool onUcxThread() {
+  std::array<char, 16> name{};
+  pthread_getname_np(pthread_self(), name.data(), name.size());
+  return std::string_view(name.data()) == "async";
+}
+
+// UCX has one log for the process. A message raised in a call of MPI's, or any other user's, stays theirs.
+// What UCX says on its own thread, or at exit, goes to whoever brought it in.
+bool messageIsOurs() {
+  if (weLoadedUcx && onUcxThread()) return true;
   std::array<void*, 64> storage{};
-  const std::span frames(storage.data(), backtrace(storage.data(), storage.size()));
+  const std::span stack(storage.data(), backtrace(storage.data(), storage.size()));
   // The innermost frames are those of our own handler.
-  const auto dispatcher = std::ranges::find(frames, libucs(), objectAt);
-  return std::ranges::find(dispatcher, frames.end(), ourObject(), objectAt) != frames.end();
+  const std::span callers(std::ranges::find(stack, libucs(), objectAt), stack.end());
+  const auto passesThrough = [&](const link_map* object) {
+    return std::ranges::count(callers, object, objectAt) > 0;
+  };
+  return passesThrough(ourObject()) || (weLoadedUcx && !passesThrough(libucp()));
 }
 
 ucs_log_func_rc_t routeMessage(const char* /*file*/, unsigned /*line*/, const char* /*function*/,
                                ucs_log_level_t level, const ucs_log_component_config_t* /*component*/,
                                const char* format, va_list arguments) noexcept {
-  if (!weLoadedUcx && !calledByUs()) return UCS_LOG_FUNC_RC_CONTINUE;
+  if (!messageIsOurs()) return UCS_LOG_FUNC_RC_CONTINUE;
   decltype(complaint) text;
   std::vsnprintf(text.data(), text.size(), format, arguments);
   std::ranges::replace(text.begin(), std::ranges::find(text, '\0'), '\n', ' ');
@@ -88,6 +104,9 @@ void adoptLibrary() {
   std::call_once(routed, [] {
     const char* file = std::getenv("UCX_LOG_FILE");
     ucxLogsToFile = file && *file;
+    // The first backtrace loads a library, which must not happen under UCX's locks.
+    void* frame = nullptr;
+    backtrace(&frame, 1);
     ucs_log_push_handler(routeMessage);
   });
   if (libraryMinorVersion() < UCP_API_MINOR) {
@@ -107,8 +126,7 @@ unsigned libraryMinorVersion() {
 }
 
 std::string libraryDescription() {
-  const link_map* libucp = objectAt(reinterpret_cast<const void*>(&ucp_get_version));
-  return formatted("%s (%s)", ucp_get_version_string(), libucp ? libucp->l_name : "");
+  return formatted("%s (%s)", ucp_get_version_string(), libucp()->l_name);
 }
 
 std::string takeComplaint() {

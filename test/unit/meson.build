@@ -1,3 +1,5 @@
+other_user = shared_library('other_user', 'ucx/other_user.cpp', dependencies: [ucx_dep, system_deps])
+
 unit = executable('unit',
   'base/settings_test.cpp',
   'base/text_test.cpp',
@@ -9,6 +11,7 @@ unit = executable('unit',
   'ucx/tuning_test.cpp',
   cpp_args: '-DNCCL_UCX_SOURCE_ROOT="@0@"'.format(meson.project_source_root()),
   dependencies: [catch_dep, core_dep],
+  link_with: other_user,
   override_options: ['optimization=0'],
 )
 test('unit', unit, suite: 'unit', timeout: 120)

@@ -13,6 +13,9 @@
 #include "ucx/variables.h"
 #include "unit/helpers.h"
 
+// In other_user.cpp.
+bool provokeUcxAsAnotherUser();
+
 namespace nccl_ucx::test {
 namespace {
 
@@ -169,6 +172,13 @@ TEST_CASE("UCX's complaints are logged, and explain the next failure only", "[li
   const auto fail = [] { ucx::check(UCS_ERR_NO_MEMORY, "cannot go on"); };
   CHECK(refusal(Status::System, fail) == "cannot go on: Out of memory (out of luck here)");
   CHECK(refusal(Status::System, fail) == "cannot go on: Out of memory");
+}
+
+TEST_CASE("the messages of a later user of UCX stay its own", "[library]") {
+  ucx::adoptLibrary();
+  const LogTap tap;
+  REQUIRE(provokeUcxAsAnotherUser());
+  CHECK(tap.notes.empty());
 }
 
 TEST_CASE("loading UCX has left SIGHUP as it was", "[library]") {
