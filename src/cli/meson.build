@@ -4,3 +4,56 @@ loader_dep = declare_dependency(
   include_directories: includes,
   dependencies: system_deps,
 )
+
+# All three are used header-only. The wraps are fetched only with -Dcli=enabled.
+fmt_dep = dependency('fmt', version: '>=8', required: get_option('cli'), include_type: 'system')
+cli11_dep = dependency('CLI11', version: '>=2.1', required: get_option('cli'), include_type: 'system')
+json_dep = dependency('nlohmann_json', version: '>=3.10', required: get_option('cli'), include_type: 'system')
+have_cli = fmt_dep.found() and cli11_dep.found() and json_dep.found()
+if not have_cli
+  subdir_done()
+endif
+
+# A relative path, so that an installation can be moved or staged.
+libdir_from_bindir = run_command('realpath', '--canonicalize-missing', '--no-symlinks',
+  '--relative-to', get_option('prefix') / get_option('bindir'), get_option('prefix') / get_option('libdir'),
+  check: true,
+).stdout().strip()
+
+nccl_ucx_command = executable('nccl-ucx',
+  'agent.cpp',
+  'agent_process.cpp',
+  'bare_socket.cpp',
+  'bench.cpp',
+  'buffer.cpp',
+  'channel.cpp',
+  'check.cpp',
+  'compare.cpp',
+  'connections.cpp',
+  'console.cpp',
+  'info.cpp',
+  'inspect.cpp',
+  'json_report.cpp',
+  'launcher.cpp',
+  'main.cpp',
+  'meeting.cpp',
+  'nccl_conf.cpp',
+  'node.cpp',
+  'node_process.cpp',
+  'options.cpp',
+  'pair.cpp',
+  'protocol.cpp',
+  'replay.cpp',
+  'replay_plan.cpp',
+  'replay_player.cpp',
+  'suite.cpp',
+  'survey.cpp',
+  'tcp.cpp',
+  'text_report.cpp',
+  'trace_reader.cpp',
+  'traffic.cpp',
+  '../base/text.cpp',
+  cpp_args: ['-DFMT_HEADER_ONLY', '-DNCCL_UCX_LIBDIR_FROM_BINDIR="@0@"'.format(libdir_from_bindir)],
+  dependencies: [loader_dep, cli11_dep, json_dep, fmt_dep.partial_dependency(compile_args: true, includes: true)],
+  install: true,
+)

@@ -263,6 +263,10 @@ std::unique_ptr<Plugin> Plugin::load(const std::string& name, int version) {
   return plugin;
 }
 
+std::unique_ptr<Plugin> Plugin::wrap(const ncclNet_v6_t& table) {
+  return adapt<6, ncclNet_v6_t>(&table);
+}
+
 const char* resultName(ncclResult_t result) {
   constexpr std::array kNames = {"ncclSuccess",       "ncclUnhandledCudaError", "ncclSystemError",
                                  "ncclInternalError", "ncclInvalidArgument",    "ncclInvalidUsage",

@@ -22,6 +22,8 @@ class Plugin {
   // `name` is what NCCL_NET_PLUGIN takes: a path, a file name, or the X of libnccl-net-X.so. Version 0 picks
   // the newest table. Throws std::runtime_error with the cause. Destroying the object unloads the library.
   static std::unique_ptr<Plugin> load(const std::string& name, int version = 0);
+  // For a table inside this program.
+  static std::unique_ptr<Plugin> wrap(const ncclNet_v6_t& table);
 
   virtual ~Plugin() = default;
 

@@ -1,0 +1,98 @@
+#include "cli/agent.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/text.h"
+#include "cli/console.h"
+
+namespace nccl_ucx::cli {
+
+Agent::Agent(Node& node, Start start, bool verbose)
+    : name(node.name), node_(node), id_(++node.lastAgent_), verbose_(verbose) {
+  node_.agents_[id_] = this;
+  ask(start);
+}
+
+Agent::~Agent() {
+  node_.agents_.erase(id_);
+  ask(Kill{});
+}
+
+void Agent::await(const std::vector<Agent*>& agents, const std::string& activity) {
+  std::set<Node*> nodes;
+  for (Agent* agent : agents) nodes.insert(&agent->node_);
+  std::vector<int> descriptors;
+  descriptors.reserve(nodes.size());
+  for (const Node* node : nodes) descriptors.push_back(node->descriptor());
+  const std::chrono::seconds timeout = agents.at(0)->node_.timeout();
+
+  for (auto deadline = Clock::now() + timeout;; awaitInput(descriptors, deadline)) {
+    for (Node* node : nodes) node->deliver();
+    std::vector<Agent*> awaited;
+    for (Agent* agent : agents) {
+      deadline = std::max(deadline, agent->lastProgress_ + timeout);
+      if (agent->inbox_.empty()) {
+        awaited.push_back(agent);
+      } else if (const auto* failure = std::get_if<Failure>(&agent->inbox_.front())) {
+        agent->fail(failure->cause, activity);
+      }
+    }
+    if (awaited.empty()) break;
+    if (Clock::now() >= deadline) {
+      awaited[0]->fail(formatted("no progress for %ld s (see --timeout)", timeout.count()), activity);
+    }
+  }
+  for (Agent* agent : agents) {
+    for (const std::string& warning : agent->takeWarnings())
+      console::warn(agent->node_.name + ": " + warning);
+  }
+}
+
+void Agent::take(Body message) {
+  if (auto* line = std::get_if<LogLine>(&message)) {
+    if (verbose_ && !line->warning) console::note(name + ": " + line->text);
+    log_.push_back(std::move(*line));
+  } else if (std::holds_alternative<Ping>(message)) {
+    lastProgress_ = Clock::now();
+  } else {
+    inbox_.push_back(std::move(message));
+  }
+}
+
+std::vector<std::string> Agent::takeWarnings() {
+  std::vector<std::string> warnings;
+  for (; shownLines_ < log_.size(); ++shownLines_) {
+    if (log_[shownLines_].warning) warnings.push_back(log_[shownLines_].text);
+  }
+  return warnings;
+}
+
+void Agent::fail(const std::string& cause, const std::string& activity) {
+  std::string text = name + ", while " + activity + ": " + cause;
+  // A plugin explains a failure in its last warning.
+  std::vector<std::string> warnings = takeWarnings();
+  if (!warnings.empty()) {
+    text += ": " + warnings.back();
+    warnings.pop_back();
+  }
+  for (const std::string& warning : warnings) console::warn(node_.name + ": " + warning);
+  throw std::runtime_error(text);
+}
+
+int chooseDevice(const std::vector<Device>& devices, const std::string& wanted, const std::string& where) {
+  if (devices.empty())
+    throw std::runtime_error(where + ": the plugin found no device; `nccl-ucx info` says why");
+  std::string choices;
+  for (size_t i = 0; i < devices.size(); ++i) {
+    const std::string& name = devices[i].name;
+    // mlx5_0 stands for mlx5_0:1.
+    if (wanted.empty() || wanted == name || wanted == std::to_string(i) || name.starts_with(wanted + ":")) {
+      return static_cast<int>(i);
+    }
+    choices += formatted("%s%zu (%s)", i ? ", " : "", i, name.c_str());
+  }
+  throw std::runtime_error(where + ": the plugin has no device " + wanted + "; it has " + choices);
+}
+
+}  // namespace nccl_ucx::cli

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <deque>
+
+#include "cli/node.h"
+
+namespace nccl_ucx::cli {
+
+// The coordinator's view of an agent. Destroying it kills the process, if that still runs.
+class Agent {
+ public:
+  // The first reply is Loaded.
+  Agent(Node& node, Start start, bool verbose);
+  ~Agent();
+  Agent(const Agent&) = delete;
+  Agent& operator=(const Agent&) = delete;
+
+  const Node& node() const { return node_; }
+  // All that the plugin has logged.
+  const std::vector<LogLine>& log() const { return log_; }
+
+  void ask(Body request) { node_.send({id_, std::move(request)}); }
+
+  // The next reply of each agent. Throws with the cause as soon as one fails, or once none has made progress
+  // for the nodes' timeout. `activity` completes "while ...".
+  template <class Reply>
+  static std::vector<Reply> replies(const std::vector<Agent*>& agents, const std::string& activity) {
+    await(agents, activity);
+    std::vector<Reply> replies;
+    for (Agent* agent : agents) {
+      auto* reply = std::get_if<Reply>(&agent->inbox_.front());
+      if (!reply) agent->fail("the process ended too soon", activity);
+      replies.push_back(std::move(*reply));
+      agent->inbox_.pop_front();
+    }
+    return replies;
+  }
+
+  template <class Reply>
+  static std::vector<Reply> askAll(const std::vector<Agent*>& agents, const Body& request,
+                                   const std::string& activity) {
+    for (Agent* agent : agents) agent->ask(request);
+    return replies<Reply>(agents, activity);
+  }
+
+  // What messages call it.
+  std::string name;
+
+ private:
+  friend class Node;
+
+  static void await(const std::vector<Agent*>& agents, const std::string& activity);
+  void take(Body message);
+  std::vector<std::string> takeWarnings();
+  [[noreturn]] void fail(const std::string& cause, const std::string& activity);
+
+  Node& node_;
+  int id_;
+  bool verbose_;
+  Clock::time_point lastProgress_;
+  std::deque<Body> inbox_;
+  std::vector<LogLine> log_;
+  size_t shownLines_ = 0;
+};
+
+// The index of the device that --device names, or of the first. Throws with the choices.
+int chooseDevice(const std::vector<Device>& devices, const std::string& wanted, const std::string& where);
+
+}  // namespace nccl_ucx::cli

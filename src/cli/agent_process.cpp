@@ -1,0 +1,162 @@
+#include "cli/agent_process.h"
+
+#include <sched.h>
+
+#include <cstdarg>
+#include <cstdio>
+#include <ctime>
+#include <deque>
+#include <filesystem>
+#include <fstream>
+#include <thread>
+
+#include "base/status.h"
+#include "cli/bare_socket.h"
+#include "cli/replay_player.h"
+#include "cli/traffic.h"
+
+namespace nccl_ucx::cli {
+namespace {
+
+constexpr auto kProgressInterval = std::chrono::milliseconds(250);
+
+Channel* upstream = nullptr;  // for the logger, which gets no context
+
+void forwardLog(int level, unsigned long, const char*, int, const char* format, ...) {
+  if (level != NCCL_LOG_WARN && level != NCCL_LOG_INFO) return;
+  char text[4096];
+  va_list arguments;
+  va_start(arguments, format);
+  std::vsnprintf(text, sizeof text, format, arguments);
+  va_end(arguments);
+  upstream->send({0, LogLine{level == NCCL_LOG_WARN, text}});
+}
+
+void pin(int index) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) throw systemError("cannot pin (try --no-pin)");
+  index %= CPU_COUNT(&allowed);
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &allowed) && index-- != 0) CPU_CLR(cpu, &allowed);
+  }
+  sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
+class Worker {
+ public:
+  explicit Worker(const ReplayPlan* plan) : plan_(plan) {}
+
+  Loaded load(const Candidate& candidate) {
+    for (const std::string& setting : candidate.settings) {
+      const size_t equals = setting.find('=');
+      setenv(setting.substr(0, equals).c_str(), setting.c_str() + equals + 1, 1);
+    }
+    network_.exactReceives = candidate.plugin.empty();
+    plugin_ = candidate.plugin.empty() ? Plugin::wrap(bareSocketTable())
+                                       : Plugin::load(candidate.plugin, candidate.table);
+    network_.plugin = plugin_.get();
+    return {plugin_->path(), plugin_->name() ? plugin_->name() : "", plugin_->version(), plugin_->versions()};
+  }
+
+  // On a thread of its own, which keeps the clock and the channel off the measured path.
+  [[noreturn]] void reportProgress() {
+    while (true) {
+      std::this_thread::sleep_for(kProgressInterval);
+      if (network_.progressed.exchange(false)) upstream->send({0, Ping{}});
+    }
+  }
+
+  Body operator()(const Init& init) {
+    network_.cuda = init.gpu >= 0;
+    if (network_.cuda) useGpu(init.gpu);
+    require("init", plugin_->init(&network_.context, forwardLog));
+    initialised_ = true;
+    int count = 0;
+    require("devices", plugin_->devices(&count));
+    Devices reply;
+    for (int device = 0; device < count; ++device) {
+      ncclNetProperties_v12_t found;
+      require("getProperties", plugin_->getProperties(device, &found));
+      reply.devices.push_back({found.name, found.pciPath ? found.pciPath : "", found.speed, found.maxRecvs,
+                               (found.ptrSupport & NCCL_PTR_CUDA) != 0});
+    }
+    return reply;
+  }
+
+  Body operator()(const Listen& listen) { return Handles{groups_.emplace_back(network_, listen).handles()}; }
+  Body operator()(const Connect& connect) { return Timing{.seconds = newest().connect(connect)}; }
+  Body operator()(const Run& run) { return runTraffic(network_, newest(), run); }
+
+  Body operator()(const Replay& replay) {
+    if (!plan_) throw std::runtime_error("there is no trace to replay");
+    return playRank(network_, newest(), *plan_, replay);
+  }
+
+  Body operator()(const Close&) {
+    newest().close();
+    groups_.pop_back();
+    return Done{};
+  }
+
+  Body operator()(const Measure&) {
+    const std::clock_t start = std::clock();
+    Usage usage{.cpuSeconds = static_cast<double>(start - measuringTicks_) / CLOCKS_PER_SEC};
+    usage.descriptors = std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
+    int64_t pages = 0;
+    std::ifstream("/proc/self/statm") >> pages >> pages;  // the second number is the resident set
+    usage.residentBytes = pages * sysconf(_SC_PAGESIZE);
+    measuringTicks_ += std::clock() - start;
+    return usage;
+  }
+
+  // The node answers, once it has seen how this process ended.
+  Body operator()(const Finish&) {
+    if (initialised_) require("finalize", plugin_->finalize(network_.context));
+    std::exit(0);
+  }
+
+  template <class Other>
+  Body operator()(const Other&) {
+    throw std::runtime_error("unexpected request");
+  }
+
+ private:
+  Connections& newest() {
+    if (groups_.empty()) throw std::runtime_error("no connection is open");
+    return groups_.back();
+  }
+
+  const ReplayPlan* plan_;
+  std::unique_ptr<Plugin> plugin_;
+  Network network_;
+  bool initialised_ = false;
+  std::clock_t measuringTicks_ = 0;  // counting descriptors is not the plugin's work
+  std::deque<Connections> groups_;
+};
+
+}  // namespace
+
+void runAgent(Channel& channel, const Candidate& candidate, int cpu, const ReplayPlan* plan) {
+  upstream = &channel;
+  // What a plugin prints must not land among the results.
+  dup2(STDERR_FILENO, STDOUT_FILENO);
+  Worker worker(plan);
+  try {
+    if (cpu >= 0) pin(cpu);
+    channel.send({0, worker.load(candidate)});
+    std::thread(&Worker::reportProgress, &worker).detach();
+    while (true) {
+      if (const auto request = channel.receive()) {
+        channel.send({0, std::visit(worker, request->body)});
+      } else {
+        awaitInput({channel.descriptor()}, Clock::now() + std::chrono::hours(1));
+      }
+    }
+  } catch (const std::exception& error) {
+    std::fflush(stdout);
+    channel.send({0, Failure{error.what()}});
+  }
+  _exit(kFailed);
+}
+
+}  // namespace nccl_ucx::cli

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "cli/channel.h"
+#include "cli/options.h"
+#include "cli/replay_plan.h"
+
+namespace nccl_ucx::cli {
+
+// The life of an agent: loads `candidate`, answers requests until told to finish or until one fails, and
+// exits.
+[[noreturn]] void runAgent(Channel& channel, const Candidate& candidate, int cpu, const ReplayPlan* plan);
+
+}  // namespace nccl_ucx::cli

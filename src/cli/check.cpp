@@ -1,0 +1,88 @@
+#include <algorithm>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/inspect.h"
+#include "cli/pair.h"
+#include "cli/text_report.h"
+#include "cli/traffic.h"
+
+namespace nccl_ucx::cli {
+namespace {
+
+// Sizes on both sides of where transports change their method, and odd ones, which expose a lost tail.
+constexpr std::array<uint64_t, 10> kSizes = {0, 1, 8, 1000, 4096, 32771, 65536, 524288, 1048576, 4194301};
+constexpr int kConnections = 2;
+constexpr int kDepth = 4;
+constexpr uint64_t kMessages = 6;  // more than the depth, so that slots are reused
+
+void transfer(Pair& pair, DeviceCheck& result) {
+  pair.open(kConnections, kConnections, kDepth * slotBytes(kSizes.back()));
+  for (const uint64_t bytes : kSizes) {
+    const uint64_t wrong =
+        pair.run({Pattern::BothWays, bytes, kConnections, kDepth}, kMessages, 0, true).wrongBytes;
+    if (wrong > 0)
+      throw std::runtime_error(formatted("%lu wrong bytes arrived in messages of %lu bytes", wrong, bytes));
+    const uint64_t messages = kMessages * kConnections * 2;
+    result.messages += messages;
+    result.bytes += messages * bytes;
+  }
+  pair.close();
+  pair.finish();
+}
+
+// A NIC may take CUDA memory on a node whose GPUs this process cannot use, as in a prolog.
+bool hasGpu(Node& node, const Options& options) {
+  try {
+    Agent agent(node, {}, false);
+    Agent::replies<Loaded>({&agent}, "loading the plugin");
+    Agent::askAll<Devices>({&agent}, Init{options.gpu}, "opening the GPU");
+    return true;
+  } catch (const std::runtime_error& error) {
+    console::warn(formatted("CUDA memory was not checked: %s", error.what()));
+    return false;
+  }
+}
+
+DeviceCheck checkDevice(Node& node, Options options, const std::string& device, const std::string& memory) {
+  options.device = device;
+  options.memory = memory;
+  options.pin = false;
+  DeviceCheck result{device, memory};
+  try {
+    Pair pair(node, node, 0, options, device);
+    transfer(pair, result);
+  } catch (const std::runtime_error& error) {
+    result.error = error.what();
+    console::fail(device + " with " + memory + " memory: " + result.error);
+  }
+  return result;
+}
+
+}  // namespace
+
+void check(const Options& options, CheckReport& report) {
+  Node node({options.candidates, options.timeout});
+  InfoReport info;
+  inspect(node, options.verbose, info);
+  report.participants = {describe(info.plugin, options.candidates[0], "")};
+  printParticipants(report.participants);
+
+  std::vector<Device> devices;
+  for (const DeviceFinding& finding : info.devices) {
+    if (finding.kept) devices.push_back(finding.device);
+  }
+  if (!options.device.empty()) devices = {devices[chooseDevice(devices, options.device, node.name)]};
+
+  const bool cudaToo =
+      options.memory.empty() && std::ranges::any_of(devices, &Device::cuda) && hasGpu(node, options);
+  for (const Device& device : devices) {
+    std::vector<std::string> memories{options.memory.empty() ? "host" : options.memory};
+    if (cudaToo && device.cuda) memories.emplace_back("cuda");
+    for (const std::string& memory : memories)
+      printCheck(report.checks.emplace_back(checkDevice(node, options, device.name, memory)));
+  }
+}
+
+}  // namespace nccl_ucx::cli

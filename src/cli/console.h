@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+// Results go to standard output and complaints to standard error. Any thread may call these.
+namespace nccl_ucx::cli::console {
+
+// Leaves standard output to the JSON document.
+void silence();
+void print(const std::string& line);
+void note(const std::string& line);
+
+// Each distinct warning and error is shown once, and kept for the JSON document and the exit code.
+void warn(const std::string& text);
+void fail(const std::string& text);
+std::vector<std::string> warnings();
+std::vector<std::string> errors();
+
+}  // namespace nccl_ucx::cli::console

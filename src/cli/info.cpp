@@ -1,0 +1,124 @@
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/text.h"
+#include "cli/agent.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/inspect.h"
+#include "cli/text_report.h"
+
+namespace nccl_ucx::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value ? value : "";
+}
+
+// The libraries that NCCL would try in this environment, in its order.
+std::vector<Candidate> ncclChoices() {
+  const std::string list = variable("NCCL_NET_PLUGIN");
+  if (list.empty()) return {{"libnccl-net.so"}};
+  std::vector<Candidate> choices;
+  if (equalIgnoringCase(list, "none")) return choices;
+  for (const std::string_view name : split(list, ',')) choices.push_back({std::string(name)});
+  return choices;
+}
+
+// The first that loads and that NCCL_NET allows. They are the node's candidates from 1 on.
+std::optional<Loaded> ncclPick(Node& node, size_t choices) {
+  const std::string wanted = variable("NCCL_NET");
+  std::optional<Loaded> first;
+  for (size_t i = 1; i <= choices; ++i) {
+    try {
+      Agent agent(node, {static_cast<int>(i)}, false);
+      Loaded loaded = Agent::replies<Loaded>({&agent}, "loading")[0];
+      if (wanted.empty() || equalIgnoringCase(wanted, loaded.name)) return loaded;
+      if (!first) first = loaded;
+    } catch (const std::runtime_error&) {
+      // NCCL passes over it too.
+    }
+  }
+  return first;
+}
+
+void checkSelection(const InfoReport& report) {
+  const std::string& path = report.plugin.path;
+  const std::string chosen = variable("NCCL_NET_PLUGIN");
+  const std::string file = fs::path(path).filename();
+  const std::string prefix = "libnccl-net-";
+  const std::string cure = file.starts_with(prefix) && file.ends_with(".so")
+                               ? "put " + fs::path(path).parent_path().string() +
+                                     " first in LD_LIBRARY_PATH and set NCCL_NET_PLUGIN=" +
+                                     fs::path(file.substr(prefix.size())).stem().string()
+                               : "set NCCL_NET_PLUGIN=" + path;
+  std::error_code ignored;
+  if (report.ncclLoads.empty()) {
+    const std::string cause = chosen.empty() ? "no libnccl-net.so on the library path loads"
+                                             : "NCCL_NET_PLUGIN=" + chosen + " names none that loads";
+    console::warn("NCCL would load no plugin, since " + cause + "; " + cure);
+  } else if (!fs::equivalent(report.ncclLoads, path, ignored)) {
+    const std::string cause =
+        chosen.empty() ? "it comes first on the library path" : "of NCCL_NET_PLUGIN=" + chosen;
+    console::warn("NCCL would load " + report.ncclLoads + " and not this plugin, because " + cause + "; " +
+                  cure);
+  } else if (chosen.find_first_of("/,") != std::string::npos || chosen.ends_with(".so")) {
+    const char* release = chosen.find(',') != std::string::npos ? "2.27" : "2.21";
+    console::note(formatted("this form of NCCL_NET_PLUGIN needs NCCL %s or later", release));
+  }
+
+  const std::string network = variable("NCCL_NET");
+  if (!network.empty() && !equalIgnoringCase(network, report.plugin.name)) {
+    console::warn("NCCL_NET=" + network +
+                  " makes NCCL pass this plugin over; set NCCL_NET=" + report.plugin.name);
+  }
+}
+
+void checkLockedMemory(const InfoReport& report) {
+  // Registration pins NCCL's buffers, some megabytes for each of hundreds of connections.
+  constexpr rlim_t kEnough = rlim_t{16} << 30;
+  rlimit limit{};
+  getrlimit(RLIMIT_MEMLOCK, &limit);
+  // RDMA ports are called DEVICE:PORT. A low limit can also keep UCX from listing them.
+  std::error_code ignored;
+  const bool rdma = fs::directory_iterator("/sys/class/infiniband", ignored) != fs::directory_iterator() ||
+                    std::ranges::any_of(report.devices, [](const DeviceFinding& one) {
+                      return one.kept && one.device.name.find(':') != std::string::npos;
+                    });
+  if (!rdma || limit.rlim_cur >= kEnough) return;
+  console::warn(formatted(
+      "`ulimit -l` is %lu KiB, and RDMA pins more memory than that; make it unlimited (in limits.conf, "
+      "with LimitMEMLOCK=infinity for slurmd, or with --ulimit memlock=-1 for a container)",
+      limit.rlim_cur >> 10));
+}
+
+}  // namespace
+
+void info(const Options& options, InfoReport& report) {
+  const std::vector<Candidate> choices = ncclChoices();
+  NodeSetup setup{options.candidates, options.timeout};
+  setup.candidates.insert(setup.candidates.end(), choices.begin(), choices.end());
+  Node node(setup);
+  try {
+    inspect(node, options.verbose, report);
+  } catch (const std::runtime_error& error) {
+    // What was learnt before the plugin gave up is what the user needs most.
+    if (report.plugin.path.empty()) throw;
+    console::fail(error.what());
+  }
+  if (const auto pick = ncclPick(node, choices.size())) report.ncclLoads = pick->path;
+  for (Finding& setting : report.settings) {
+    const auto file = options.fromFiles.find(setting.name);
+    if (file != options.fromFiles.end() && setting.reason == "environment") setting.reason = file->second;
+  }
+  printInfo(report);
+  checkSelection(report);
+  checkLockedMemory(report);
+}
+
+}  // namespace nccl_ucx::cli

@@ -1,0 +1,61 @@
+#include <sys/resource.h>
+
+#include <cstdio>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/json_report.h"
+#include "cli/nccl_conf.h"
+
+namespace nccl_ucx::cli {
+namespace {
+
+// As NCCL does: some plugins take a descriptor for each connection.
+void raiseDescriptorLimit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+void dispatch(const Options& options, Report& report) {
+  if (options.json) console::silence();
+  raiseDescriptorLimit();
+  if (options.command == "info") info(options, report.emplace<InfoReport>());
+  if (options.command == "check") check(options, report.emplace<CheckReport>());
+  if (options.command == "bench") bench(options, report.emplace<BenchReport>());
+  if (options.command == "replay") replay(options, report.emplace<ReplayReport>());
+}
+
+int run(int argc, char** argv) {
+  Options options;
+  Report report;
+  int exitCode = kFailed;
+  try {
+    if (!parseOptions(argc, argv, options)) return kPassed;
+    options.fromFiles = applyNcclConf();
+    dispatch(options, report);
+    if (console::errors().empty() && (!options.strict || console::warnings().empty())) exitCode = kPassed;
+  } catch (const UsageError& error) {
+    console::fail(error.what());
+    exitCode = kBadUsage;
+  } catch (const std::exception& error) {
+    console::fail(error.what());
+  }
+
+  // A launcher merges the ranks' output, and rank 0 has the bench's results.
+  const bool follower = options.command == "bench" && options.launch && options.launch->rank > 0;
+  if (options.json && !follower) printJson(options.command, report, exitCode);
+  if (std::fflush(stdout) != 0 || std::ferror(stdout)) {
+    console::fail("cannot write to standard output");
+    return kFailed;
+  }
+  return exitCode;
+}
+
+}  // namespace
+}  // namespace nccl_ucx::cli
+
+int main(int argc, char** argv) {
+  return nccl_ucx::cli::run(argc, argv);
+}

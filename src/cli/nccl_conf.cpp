@@ -1,0 +1,38 @@
+#include "cli/nccl_conf.h"
+
+#include <pwd.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <fstream>
+
+namespace nccl_ucx::cli {
+namespace {
+
+// NCCL asks the user database, not HOME.
+std::string userFile() {
+  const char* chosen = std::getenv("NCCL_CONF_FILE");
+  if (chosen && *chosen) return chosen;
+  const passwd* user = getpwuid(getuid());
+  return user ? std::string(user->pw_dir) + "/.nccl.conf" : "";
+}
+
+}  // namespace
+
+std::map<std::string, std::string> applyNcclConf() {
+  std::map<std::string, std::string> sources;
+  for (const std::string& path : {userFile(), std::string("/etc/nccl.conf")}) {
+    std::ifstream file(path);
+    // Nothing is trimmed: the plugin has to see what it would see under NCCL.
+    for (std::string line; std::getline(file, line);) {
+      const size_t equals = line.find('=');
+      if (line.starts_with('#') || equals == std::string::npos) continue;
+      const std::string name = line.substr(0, equals);
+      if (!std::getenv(name.c_str()) && setenv(name.c_str(), line.c_str() + equals + 1, 0) == 0)
+        sources[name] = path;
+    }
+  }
+  return sources;
+}
+
+}  // namespace nccl_ucx::cli

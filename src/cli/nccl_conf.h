@@ -1,0 +1,12 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+namespace nccl_ucx::cli {
+
+// NCCL copies its configuration files into the environment before it loads a plugin, and so does this. A
+// variable that is already set wins. Returns the file that each of the others came from.
+std::map<std::string, std::string> applyNcclConf();
+
+}  // namespace nccl_ucx::cli

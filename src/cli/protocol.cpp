@@ -1,0 +1,63 @@
+#include "cli/protocol.h"
+
+#include <nlohmann/json.hpp>
+#include <stdexcept>
+
+namespace nccl_ucx::cli {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hello, protocol, job, rank, host, network, kernel, memoryBytes, candidates)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Goodbye, failed)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, cause)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LogLine, warning, text)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Start, candidate, cpu)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Loaded, path, name, table, tables)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Init, gpu)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Device, name, pciPath, speed, maxRecvs, cuda)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Devices, devices)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(End, device, bufferBytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Listen, receivers)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Handles, handles)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Connect, senders, handles)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Run, bytes, count, warmup, depth, sends, receives, pingPong, leads, check)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Replay, rank, maxRecvs, round, check)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Timing, seconds, medianLatency, tailLatency, wrongBytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Usage, descriptors, residentBytes, cpuSeconds)
+
+namespace {
+
+using Json = nlohmann::json;
+
+template <size_t Kind = 0>
+Body decodeBody(size_t kind, const Json& members) {
+  if constexpr (Kind == std::variant_size_v<Body>) {
+    throw std::runtime_error("unknown kind of message");
+  } else {
+    if (kind != Kind) return decodeBody<Kind + 1>(kind, members);
+    std::variant_alternative_t<Kind, Body> body;
+    if constexpr (!std::is_empty_v<decltype(body)>) members.get_to(body);
+    return body;
+  }
+}
+
+}  // namespace
+
+std::string encode(const Message& message) {
+  Json line = {message.agent, message.body.index(), nullptr};
+  std::visit(
+      [&]<class Kind>(const Kind& body) {
+        if constexpr (!std::is_empty_v<Kind>) line[2] = body;
+      },
+      message.body);
+  return line.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+Message decode(std::string_view line) {
+  try {
+    const Json json = Json::parse(line);
+    return {json.at(0).get<int>(), decodeBody(json.at(1).get<size_t>(), json.at(2))};
+  } catch (const std::exception&) {
+    throw std::runtime_error("it does not speak nccl-ucx's protocol");
+  }
+}
+
+}  // namespace nccl_ucx::cli

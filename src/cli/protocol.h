@@ -1,0 +1,138 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "nccl/net.h"
+
+// The process that the user started, the coordinator, never loads a plugin. It drives a *node* on each
+// machine, and a node forks an *agent* for each plugin instance. So a plugin that crashes or hangs costs an
+// agent, which the coordinator reports, and two plugins never share a process. These are the messages between
+// the three.
+namespace nccl_ucx::cli {
+
+inline constexpr int kProtocolVersion = 1;
+
+// A node's first message. Its place in Body and its members are the same in every protocol version.
+struct Hello {
+  int protocol = kProtocolVersion;
+  std::string job;
+  int rank = 0;
+  std::string host;
+  std::string network;  // the network namespace
+  std::string kernel;
+  uint64_t memoryBytes = 0;
+  int candidates = 0;
+};
+
+// The coordinator is alive, or an agent has made progress.
+struct Ping {};
+struct Goodbye {
+  bool failed = false;
+};
+struct Done {};
+struct Failure {
+  std::string cause;
+};
+struct LogLine {
+  bool warning = false;
+  std::string text;
+};
+
+// Forks an agent that loads one of the node's own candidates: a peer cannot name a file to load.
+struct Start {
+  int candidate = 0;
+  int cpu = -1;  // an index among the CPUs that the node may use; -1: not pinned
+};
+struct Loaded {
+  std::string path;
+  std::string name;
+  int table = 0;
+  std::vector<int> tables;
+};
+
+struct Init {
+  int gpu = -1;  // -1: host memory
+};
+struct Device {
+  std::string name;
+  std::string pciPath;
+  int speed = 0;
+  int maxRecvs = 0;
+  bool cuda = false;
+};
+struct Devices {
+  std::vector<Device> devices;
+};
+
+// Listen and then Connect open one group of connections. Run and Close act on the newest group.
+using Handle = std::array<uint8_t, NCCL_NET_HANDLE_MAXSIZE>;
+struct End {
+  int device = 0;
+  uint64_t bufferBytes = 0;
+};
+struct Listen {
+  std::vector<End> receivers;
+};
+struct Handles {
+  std::vector<Handle> handles;
+};
+struct Connect {
+  std::vector<End> senders;
+  std::vector<Handle> handles;
+};
+struct Close {};
+
+struct Run {
+  uint64_t bytes = 0;
+  uint64_t count = 0;  // messages on each connection
+  uint64_t warmup = 0;
+  int depth = 1;
+  bool sends = false;
+  bool receives = false;
+  bool pingPong = false;
+  bool leads = false;  // sends first in a ping-pong
+  bool check = false;
+};
+struct Replay {
+  int rank = 0;
+  int maxRecvs = 1;
+  uint8_t round = 0;  // varies the data, so that none is left over from the round before
+  bool check = false;
+};
+// The answer to Connect, Run and Replay.
+struct Timing {
+  double seconds = 0;
+  double medianLatency = 0;  // half a round trip, in seconds
+  double tailLatency = 0;
+  uint64_t wrongBytes = 0;
+};
+
+struct Measure {};
+struct Usage {
+  int64_t descriptors = 0;
+  int64_t residentBytes = 0;
+  double cpuSeconds = 0;
+};
+
+// Finalize and exit, or be killed.
+struct Finish {};
+struct Kill {};
+
+using Body = std::variant<Hello, Ping, Goodbye, Done, Failure, LogLine, Start, Loaded, Init, Devices, Listen,
+                          Handles, Connect, Close, Run, Replay, Timing, Measure, Usage, Finish, Kill>;
+
+struct Message {
+  int agent = 0;  // 0: the node itself
+  Body body;
+};
+
+// One line of JSON, without the newline. `decode` throws on anything else.
+std::string encode(const Message& message);
+Message decode(std::string_view line);
+
+}  // namespace nccl_ucx::cli

@@ -1,0 +1,139 @@
+#include <algorithm>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/compare.h"
+#include "cli/console.h"
+#include "cli/text_report.h"
+
+namespace nccl_ucx::cli {
+namespace {
+
+// An agent for each rank, connected as the job was.
+class Job {
+ public:
+  Job(Node& node, int candidate, const ReplayPlan& plan, const Options& options)
+      : plan_(plan), options_(options) {
+    for (const PlannedRank& rank : plan.ranks) {
+      Agent& agent = agents_.emplace_back(node, Start{candidate}, options.verbose);
+      agent.name = "the process for " + rank.file;
+      all_.push_back(&agent);
+    }
+    const Loaded loaded = Agent::replies<Loaded>(all_, "loading the plugin")[0];
+    devices_ = Agent::askAll<Devices>(all_, Init{}, "starting " + loaded.name)[0].devices;
+    const int fallback = chooseDevice(devices_, options.device, node.name);
+    maxRecvs_ = std::max(1, std::ranges::min(devices_, {}, &Device::maxRecvs).maxRecvs);
+    participant = describe(loaded, options.candidates[candidate],
+                           options.device.empty() ? "" : devices_[fallback].name);
+    connect(fallback);
+  }
+
+  // The slowest rank's time, with the wrong bytes of all.
+  Timing play(bool check) {
+    ++round_;
+    for (size_t rank = 0; rank < all_.size(); ++rank)
+      all_[rank]->ask(Replay{static_cast<int>(rank), maxRecvs_, round_, check});
+    Timing total;
+    for (const Timing& timing : Agent::replies<Timing>(all_, "replaying through " + participant.name)) {
+      total.seconds = std::max(total.seconds, timing.seconds);
+      total.wrongBytes += timing.wrongBytes;
+    }
+    return total;
+  }
+
+  void finish() {
+    Agent::askAll<Done>(all_, Close{}, "closing connections");
+    Agent::askAll<Done>(all_, Finish{}, "shutting down");
+  }
+
+  Participant participant;
+
+ private:
+  void connect(int fallback) {
+    const auto endOf = [&](const PlannedEnd& end) {
+      const auto recorded = std::ranges::find(devices_, end.device, &Device::name);
+      const bool useRecorded = options_.device.empty() && recorded != devices_.end();
+      return End{useRecorded ? static_cast<int>(recorded - devices_.begin()) : fallback, end.slots.bytes};
+    };
+    const std::string activity = "connecting through " + participant.name;
+    for (size_t rank = 0; rank < all_.size(); ++rank) {
+      Listen listen;
+      for (const size_t id : plan_.ranks[rank].receives)
+        listen.receivers.push_back(endOf(plan_.connections[id].receiver));
+      all_[rank]->ask(listen);
+    }
+    const auto listeners = Agent::replies<Handles>(all_, activity);
+    std::vector<Handle> handles(plan_.connections.size());
+    for (size_t rank = 0; rank < all_.size(); ++rank) {
+      const std::vector<size_t>& ids = plan_.ranks[rank].receives;
+      for (size_t i = 0; i < ids.size(); ++i) handles[ids[i]] = listeners[rank].handles.at(i);
+    }
+    for (size_t rank = 0; rank < all_.size(); ++rank) {
+      Connect request;
+      for (const size_t id : plan_.ranks[rank].sends) {
+        request.senders.push_back(endOf(plan_.connections[id].sender));
+        request.handles.push_back(handles[id]);
+      }
+      all_[rank]->ask(request);
+    }
+    Agent::replies<Timing>(all_, activity);
+  }
+
+  const ReplayPlan& plan_;
+  const Options& options_;
+  std::deque<Agent> agents_;
+  std::vector<Agent*> all_;
+  std::vector<Device> devices_;
+  int maxRecvs_ = 1;
+  uint8_t round_ = 0;
+};
+
+}  // namespace
+
+void replay(const Options& options, ReplayReport& report) {
+  const ReplayPlan plan = planReplay(options.files);
+  report.ranks = plan.ranks.size();
+  report.connections = plan.connections.size();
+  report.skippedTransfers = plan.skippedTransfers;
+  report.recordedSeconds = plan.recordedSeconds;
+  report.checked = options.checks > 0;
+  uint64_t bufferBytes = 0;
+  for (const PlannedConnection& connection : plan.connections) {
+    bufferBytes += connection.sender.slots.bytes + connection.receiver.slots.bytes;
+    report.messages += connection.messages.size();
+    for (const PlannedMessage& message : connection.messages) report.bytes += message.size;
+  }
+  if (plan.skippedTransfers > 0) {
+    console::warn(
+        formatted("left out %lu transfers that cannot be matched at their other end", plan.skippedTransfers));
+  }
+
+  // A replay must not record over the traces that it plays.
+  unsetenv("NCCL_NET_UCX_TRACE");
+  Node node({.candidates = options.candidates, .timeout = options.timeout, .plan = &plan});
+  requireMemory(node, bufferBytes * options.candidates.size(), "replay on a larger machine");
+  std::deque<Job> jobs;
+  for (size_t i = 0; i < options.candidates.size(); ++i) {
+    report.participants.push_back(jobs.emplace_back(node, static_cast<int>(i), plan, options).participant);
+  }
+  printReplayHeading(report);
+
+  // Checking takes time that the job did not spend, so it has passes of its own.
+  std::vector<Figure> figures(jobs.size());
+  interleave(jobs.size(), static_cast<int>(options.checks),
+             [&](size_t i) { figures[i].wrongBytes += jobs[i].play(true).wrongBytes; });
+  std::vector<std::vector<double>> seconds(jobs.size());
+  interleave(jobs.size(), options.rounds,
+             [&](size_t i) { seconds[i].push_back(jobs[i].play(false).seconds); });
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    figures[i].value = median(seconds[i]);
+    if (figures[i].wrongBytes == 0) continue;
+    console::fail(
+        formatted("%s delivered %lu wrong bytes", jobs[i].participant.name.c_str(), figures[i].wrongBytes));
+  }
+  report.figures = figures;
+  printReplayResult(report);
+  for (Job& job : jobs) job.finish();
+}
+
+}  // namespace nccl_ucx::cli
