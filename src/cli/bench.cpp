@@ -35,7 +35,7 @@ void runSizes(Node& first, Node& second, const Options& options, BenchReport& re
 void bench(const Options& options, BenchReport& report) {
   validateRows(options);
   report.memory = options.memory;
-  NodeSetup setup{options.candidates, options.timeout};
+  NodeSetup setup{options.candidates, options.timeout, options.device};
   setup.candidates.emplace_back();  // bare sockets
   if (options.launch) {
     setup.job = options.launch->job;

@@ -46,12 +46,11 @@ bool hasGpu(Node& node, const Options& options) {
 }
 
 DeviceCheck checkDevice(Node& node, Options options, const std::string& device, const std::string& memory) {
-  options.device = device;
   options.memory = memory;
   options.pin = false;
   DeviceCheck result{device, memory};
   try {
-    Pair pair(node, node, 0, options, device);
+    Pair pair(node, node, 0, options, {device, device});
     transfer(pair, result);
   } catch (const std::runtime_error& error) {
     result.error = error.what();

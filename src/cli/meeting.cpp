@@ -172,7 +172,7 @@ Goodbye serveListener(const Options& options, const NodeSetup& setup) {
     console::note("listening; on the other machine, run: nccl-ucx bench --connect " + advertised.text());
     while (!guest) guest = door.admit(Clock::now() + std::chrono::hours(1));
   }
-  console::note("serving " + guest->hello.host + ", which prints the results");
+  console::note("serving " + guest->hello.host + ", which chooses the work and prints the results");
   return serveNode(*guest->channel, setup);
 }
 

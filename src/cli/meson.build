@@ -57,3 +57,6 @@ nccl_ucx_command = executable('nccl-ucx',
   dependencies: [loader_dep, cli11_dep, json_dep, fmt_dep.partial_dependency(compile_args: true, includes: true)],
   install: true,
 )
+
+install_man('nccl-ucx.1')
+install_data('completion.bash', rename: 'nccl-ucx', install_dir: get_option('datadir') / 'bash-completion/completions')

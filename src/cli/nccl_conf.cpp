@@ -23,8 +23,9 @@ std::map<std::string, std::string> applyNcclConf() {
   std::map<std::string, std::string> sources;
   for (const std::string& path : {userFile(), std::string("/etc/nccl.conf")}) {
     std::ifstream file(path);
-    // Nothing is trimmed: the plugin has to see what it would see under NCCL.
+    // Spaces stay: the plugin has to see what it would see under NCCL.
     for (std::string line; std::getline(file, line);) {
+      if (line.ends_with('\r')) line.pop_back();
       const size_t equals = line.find('=');
       if (line.starts_with('#') || equals == std::string::npos) continue;
       const std::string name = line.substr(0, equals);

@@ -108,7 +108,8 @@ Hello describeNode(const NodeSetup& setup) {
           .network = std::filesystem::read_symlink("/proc/self/ns/net", ignored),
           .kernel = system.release,
           .memoryBytes = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)),
-          .candidates = static_cast<int>(setup.candidates.size())};
+          .candidates = static_cast<int>(setup.candidates.size()),
+          .device = setup.device};
 }
 
 Goodbye serveNode(Channel& coordinator, const NodeSetup& setup) {

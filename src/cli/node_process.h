@@ -9,6 +9,7 @@ namespace nccl_ucx::cli {
 struct NodeSetup {
   std::vector<Candidate> candidates;
   std::chrono::seconds timeout{};
+  std::string device{};
   std::string job{};
   int rank = 0;
   // A coordinator on another machine can vanish without closing the connection.

@@ -65,7 +65,7 @@ uint64_t parseSize(const std::string& text, const std::string& flag) {
 // Beside the command in a build tree, at the build's relative path when installed, or else on the library
 // path.
 std::string ownPlugin() {
-  const std::string file = "libnccl-net-ucx.so";
+  const char* const file = "libnccl-net-ucx.so";
   const auto folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
   for (const char* relative : {NCCL_UCX_LIBDIR_FROM_BINDIR, ".."}) {
     const auto path = (folder / relative / file).lexically_normal();

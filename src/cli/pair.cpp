@@ -6,7 +6,7 @@
 
 namespace nccl_ucx::cli {
 
-Pair::Pair(Node& first, Node& second, int candidate, const Options& options, const std::string& preferred)
+Pair::Pair(Node& first, Node& second, int candidate, const Options& options, const DeviceNames& preferred)
     : first_(first, {candidate, options.pin ? 0 : -1}, options.verbose),
       second_(second, {candidate, options.pin ? 1 : -1}, options.verbose) {
   const Loaded loaded = Agent::replies<Loaded>(both_, "loading the plugin")[0];
@@ -15,17 +15,19 @@ Pair::Pair(Node& first, Node& second, int candidate, const Options& options, con
   for (size_t side = 0; side < both_.size(); ++side) {
     const std::vector<Device>& devices = found[side].devices;
     const std::string& where = both_[side]->name;
-    const bool hasPreferred = std::ranges::count(devices, preferred, &Device::name) > 0;
-    devices_[side] = chooseDevice(devices, hasPreferred ? preferred : options.device, where);
+    const bool hasPreferred = std::ranges::count(devices, preferred[side], &Device::name) > 0;
+    const std::string& own = both_[side]->node().hello().device;
+    const std::string& asked = own.empty() ? options.device : own;
+    devices_[side] = chooseDevice(devices, hasPreferred ? preferred[side] : asked, where);
     const Device& device = devices[devices_[side]];
+    deviceNames_[side] = device.name;
     if (cuda && !device.cuda) {
       throw std::runtime_error(where + ": " + loaded.name + " does not take CUDA memory on " + device.name +
                                "; `nccl-ucx info` says why");
     }
   }
   const bool bare = loaded.path.empty();
-  participant_ = describe(loaded, bare ? Candidate{} : options.candidates.at(candidate),
-                          found[0].devices[devices_[0]].name);
+  participant_ = describe(loaded, bare ? Candidate{} : options.candidates.at(candidate), deviceNames_[0]);
 }
 
 double Pair::open(int forward, int backward, uint64_t bufferBytes) {
@@ -77,7 +79,8 @@ void Pair::finish() {
 Pairs startPairs(Node& first, Node& second, const Options& options) {
   Pairs pairs;
   for (size_t i = 0; i < options.candidates.size(); ++i) {
-    pairs.emplace_back(first, second, static_cast<int>(i), options, i ? pairs[0].participant().device : "");
+    pairs.emplace_back(first, second, static_cast<int>(i), options,
+                       i ? pairs[0].deviceNames() : Pair::DeviceNames{});
   }
   return pairs;
 }

@@ -8,9 +8,12 @@ namespace nccl_ucx::cli {
 // Two agents of one candidate, and the traffic between them.
 class Pair {
  public:
-  // Takes the device called `preferred` if there is one, and otherwise that of the options.
-  Pair(Node& first, Node& second, int candidate, const Options& options, const std::string& preferred = "");
+  using DeviceNames = std::array<std::string, 2>;
 
+  // Each side takes its `preferred` device if it has one of that name, and otherwise that of --device.
+  Pair(Node& first, Node& second, int candidate, const Options& options, const DeviceNames& preferred = {});
+
+  const DeviceNames& deviceNames() const { return deviceNames_; }
   // As the first side sees it.
   const Participant& participant() const { return participant_; }
 
@@ -27,6 +30,7 @@ class Pair {
   Agent second_;
   std::vector<Agent*> both_{&first_, &second_};
   std::array<int, 2> devices_{};
+  DeviceNames deviceNames_;
   Participant participant_;
 };
 

@@ -5,7 +5,8 @@
 
 namespace nccl_ucx::cli {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hello, protocol, job, rank, host, network, kernel, memoryBytes, candidates)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hello, protocol, job, rank, host, network, kernel, memoryBytes, candidates,
+                                   device)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Goodbye, failed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, cause)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LogLine, warning, text)

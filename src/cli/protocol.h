@@ -27,6 +27,7 @@ struct Hello {
   std::string kernel;
   uint64_t memoryBytes = 0;
   int candidates = 0;
+  std::string device;  // the node's own --device
 };
 
 // The coordinator is alive, or an agent has made progress.

@@ -44,10 +44,10 @@ void finishAll(Pairs& pairs) {
 
 // New processes each time, so that the first contact with the peer counts.
 std::vector<double> setUpMilliseconds(Node& first, Node& second, const Options& options,
-                                      const std::string& device) {
+                                      const Pair::DeviceNames& devices) {
   std::vector<std::vector<double>> samples(options.candidates.size());
   interleave(samples.size(), options.rounds, [&](size_t i) {
-    Pair pair(first, second, static_cast<int>(i), options, device);
+    Pair pair(first, second, static_cast<int>(i), options, devices);
     samples[i].push_back(pair.open(kSetUpConnections, 0, 0) * 1e3);
     pair.close();
     pair.finish();
@@ -59,11 +59,11 @@ std::vector<double> setUpMilliseconds(Node& first, Node& second, const Options& 
 
 // Each candidate twice, so that the runs with and without idle connections interleave too.
 std::vector<Figure> latencyBesideIdle(Node& first, Node& second, const Options& options,
-                                      const std::string& device) {
+                                      const Pair::DeviceNames& devices) {
   const size_t count = options.candidates.size();
   Pairs pairs;
   for (size_t i = 0; i < 2 * count; ++i) {
-    Pair& pair = pairs.emplace_back(first, second, static_cast<int>(i % count), options, device);
+    Pair& pair = pairs.emplace_back(first, second, static_cast<int>(i % count), options, devices);
     if (i >= count) pair.open(kIdleConnections / 2, kIdleConnections / 2, 0);
   }
   const Work& work = kRows[0].work;
@@ -116,10 +116,10 @@ void validateRows(const Options& options) {
 
 void runSuite(Node& first, Node& second, const Options& options, BenchReport& report) {
   Pairs pairs = startPairs(first, second, options);
-  const std::string device = pairs[0].participant().device;
+  const Pair::DeviceNames devices = pairs[0].deviceNames();
   // Sockets set no limit for an RDMA port, or for GPU memory.
-  if (options.bare && options.memory != "cuda" && if_nametoindex(device.c_str()) != 0) {
-    pairs.emplace_back(first, second, static_cast<int>(options.candidates.size()), options, device);
+  if (options.bare && options.memory != "cuda" && if_nametoindex(devices[0].c_str()) != 0) {
+    pairs.emplace_back(first, second, static_cast<int>(options.candidates.size()), options, devices);
   }
   for (const Pair& pair : pairs) report.participants.push_back(pair.participant());
   printSuiteHeading(report, options);
@@ -142,18 +142,18 @@ void runSuite(Node& first, Node& second, const Options& options, BenchReport& re
 
 void runScale(Node& first, Node& second, const Options& options, BenchReport& report) {
   Pairs pairs = startPairs(first, second, options);
-  const std::string device = pairs[0].participant().device;
+  const Pair::DeviceNames devices = pairs[0].deviceNames();
   if (report.participants.empty()) {
     for (const Pair& pair : pairs) report.participants.push_back(pair.participant());
   }
   printScaleHeading(report, options);
   const auto add = [&](ScaleRow row) { printScaleRow(report.scale.emplace_back(std::move(row))); };
 
-  add({"set-up", "setting up 512 connections", "ms", setUpMilliseconds(first, second, options, device)});
+  add({"set-up", "setting up 512 connections", "ms", setUpMilliseconds(first, second, options, devices)});
 
   ScaleRow alone{"ping-alone", "8 B latency, no idle connection", "us", {}};
   ScaleRow crowded{"ping-beside-idle", "8 B latency, 1,000 idle connections", "us", {}};
-  for (const Figure& figure : latencyBesideIdle(first, second, options, device)) {
+  for (const Figure& figure : latencyBesideIdle(first, second, options, devices)) {
     (alone.values.size() < pairs.size() ? alone : crowded).values.push_back(figure.value);
   }
   add(alone);
