@@ -1,0 +1,22 @@
+// What a test can ask of, and tell, the stand-in driver.
+#pragma once
+
+#include <atomic>
+
+namespace nccl_ucx::test {
+
+struct StandIn {
+  std::atomic<int> calls = 0;  // of any CUDA function, from any thread
+  std::atomic<int> copies = 0;
+  // Registrations of device memory that the NIC holds now, and those ever made through a DMA-BUF.
+  std::atomic<int> pinned = 0;
+  std::atomic<int> dmaBufsPinned = 0;
+
+  bool peerMemory = true;  // the NIC can register device memory by its address
+  bool dmaBuf = false;     // the GPU and the NIC claim to support DMA-BUF
+  bool exportFails = false;
+};
+
+extern "C" StandIn* cudaStandIn();
+
+}  // namespace nccl_ucx::test
