@@ -1,7 +1,11 @@
-# These need no Catch2, so scripts/demo can use the stand-in.
+# These need no Catch2, so scripts/demo and scripts/gpu-check can use them.
 if get_option('tests').allowed()
+  test_includes = include_directories('.')
+  subdir('support')
   subdir('support/nccl_on_cpu')
   subdir('nccl')
+  subdir('support/cuda_driver')
+  subdir('gpu')
 endif
 
 # The wrap is used only with -Dtests=enabled, so a default build never needs the network.
@@ -10,7 +14,6 @@ if not catch2.found()
   subdir_done()
 endif
 
-test_includes = include_directories('.')
 catch_args = ['-DNCCL_UCX_CATCH_MAJOR=' + catch2.version().split('.')[0]]
 
 # Optimising Catch2 itself would only slow the build.
@@ -29,5 +32,8 @@ catch_dep = declare_dependency(
   link_with: catch_main,
 )
 
-subdir('support')
+# Gives "support/harness.h" too.
+harness_dep = declare_dependency(dependencies: [catch_dep, loader_dep], link_with: harness)
+
+subdir('rdma')
 subdir('unit')

@@ -15,6 +15,3 @@ harness = static_library('harness',
   include_directories: test_includes,
   override_options: ['optimization=1'],
 )
-
-# Gives "support/harness.h" and main().
-harness_dep = declare_dependency(dependencies: [catch_dep, loader_dep], link_with: harness)

@@ -1,7 +1,12 @@
+has_verbs = cpp.has_header('infiniband/verbs.h')
+if not have_cuda or not has_verbs
+  subdir_done()
+endif
+
 # UCX's CUDA module binds every function when it is loaded, so each must exist.
 aliases = {
   'succeed': [
-    'cuCtxSynchronize', 'cuEventDestroy_v2', 'cuEventQuery', 'cuEventRecord', 'cuInit', 'cuMemHostRegister_v2',
+    'cuEventDestroy_v2', 'cuEventQuery', 'cuEventRecord', 'cuInit', 'cuMemHostRegister_v2',
     'cuMemHostUnregister', 'cuPointerSetAttribute', 'cuStreamDestroy_v2', 'cuStreamSynchronize',
   ],
   'unsupported': [

@@ -1,0 +1,34 @@
+// The cases, by what they need. They do without Catch2, which a machine with a GPU may lack.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "gpu/checks.h"
+#include "support/job.h"
+
+namespace nccl_ucx::test {
+
+struct Case {
+  std::string name;
+  Variables environment;
+  RankBody body;
+  int ranks = 2;
+};
+using Cases = std::vector<Case>;
+
+// A body that runs once the GPU is started and the plugin initialised.
+RankBody onGpu(const std::function<void(Rank&, Net&)>& body);
+// Each case on the tagged and on the direct path.
+Cases onBothPaths(const Cases& cases);
+// The checks that staging and GPUDirect share.
+Cases commonCases(const Variables& environment, Cuda cuda);
+
+Cases stagedCases();
+Cases hostOnlyCases();
+Cases noDriverCases();
+Cases hasGpuDirectCases();
+Cases gpuDirectCases();
+Cases simulatedCases();
+
+}  // namespace nccl_ucx::test

@@ -1,0 +1,105 @@
+#include "gpu/gpu.h"
+
+#include <cuda.h>
+#include <dlfcn.h>
+
+#include <cstring>
+#include <vector>
+
+#include "nccl/net.h"
+
+namespace nccl_ucx::test {
+namespace {
+
+void* driver = nullptr;
+
+void* load(const std::string& name) {
+  void* library = dlopen(name.c_str(), RTLD_NOW | RTLD_GLOBAL);
+  if (!library) fail(dlerror());
+  return library;
+}
+
+// cuda.h renames some functions, so the name is expanded before it is quoted.
+#define QUOTED(name) #name
+#define CALL(function, ...)                                                                        \
+  EXPECT_EQ(reinterpret_cast<decltype(&(function))>(dlsym(driver, QUOTED(function)))(__VA_ARGS__), \
+            CUDA_SUCCESS)
+
+}  // namespace
+
+void startGpu() {
+  std::string folder = variable("PLUGIN_TEST_CUDA_DRIVER");
+  if (!folder.empty()) {
+    folder += '/';
+    load(folder + "libnvidia-ml.so.1");
+  }
+  driver = load(folder + "libcuda.so.1");
+  CUdevice device = 0;
+  CUcontext context = nullptr;
+  CALL(cuInit, 0);
+  CALL(cuDeviceGet, &device, 0);
+  CALL(cuDevicePrimaryCtxRetain, &context, device);
+  CALL(cuCtxPushCurrent, context);
+}
+
+StandIn* standIn() {
+  if (!driver) return nullptr;
+  const auto find = reinterpret_cast<decltype(&cudaStandIn)>(dlsym(driver, "cudaStandIn"));
+  return find ? find() : nullptr;
+}
+
+int pointerType(Kind kind) {
+  return kind == Kind::Host ? NCCL_PTR_HOST : NCCL_PTR_CUDA;
+}
+
+Memory::Memory(Kind kind, size_t size) : kind_(kind), size_(size) {
+  CUdeviceptr address = 0;
+  if (kind == Kind::Device) CALL(cuMemAlloc, &address, size);
+  if (kind == Kind::Managed) CALL(cuMemAllocManaged, &address, size, CU_MEM_ATTACH_GLOBAL);
+  data_ = kind == Kind::Host ? new std::byte[size] : reinterpret_cast<std::byte*>(address);
+}
+
+Memory::~Memory() {
+  if (kind_ == Kind::Host) {
+    delete[] data_;
+  } else {
+    CALL(cuMemFree, reinterpret_cast<CUdeviceptr>(data_));
+  }
+}
+
+void Memory::copy(void* to, const void* from, size_t size) const {
+  if (size == 0) return;
+  if (kind_ == Kind::Host) {
+    std::memcpy(to, from, size);
+    return;
+  }
+  CALL(cuMemcpy, reinterpret_cast<CUdeviceptr>(to), reinterpret_cast<CUdeviceptr>(from), size);
+  // A small copy from pageable memory returns before it has landed.
+  CALL(cuStreamSynchronize, nullptr);
+}
+
+void Memory::writePattern(size_t offset, size_t size, uint64_t seed) {
+  std::vector<std::byte> bytes(size);
+  fillPattern(bytes, seed);
+  copy(at(offset), bytes.data(), size);
+}
+
+void Memory::writeCanary(size_t offset, size_t size) {
+  std::vector<std::byte> bytes(size);
+  fillCanary(bytes);
+  copy(at(offset), bytes.data(), size);
+}
+
+void Memory::checkPattern(size_t offset, size_t size, uint64_t seed, Where where) const {
+  std::vector<std::byte> bytes(size);
+  copy(bytes.data(), at(offset), size);
+  expectPattern(bytes, seed, where);
+}
+
+void Memory::checkCanary(size_t offset, size_t size, Where where) const {
+  std::vector<std::byte> bytes(size);
+  copy(bytes.data(), at(offset), size);
+  expectCanary(bytes, where);
+}
+
+}  // namespace nccl_ucx::test

@@ -1,0 +1,17 @@
+if not has_verbs
+  subdir_done()
+endif
+
+# Exported, because watch.cpp comes between UCX and libibverbs.
+rdma_tests = executable('rdma-tests', 'paths.cpp', 'settings.cpp', 'watch.cpp',
+  dependencies: harness_dep,
+  link_args: ['-Wl,--export-dynamic-symbol=ibv_*'],
+  override_options: ['optimization=0'],
+)
+
+executable('measure', 'measure.cpp',
+  dependencies: loader_dep,
+  include_directories: test_includes,
+  link_with: harness,
+  override_options: ['optimization=0'],
+)

@@ -1,0 +1,78 @@
+#include "rdma/watch.h"
+
+#include <arpa/inet.h>
+#include <dlfcn.h>
+#include <infiniband/verbs.h>
+#include <net/ethernet.h>
+#include <netinet/ip.h>
+#include <netinet/udp.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "support/expect.h"
+
+namespace nccl_ucx::test {
+namespace {
+
+VerbsSettings seen;
+
+struct RocePacket {
+  iphdr ip;
+  udphdr udp;
+  uint8_t opcode;
+  uint8_t flags;
+  uint16_t partitionKey;
+};
+
+}  // namespace
+
+const VerbsSettings& verbsSettings() {
+  return seen;
+}
+
+Wiretap::Wiretap() : socket_(socket(AF_PACKET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, htons(ETH_P_IP))) {
+  EXPECT(socket_ >= 0);
+}
+
+Wiretap::~Wiretap() {
+  close(socket_);
+}
+
+std::set<Wiretap::Packet> Wiretap::writes() const {
+  constexpr int kRocePort = 4791;
+  constexpr int kFirstWriteOpcode = 0x06;
+  constexpr int kLastWriteOpcode = 0x0B;
+  std::set<Packet> packets;
+  RocePacket packet{};
+  while (recv(socket_, &packet, sizeof packet, 0) > 0) {
+    if (packet.ip.protocol != IPPROTO_UDP || ntohs(packet.udp.dest) != kRocePort) continue;
+    if (packet.opcode < kFirstWriteOpcode || packet.opcode > kLastWriteOpcode) continue;
+    std::array<char, INET_ADDRSTRLEN> source{};
+    inet_ntop(AF_INET, &packet.ip.saddr, source.data(), source.size());
+    packets.insert({source.data(), packet.ip.tos, ntohs(packet.partitionKey)});
+  }
+  return packets;
+}
+
+}  // namespace nccl_ucx::test
+
+// The program exports these, so UCX calls them before libibverbs's own.
+using nccl_ucx::test::seen;
+
+#define ORIGINAL(function) \
+  reinterpret_cast<decltype(&(function))>(dlsym(dlopen("libibverbs.so.1", RTLD_NOW), #function))
+
+int ibv_modify_qp(ibv_qp* pair, ibv_qp_attr* attributes, int mask) {
+  if (pair->qp_type == IBV_QPT_RC) {
+    if (mask & IBV_QP_AV) seen.serviceLevel = attributes->ah_attr.sl;
+    if (mask & IBV_QP_TIMEOUT) seen.timeout = attributes->timeout;
+    if (mask & IBV_QP_RETRY_CNT) seen.retries = attributes->retry_cnt;
+  }
+  return ORIGINAL(ibv_modify_qp)(pair, attributes, mask);
+}
+
+ibv_mr* ibv_reg_mr_iova2(ibv_pd* domain, void* start, size_t size, uint64_t remoteAddress, unsigned access) {
+  if (access & IBV_ACCESS_RELAXED_ORDERING) seen.relaxedOrdering = true;
+  return ORIGINAL(ibv_reg_mr_iova2)(domain, start, size, remoteAddress, access);
+}

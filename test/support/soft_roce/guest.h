@@ -1,0 +1,34 @@
+// For cases that run in the guest, where the plugin's devices 0 and 1 are rxe0 and rxe1.
+#pragma once
+
+#include <array>
+
+#include "support/net.h"
+#include "support/process.h"
+
+namespace nccl_ucx::test {
+
+inline int64_t packetsSentBy(int device) {
+  return std::stoll(
+      readFile("/sys/class/infiniband/rxe" + std::to_string(device) + "/ports/1/hw_counters/sent_pkts"));
+}
+
+inline void fuseDevices(Net& net, const std::vector<int>& members) {
+  int fused = -1;
+  EXPECT_OK(net.plugin().makeVDevice(&fused, members));
+  net.useDevice(fused);
+}
+
+// Each device must send at least 40% of the packets that the bytes take. Every rank calls it.
+inline void expectBothDevicesToCarry(Rank& rank, size_t bytes, const std::function<void()>& transfer) {
+  constexpr int64_t kPacket = 4096;
+  const std::array before{packetsSentBy(0), packetsSentBy(1)};
+  rank.barrier();
+  transfer();
+  rank.barrier();
+  for (const int device : {0, 1}) {
+    EXPECT_LE(static_cast<int64_t>(bytes) / kPacket * 4 / 10, packetsSentBy(device) - before[device]);
+  }
+}
+
+}  // namespace nccl_ucx::test
