@@ -8,7 +8,8 @@ pinned_ucx=1.22.0
 pinned_nccl=2.28.9
 build_packages=(g++ meson pkg-config libucx-dev libcli11-dev libfmt-dev nlohmann-json3-dev python3-venv
   ca-certificates)
-test_packages=(catch2 binutils iproute2 nftables libopenmpi-dev openmpi-bin)
+test_packages=(catch2 binutils iproute2 nftables libopenmpi-dev openmpi-bin libibverbs-dev)
+guest_packages=(qemu-system-x86 ibverbs-providers kmod cpio xz-utils)
 test_build=$root/build-test
 
 say() { echo "==> $*" >&2; }
@@ -83,11 +84,14 @@ configure() {
 # Unoptimised, since compiling the tests takes longer than running them. In CI a warning is an error.
 prepare_tests() {
   prepare_machine "${test_packages[@]}"
+  "$root/scripts/fetch" ucx "$pinned_ucx" >/dev/null
   local release
   if [[ $(uname -m) == x86_64 ]]; then
     while read -r release _; do
       "$root/scripts/fetch" nccl "$release" >/dev/null
     done <"$root/test/nccl/releases"
+    install_packages "${guest_packages[@]}"
+    "$root/test/support/soft_roce/make-image" >/dev/null
   fi
   configure "$test_build" --buildtype=plain -Dcli=enabled -Dtests=enabled ${CI:+--werror}
   meson compile -C "$test_build"
