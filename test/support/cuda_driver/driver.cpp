@@ -42,7 +42,6 @@ void store(void* where, Value value) {
 
 CUresult copy(CUdeviceptr to, CUdeviceptr from, size_t size) {
   if (contextDepth > 0) std::memmove(bytesAt(to), bytesAt(from), size);
-  ++standIn.copies;
   return answerInContext();
 }
 
@@ -219,6 +218,10 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream /
 
 CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t size) {
   return copy(to, from, size);
+}
+
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t size) {
+  return copy(to, reinterpret_cast<CUdeviceptr>(from), size);
 }
 
 CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {

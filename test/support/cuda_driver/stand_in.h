@@ -7,7 +7,6 @@ namespace nccl_ucx::test {
 
 struct StandIn {
   std::atomic<int> calls = 0;  // of any CUDA function, from any thread
-  std::atomic<int> copies = 0;
   // Registrations of device memory that the NIC holds now, and those ever made through a DMA-BUF.
   std::atomic<int> pinned = 0;
   std::atomic<int> dmaBufsPinned = 0;
