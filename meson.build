@@ -12,6 +12,11 @@ includes = include_directories('include', 'src')
 system_deps = [dependency('threads'), dependency('dl')]
 ucx_dep = dependency('ucx', version: '>=1.13', include_type: 'system')
 
+# Meson drops its own RPATH at install, and the plugin would then load the system's UCX or none.
+ucx_libdir = ucx_dep.get_variable(pkgconfig: 'libdir')
+ucx_rpath = ucx_libdir.startswith('/usr/lib') or meson.is_cross_build() ? '' : ucx_libdir
+cxx_runtime_args = get_option('static_cxx_runtime') ? ['-static-libstdc++', '-static-libgcc'] : []
+
 subdir('src')
 subdir('packaging')
 subdir('test')

@@ -17,4 +17,5 @@ foreach language, suffix : {'lua': '.lua', 'tcl': ''}
 endforeach
 
 install_data('../scripts/nccl-tests-compare', install_dir: get_option('bindir'), install_mode: 'rwxr-xr-x')
+install_man('nccl-tests-compare.1')
 install_data('slurm/nccl-tests-compare.sbatch', install_dir: get_option('datadir') / 'doc/nccl-ucx/examples')

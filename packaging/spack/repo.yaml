@@ -1,0 +1,3 @@
+repo:
+  namespace: nccl_ucx
+  api: v2.0
