@@ -21,8 +21,11 @@ endif
 subdir('base')
 subdir('link')
 subdir('ucx')
+subdir('trace')
+subdir('net')
+subdir('compat')
 
-core_lib = static_library('core', base_sources, link_sources, ucx_sources,
+core_lib = static_library('core', base_sources, link_sources, ucx_sources, trace_sources,
   dependencies: [ucx_dep, cuda_dep, system_deps],
   gnu_symbol_visibility: 'inlineshidden',
   include_directories: includes,
@@ -33,5 +36,18 @@ core_dep = declare_dependency(
   include_directories: includes,
   link_with: core_lib,
 )
+
+exports = files('compat/exports.map')
+plugin = shared_library('nccl-net-ucx', net_sources, compat_sources,
+  dependencies: [ucx_dep, system_deps],
+  gnu_symbol_visibility: 'inlineshidden',
+  include_directories: includes,
+  install: true,
+  # Our threads and UCX's hooks must not outlive their code.
+  link_args: ['-Wl,-z,nodelete', '-Wl,--version-script=' + meson.current_source_dir() / 'compat/exports.map'],
+  link_depends: exports,
+  link_whole: core_lib,
+)
+install_symlink('libnccl-net.so', pointing_to: 'libnccl-net-ucx.so', install_dir: get_option('libdir'))
 
 subdir('cli')

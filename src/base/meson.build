@@ -1,4 +1,6 @@
 base_sources = files(
+  'connection.cpp',
+  'file_descriptor.cpp',
   'log.cpp',
   'protocols.cpp',
   'selection.cpp',

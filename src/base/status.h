@@ -8,7 +8,7 @@
 namespace nccl_ucx {
 
 // Numbered as ncclResult_t, so that the entry points only cast.
-enum class [[nodiscard]] Status {
+enum class Status {
   Ok = 0,
   System = 2,           // no memory, descriptor or device
   Internal = 3,         // our bug

@@ -1,5 +1,10 @@
 link_sources = files(
   'address.cpp',
+  'frames.cpp',
   'interfaces.cpp',
+  'link.cpp',
   'name_filter.cpp',
+  'party.cpp',
+  'switchboard.cpp',
+  'ticket.cpp',
 )

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "base/status.h"
+
+namespace nccl_ucx {
+
+inline constexpr size_t kMaxMessageSize = size_t{1} << 30;
+inline constexpr int kMaxGroupSize = 8;
+inline constexpr size_t kMaxReceives = 32;
+inline constexpr size_t kMaxSends = kMaxReceives * kMaxGroupSize;
+inline constexpr size_t kMaxRails = 8;
+
+class Connection;
+
+// What NCCL holds for a transfer under way.
+struct Request {
+  Connection* owner;
+};
+
+// What NCCL holds for registered memory. Only the connection that made one knows what is in it.
+struct Registration {};
+
+// Bytes [offset, offset + size) of a message of `total` bytes: all of it, unless it is spread over rails.
+struct Part {
+  const std::byte* message;
+  uint32_t total;
+  uint32_t offset;
+  uint32_t size;
+  int tag;
+  Registration* memory;
+};
+
+struct Target {
+  std::byte* data;
+  uint32_t capacity;
+  int tag;
+  Registration* memory;
+};
+
+// Who is at the other end, and how it is reached.
+struct Route {
+  uint64_t connection = 0;  // the same at both ends
+  uint64_t peerProcess = 0;
+  std::string peerName;
+  std::string device;
+};
+
+// One end of a one-way connection: NCCL's sendComm or recvComm. Any thread may call. A call that returns
+// a failure has logged it, or an earlier one has.
+class Connection {
+ public:
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+
+  virtual Registration* registerMemory(void* address, size_t size, bool onGpu) = 0;
+  // Nothing touches the memory afterwards, even if that takes ending the connection.
+  virtual void deregisterMemory(Registration* memory) = 0;
+
+  // These leave `request` null if too many are in flight, or if there is nothing to flush.
+  [[nodiscard]] virtual Status send(const Part& part, Request*& request);
+  [[nodiscard]] virtual Status receive(std::span<const Target> targets, Request*& request);
+  [[nodiscard]] virtual Status flush(std::span<const Target> targets, Request*& request);
+  // Once done, the request is gone and `sizes`, unless null, holds a size for each of its buffers.
+  [[nodiscard]] virtual Status test(Request& request, bool& done, int* sizes) = 0;
+
+  virtual Route route() const = 0;
+
+  // Delivers what was called sent, then destroys this.
+  virtual void close() noexcept = 0;
+
+ protected:
+  Connection() = default;
+  ~Connection() = default;
+};
+
+struct ConnectionCloser {
+  void operator()(Connection* connection) const { connection->close(); }
+};
+using ConnectionHandle = std::unique_ptr<Connection, ConnectionCloser>;
+
+}  // namespace nccl_ucx

@@ -1,0 +1,60 @@
+#pragma once
+
+namespace nccl_ucx {
+
+// A first-in, first-out list threaded through its items' `next`, so that it never allocates.
+template <class T>
+class Queue {
+ public:
+  Queue() = default;
+  Queue(const Queue&) = delete;
+  Queue& operator=(const Queue&) = delete;
+
+  bool empty() const { return !head_; }
+  T& front() const { return *head_; }
+
+  void push(T& item) {
+    item.next = nullptr;
+    *end_ = &item;
+    end_ = &item.next;
+  }
+
+  void pushFront(T& item) {
+    item.next = head_;
+    if (!head_) end_ = &item.next;
+    head_ = &item;
+  }
+
+  T& pop() { return unlink(&head_); }
+
+  // Takes out the oldest item that fits; null if none does.
+  template <class Predicate>
+  T* extract(Predicate fits) {
+    for (T** place = &head_; *place; place = &(*place)->next) {
+      if (fits(**place)) return &unlink(place);
+    }
+    return nullptr;
+  }
+
+  void remove(const T& item) {
+    extract([&](const T& other) { return &other == &item; });
+  }
+
+  void clear() {
+    head_ = nullptr;
+    end_ = &head_;
+  }
+
+ private:
+  T& unlink(T** place) {
+    T& item = **place;
+    *place = item.next;
+    if (!item.next) end_ = place;
+    return item;
+  }
+
+  T* head_ = nullptr;
+  T** end_ = &head_;
+};
+
+}  // namespace nccl_ucx

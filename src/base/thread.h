@@ -1,0 +1,26 @@
+#pragma once
+
+#include <pthread.h>
+
+#include <csignal>
+#include <memory>
+#include <thread>
+
+namespace nccl_ucx {
+
+// Starts a thread that takes none of the host's signals.
+template <class Body>
+std::thread startThread(const char* name, Body body) {
+  sigset_t all;
+  sigset_t previous;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &previous);
+  const auto restore = [](const sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); };
+  const std::unique_ptr<sigset_t, decltype(restore)> restorer(&previous);
+  return std::thread([name, body] {
+    pthread_setname_np(pthread_self(), name);
+    body();
+  });
+}
+
+}  // namespace nccl_ucx

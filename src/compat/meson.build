@@ -1,0 +1,4 @@
+compat_sources = files(
+  'signatures.cpp',
+  'tables.cpp',
+)

@@ -1,0 +1,100 @@
+#include "net/contexts.h"
+
+#include <algorithm>
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+#include "base/log.h"
+#include "ucx/library.h"
+
+namespace nccl_ucx::net {
+namespace {
+
+struct Process {
+  std::mutex mutex;
+  std::weak_ptr<Runtime> runtime;
+  std::shared_ptr<Runtime> heldForOldTables;
+  std::map<uintptr_t, std::shared_ptr<Communicator>> communicators;
+  uintptr_t lastContext = kProcessContext;
+};
+
+// Never destroyed, since NCCL's threads may still call while the process exits.
+Process* process = nullptr;
+
+[[gnu::constructor]] void onLoad() {
+  process = new Process;
+  // A forked child has none of our threads or sockets, so it starts afresh, and leaves the rest untouched.
+  static std::array<Process*, 16> ancestors;
+  pthread_atfork(nullptr, nullptr, [] {
+    std::shift_right(ancestors.begin(), ancestors.end(), 1);
+    ancestors[0] = process;
+    process = new Process;
+    process->lastContext = ancestors[0]->lastContext;
+  });
+}
+
+// Runs before UCX's own destructors, which must not find the housekeeper inside UCX.
+[[gnu::destructor]] void onExit() {
+  const std::unique_lock lock(process->mutex, std::try_to_lock);
+  if (!lock) return;
+  process->heldForOldTables = process->runtime.lock();
+  if (process->heldForOldTables) process->heldForOldTables->housekeeper().halt();
+}
+
+const char* pluginPath() {
+  Dl_info info{};
+  return dladdr(&process, &info) ? info.dli_fname : "?";
+}
+
+std::shared_ptr<Runtime> startRuntime() {
+  std::shared_ptr<Runtime> runtime = process->runtime.lock();
+  if (!runtime) process->runtime = runtime = std::make_shared<Runtime>();
+  log::info("nccl-ucx %s (%s), UCX %s, devices: %s", NCCL_UCX_VERSION, pluginPath(),
+            ucx::libraryDescription().c_str(), runtime->devices().summary().c_str());
+  return runtime;
+}
+
+}  // namespace
+
+uintptr_t openContext(int trafficClass) {
+  const std::lock_guard lock(process->mutex);
+  auto communicator = std::make_shared<Communicator>(Communicator{startRuntime(), trafficClass, {}});
+  process->communicators.emplace(++process->lastContext, std::move(communicator));
+  return process->lastContext;
+}
+
+// NCCL 2.22 to 2.25 call `init` again after an unload. The settings are then read anew, unless the runtime is
+// in use, or has fused devices whose numbers NCCL remembers.
+void openProcessContext() {
+  const std::lock_guard lock(process->mutex);
+  std::shared_ptr<Runtime>& held = process->heldForOldTables;
+  if (held && !held->devices().hasFused()) held.reset();
+  held = startRuntime();
+}
+
+void closeContext(uintptr_t context) {
+  std::unique_lock lock(process->mutex);
+  const auto closed = process->communicators.extract(context);
+  lock.unlock();
+  if (closed) closed.mapped()->runtime->exchange().reap(context);
+}
+
+std::shared_ptr<Communicator> findCommunicator(uintptr_t context) {
+  const std::lock_guard lock(process->mutex);
+  const auto found = process->communicators.find(context);
+  return found == process->communicators.end() ? nullptr : found->second;
+}
+
+std::shared_ptr<Runtime> findRuntime() {
+  const std::lock_guard lock(process->mutex);
+  return process->runtime.lock();
+}
+
+std::shared_ptr<Runtime> requireRuntime() {
+  std::shared_ptr<Runtime> runtime = findRuntime();
+  if (!runtime) throw Error(Status::InvalidUsage, "called before a successful init, or after finalize");
+  return runtime;
+}
+
+}  // namespace nccl_ucx::net

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "net/runtime.h"
+
+// What `init` and `finalize` stand for. NCCL gets a context's number, not its address, since some releases
+// finalize one that was never made, and go on using one that was finalized.
+namespace nccl_ucx::net {
+
+// The context of the tables before v11, which have no `finalize`.
+inline constexpr uintptr_t kProcessContext = 0;
+
+struct Communicator {
+  std::shared_ptr<Runtime> runtime;
+  int trafficClass;
+  WorkerSet workers;
+};
+
+uintptr_t openContext(int trafficClass);
+void openProcessContext();
+void closeContext(uintptr_t context);
+
+// Null for a context that has no communicator of its own.
+std::shared_ptr<Communicator> findCommunicator(uintptr_t context);
+// Null before `init`, and after everything is closed.
+std::shared_ptr<Runtime> findRuntime();
+// Throws instead.
+std::shared_ptr<Runtime> requireRuntime();
+
+}  // namespace nccl_ucx::net

@@ -1,0 +1,94 @@
+#include "net/device_table.h"
+
+#include <algorithm>
+
+#include "base/connection.h"
+#include "base/log.h"
+#include "base/text.h"
+
+namespace nccl_ucx::net {
+namespace {
+
+constexpr size_t kMaxDevices = 128;  // NCCL's own limit
+constexpr size_t kMaxNameSize = 250;
+constexpr int kMaxComms = 1 << 20;
+
+}  // namespace
+
+DeviceTable::DeviceTable(std::vector<ucx::Device> ports) : ports_(std::move(ports)) {
+  for (const ucx::Device& port : ports_) entries_.push_back({port.name, {static_cast<int>(entries_.size())}});
+}
+
+int DeviceTable::count() const {
+  const std::lock_guard lock(mutex_);
+  return static_cast<int>(entries_.size());
+}
+
+std::string DeviceTable::summary() const {
+  std::vector<std::string> names;
+  names.reserve(ports_.size());
+  for (const ucx::Device& port : ports_)
+    names.push_back(formatted("[%zu]%s", names.size(), port.name.c_str()));
+  return joined(names, " ");
+}
+
+const DeviceTable::Entry& DeviceTable::entry(int device) const {
+  const std::lock_guard lock(mutex_);
+  if (device < 0 || static_cast<size_t>(device) >= entries_.size()) {
+    throw Error(Status::InvalidArgument,
+                formatted("there is no device %d: the last is %zu", device, entries_.size() - 1));
+  }
+  return entries_[device];
+}
+
+ncclNetProperties_v12_t DeviceTable::properties(int device) const {
+  const Entry& chosen = entry(device);
+  const ucx::Device& first = ports_[chosen.ports[0]];
+  ncclNetProperties_v12_t properties{};
+  properties.name = const_cast<char*>(chosen.name.c_str());
+  properties.pciPath = first.pciPath.empty() ? nullptr : const_cast<char*>(first.pciPath.c_str());
+  properties.guid = first.guid;
+  properties.port = first.port;
+  properties.ptrSupport = NCCL_PTR_HOST | NCCL_PTR_CUDA;
+  for (const int index : chosen.ports) {
+    if (ports_[index].gpu == ucx::GpuAccess::None) properties.ptrSupport = NCCL_PTR_HOST;
+    properties.speed += ports_[index].speed;
+    properties.vProps.devs[properties.vProps.ndevs++] = index;
+  }
+  properties.maxComms = kMaxComms;
+  properties.maxRecvs = kMaxGroupSize;
+  properties.netDeviceType = NCCL_NET_DEVICE_HOST;
+  properties.maxP2pBytes = properties.maxCollBytes = kMaxMessageSize;
+  properties.maxMultiRequestSize = 1;
+  properties.railId = properties.planeId = NCCL_NET_ID_UNDEF;
+  return properties;
+}
+
+int DeviceTable::fuse(std::span<const int> devices) {
+  Entry fused;
+  for (const int device : devices) {
+    for (const int index : portsOf(device)) {
+      if (std::ranges::count(fused.ports, index) > 0) continue;
+      fused.name += (fused.ports.empty() ? "" : "+") + ports_[index].name;
+      fused.ports.push_back(index);
+    }
+  }
+  if (fused.ports.size() > kMaxRails) {
+    throw Error(Status::InvalidUsage, formatted("cannot fuse more than %zu ports", kMaxRails));
+  }
+  const std::lock_guard lock(mutex_);
+  const auto firstFused = entries_.begin() + static_cast<ptrdiff_t>(ports_.size());
+  const auto known = std::ranges::find(firstFused, entries_.end(), fused.ports, &Entry::ports);
+  if (known != entries_.end()) return static_cast<int>(known - entries_.begin());
+  if (entries_.size() >= kMaxDevices) {
+    throw Error(Status::InvalidUsage, formatted("cannot offer more than %zu devices", kMaxDevices));
+  }
+  // NCCL 2.24 to 2.26 fuse single ports too, and NCCL takes devices of one name for one device.
+  if (fused.ports.size() == 1) fused.name += "+";
+  if (fused.name.size() > kMaxNameSize) fused.name = formatted("fused%zu", entries_.size());
+  log::detail("fused device %zu is %s", entries_.size(), fused.name.c_str());
+  entries_.push_back(std::move(fused));
+  return static_cast<int>(entries_.size() - 1);
+}
+
+}  // namespace nccl_ucx::net

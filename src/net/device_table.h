@@ -1,0 +1,44 @@
+#pragma once
+
+#include <deque>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "nccl/net.h"
+#include "ucx/devices.h"
+
+namespace nccl_ucx::net {
+
+// The devices as NCCL numbers them: the ports, then those it has fused. Any thread may call.
+class DeviceTable {
+ public:
+  explicit DeviceTable(std::vector<ucx::Device> ports);
+
+  int count() const;
+  bool hasFused() const { return count() > static_cast<int>(ports_.size()); }
+  const ucx::Device& port(int index) const { return ports_[index]; }
+  // "[0]eth0 [1]eth1"
+  std::string summary() const;
+
+  // These throw for a device that does not exist.
+  const std::vector<int>& portsOf(int device) const { return entry(device).ports; }
+  ncclNetProperties_v12_t properties(int device) const;
+  // Asking again for the same ports gives the same device.
+  int fuse(std::span<const int> devices);
+
+ private:
+  struct Entry {
+    std::string name;
+    std::vector<int> ports;
+  };
+
+  const Entry& entry(int device) const;
+
+  const std::vector<ucx::Device> ports_;
+  mutable std::mutex mutex_;
+  std::deque<Entry> entries_;  // never moved, since NCCL keeps pointers to the names
+};
+
+}  // namespace nccl_ucx::net

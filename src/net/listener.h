@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+
+#include "link/link.h"
+#include "net/rails.h"
+
+namespace nccl_ucx::net {
+
+// The receiving side of a handshake. It answers by itself, so that `connect` can finish before `accept`.
+class Listener {
+ public:
+  Listener(uintptr_t context, Workers workers);
+
+  uintptr_t context() const { return context_; }
+  const link::Secret& secret() const { return secret_; }
+  bool admits(const link::Connect& call) const;
+
+  link::Frame answer(const std::shared_ptr<link::Link>& link, const link::Connect& call);
+  // Null until every rail is through. Throws if the handshake has failed.
+  ConnectionHandle accept();
+
+ private:
+  const uintptr_t context_;
+  const link::Secret secret_;
+  Workers workers_;
+  std::vector<ConnectionHandle> rails_;
+  std::optional<uint64_t> attempt_;
+  std::optional<Error> failure_;
+};
+
+}  // namespace nccl_ucx::net

@@ -1,0 +1,161 @@
+// The entry points that make and end things.
+
+#include "base/text.h"
+#include "net/api.h"
+#include "net/contexts.h"
+#include "net/guard.h"
+
+namespace nccl_ucx::net {
+namespace {
+
+static_assert(link::Ticket::kSize == NCCL_NET_HANDLE_MAXSIZE);
+
+uintptr_t numberOf(void* opaque) {
+  return reinterpret_cast<uintptr_t>(opaque);
+}
+
+std::span<std::byte, link::Ticket::kSize> bytesOf(void* handle) {
+  return std::span<std::byte, link::Ticket::kSize>(static_cast<std::byte*>(handle), link::Ticket::kSize);
+}
+
+Workers workersFor(Runtime& runtime, void* context, int device, int trafficClass) {
+  if (const std::shared_ptr<Communicator> communicator = findCommunicator(numberOf(context))) {
+    return runtime.workersFor(communicator->workers, device, communicator->trafficClass);
+  }
+  // Each communicator connects from a thread of its own.
+  thread_local WorkerSet ofThisThread;
+  return runtime.workersFor(ofThisThread, device, trafficClass);
+}
+
+// An error from a close would make NCCL abandon its other connections.
+template <class Body>
+ncclResult_t alwaysSucceed(Body body) {
+  guard(body);
+  return ncclSuccess;
+}
+
+}  // namespace
+
+ncclResult_t init(void** context, uint64_t, ncclNetCommConfig_v12_t* config, ncclDebugLogger_t logger,
+                  ncclProfilerCallback_t) noexcept {
+  if (logger) log::setSink(logger);
+  return guard([&] {
+    require(context, "init was given no place for its context");
+    *context = nullptr;
+    *context =
+        reinterpret_cast<void*>(openContext(config ? config->trafficClass : NCCL_NET_TRAFFIC_CLASS_UNDEF));
+  });
+}
+
+ncclResult_t initProcessContext(ncclDebugLogger_t logger) noexcept {
+  if (logger) log::setSink(logger);
+  return guard(openProcessContext);
+}
+
+ncclResult_t finalize(void* context) noexcept {
+  return alwaysSucceed([&] { closeContext(numberOf(context)); });
+}
+
+ncclResult_t devices(int* count) noexcept {
+  return guard([&] {
+    require(count, "devices was given a null pointer");
+    *count = 0;
+    *count = requireRuntime()->devices().count();
+  });
+}
+
+ncclResult_t getProperties(int device, ncclNetProperties_v12_t* properties) noexcept {
+  return guard([&] {
+    require(properties, "getProperties was given a null pointer");
+    *properties = requireRuntime()->devices().properties(device);
+  });
+}
+
+ncclResult_t makeVDevice(int* device, ncclNetVDeviceProps_v12_t* members) noexcept {
+  return guard([&] {
+    require(device && members, "makeVDevice was given a null pointer");
+    if (members->ndevs < 1 || members->ndevs > NCCL_NET_MAX_DEVS_PER_NIC_V12) {
+      throw Error(Status::InvalidUsage,
+                  formatted("cannot fuse %d devices: the limit is 1 to 8, or to 4 before "
+                            "NCCL 2.30",
+                            members->ndevs));
+    }
+    *device = requireRuntime()->devices().fuse(std::span(members->devs).first(members->ndevs));
+  });
+}
+
+ncclResult_t listen(void* context, int device, void* handle, void** listenComm) noexcept {
+  return guard([&] {
+    if (listenComm) *listenComm = nullptr;
+    require(handle && listenComm, "listen was given a null pointer");
+    const std::shared_ptr<Runtime> runtime = requireRuntime();
+    const link::Ticket ticket = runtime->exchange().listen(
+        numberOf(context), workersFor(*runtime, context, device, NCCL_NET_TRAFFIC_CLASS_UNDEF));
+    link::encode(ticket, bytesOf(handle));
+    *listenComm = reinterpret_cast<void*>(ticket.listener);
+  });
+}
+
+ncclResult_t connectWithClass(void* context, int device, int trafficClass, void* handle,
+                              void** sendComm) noexcept {
+  return guard([&] {
+    if (sendComm) *sendComm = nullptr;
+    require(handle && sendComm, "connect was given a null pointer");
+    const std::shared_ptr<Runtime> runtime = requireRuntime();
+    link::Ticket ticket = link::decodeTicket(bytesOf(handle));
+    ConnectionHandle connection = runtime->exchange().connect(
+        numberOf(context), ticket, [&] { return workersFor(*runtime, context, device, trafficClass); });
+    link::encode(ticket, bytesOf(handle));
+    *sendComm = runtime->traced(std::move(connection), trace::Direction::Send).release();
+  });
+}
+
+ncclResult_t connect(void* context, int device, void* handle, void** sendComm,
+                     ncclNetDeviceHandle_t**) noexcept {
+  return connectWithClass(context, device, NCCL_NET_TRAFFIC_CLASS_UNDEF, handle, sendComm);
+}
+
+ncclResult_t accept(void* listenComm, void** recvComm, ncclNetDeviceHandle_t**) noexcept {
+  return guard([&] {
+    if (recvComm) *recvComm = nullptr;
+    require(listenComm && recvComm, "accept was given a null pointer");
+    const std::shared_ptr<Runtime> runtime = requireRuntime();
+    *recvComm = runtime->traced(runtime->exchange().accept(numberOf(listenComm)), trace::Direction::Receive)
+                    .release();
+  });
+}
+
+ncclResult_t closeListen(void* listenComm) noexcept {
+  return alwaysSucceed([&] {
+    if (const std::shared_ptr<Runtime> runtime = findRuntime())
+      runtime->exchange().closeListener(numberOf(listenComm));
+  });
+}
+
+ncclResult_t closeComm(void* comm) noexcept {
+  if (comm) static_cast<Connection*>(comm)->close();
+  return ncclSuccess;
+}
+
+ncclResult_t regMr(void* comm, void* data, size_t size, int type, void** mhandle) noexcept {
+  return guard([&] {
+    if (mhandle) *mhandle = nullptr;
+    require(comm && mhandle && (data || size == 0), "regMr was given a null pointer");
+    require(type == NCCL_PTR_HOST || type == NCCL_PTR_CUDA, "regMr was given an unknown kind of memory");
+    *mhandle = static_cast<Connection*>(comm)->registerMemory(data, size, type == NCCL_PTR_CUDA);
+  });
+}
+
+// UCX takes no descriptor; where it needs one, it exports the same memory itself.
+ncclResult_t regMrDmaBuf(void* comm, void* data, size_t size, int type, uint64_t, int,
+                         void** mhandle) noexcept {
+  return regMr(comm, data, size, type, mhandle);
+}
+
+ncclResult_t deregMr(void* comm, void* mhandle) noexcept {
+  if (!comm || !mhandle) return ncclSuccess;
+  return alwaysSucceed(
+      [&] { static_cast<Connection*>(comm)->deregisterMemory(static_cast<Registration*>(mhandle)); });
+}
+
+}  // namespace nccl_ucx::net

@@ -1,0 +1,90 @@
+// The entry points of the data path.
+
+#include <algorithm>
+#include <array>
+
+#include "base/connection.h"
+#include "base/text.h"
+#include "net/api.h"
+#include "net/guard.h"
+
+namespace nccl_ucx::net {
+namespace {
+
+// On entry *request holds an old request or a flag, so it is written whatever happens.
+template <class Post>
+ncclResult_t start(void* comm, void** request, Post post) {
+  Request* started = nullptr;
+  const ncclResult_t result = guard([&] {
+    require(comm && request, "a transfer was given a null comm, or no place for its request");
+    return post(*static_cast<Connection*>(comm), started);
+  });
+  if (request) *request = started;
+  return result;
+}
+
+using Targets = std::array<Target, kMaxGroupSize>;
+
+template <class Size>
+std::span<const Target> gather(Targets& targets, int count, void** data, const Size* sizes, const int* tags,
+                               void** mhandles) {
+  require(count >= 1 && count <= kMaxGroupSize, "a group must have 1 to 8 buffers");
+  require(data && sizes, "a group was given a null array");
+  for (int i = 0; i < count; ++i) {
+    if constexpr (std::is_signed_v<Size>) require(sizes[i] >= 0, "a buffer has a negative size");
+    require(data[i] || sizes[i] == 0, "a buffer has a size but no address");
+    targets[i] = {static_cast<std::byte*>(data[i]),
+                  static_cast<uint32_t>(std::min<size_t>(sizes[i], kMaxMessageSize)), tags ? tags[i] : 0,
+                  mhandles ? static_cast<Registration*>(mhandles[i]) : nullptr};
+  }
+  return std::span(targets).first(count);
+}
+
+[[noreturn, gnu::cold, gnu::noinline]] void rejectSize(size_t size) {
+  throw Error(Status::InvalidArgument,
+              formatted("cannot send %zu bytes at once: the limit is %zu", size, kMaxMessageSize));
+}
+
+}  // namespace
+
+ncclResult_t isend(void* sendComm, void* data, size_t size, int tag, void* mhandle, void*,
+                   void** request) noexcept {
+  return start(sendComm, request, [&](Connection& connection, Request*& started) {
+    if (size > kMaxMessageSize) rejectSize(size);
+    require(data || size == 0, "isend was given a size but no address");
+    const auto bytes = static_cast<uint32_t>(size);
+    return connection.send(
+        {static_cast<const std::byte*>(data), bytes, 0, bytes, tag, static_cast<Registration*>(mhandle)},
+        started);
+  });
+}
+
+ncclResult_t irecv(void* recvComm, int count, void** data, size_t* sizes, int* tags, void** mhandles, void**,
+                   void** request) noexcept {
+  return start(recvComm, request, [&](Connection& connection, Request*& started) {
+    require(tags, "irecv was given no tags");
+    Targets targets;
+    return connection.receive(gather(targets, count, data, sizes, tags, mhandles), started);
+  });
+}
+
+ncclResult_t iflush(void* recvComm, int count, void** data, int* sizes, void** mhandles,
+                    void** request) noexcept {
+  return start(recvComm, request, [&](Connection& connection, Request*& started) {
+    Targets targets;
+    return connection.flush(gather(targets, count, data, sizes, nullptr, mhandles), started);
+  });
+}
+
+ncclResult_t test(void* request, int* done, int* sizes) noexcept {
+  bool finished = false;
+  const ncclResult_t result = guard([&] {
+    require(request && done, "test was given a null pointer");
+    Request& pending = *static_cast<Request*>(request);
+    return pending.owner->test(pending, finished, sizes);
+  });
+  if (done) *done = finished;
+  return result;
+}
+
+}  // namespace nccl_ucx::net

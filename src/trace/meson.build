@@ -1,0 +1,5 @@
+trace_sources = files(
+  'file.cpp',
+  'recorder.cpp',
+  'traced.cpp',
+)

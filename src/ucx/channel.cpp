@@ -1,0 +1,161 @@
+#include "ucx/channel.h"
+
+#include "base/log.h"
+#include "base/text.h"
+
+namespace nccl_ucx::ucx {
+namespace {
+
+// With Session::kCancelTime, this keeps a close under two seconds.
+constexpr std::chrono::milliseconds kFarewellTime{1400};
+
+}  // namespace
+
+Channel::Channel(Session& session, Flow& flow, uint32_t number, RecordKind farewell)
+    : session_(session),
+      flow_(flow),
+      worker_(session.worker().shared_from_this()),
+      number_(number),
+      farewell_(farewell) {}
+
+Route Channel::routeFor(uint64_t sendingWorker) const {
+  const link::Party& peer = session_.peer();
+  return {sendingWorker + number_, peer.process, formatted("%.64s:%u", peer.host.c_str(), peer.pid),
+          worker().device().name};
+}
+
+Registration* Channel::registerMemory(void* address, size_t size, bool onGpu) {
+  // Pinning is slow, so it happens outside the lock.
+  const std::shared_ptr<Region> region = worker().context().pin(address, size, onGpu);
+  const Worker::Lock lock = worker().lock();
+  auto memory = std::make_unique<Memory>();
+  memory->region = region;
+  if (onGpu) worker().adoptCudaContext();
+  prepare(*memory);
+  Registration* registration = memory.get();
+  memories_.emplace(registration, std::move(memory));
+  return registration;
+}
+
+void Channel::deregisterMemory(Registration* registration) {
+  std::shared_ptr<Region> region;  // unpinned after the lock is released
+  Worker::Lock lock = worker().lock();
+  if (!memories_.contains(registration)) return;
+  if (memories_.at(registration)->transfers > 0) finish(lock);
+  if (operations_ > 0 && memories_.at(registration)->transfers > 0) return;  // UCX still names it
+  region = std::move(memories_.at(registration)->region);
+  memories_.erase(registration);
+}
+
+void Channel::close() noexcept {
+  std::shared_ptr<Worker> keptAlive;  // may be the last owner, so it outlives the lock
+  std::vector<std::shared_ptr<Region>> regions;
+  Worker::Lock lock = worker().lock();
+  finish(lock);
+  for (const auto& [registration, memory] : memories_) {
+    memory->loopbackKey.reset();
+    if (operations_ == 0) regions.push_back(std::move(memory->region));
+  }
+  keptAlive = std::move(worker_);
+  session_.remove(*this);
+}
+
+template <class Condition>
+bool Channel::waitFor(Worker::Lock& lock, Clock::duration limit, Condition holds) {
+  constexpr std::chrono::microseconds kSpinTime{200};
+  const Clock::time_point start = Clock::now();
+  Clock::time_point lastEvent = start;
+  for (;;) {
+    const bool moved = worker().progressAside();
+    if (holds()) return true;
+    const Clock::time_point now = Clock::now();
+    if (now - start >= limit) return false;
+    if (moved) lastEvent = now;
+    lock.unlock();
+    if (now - lastEvent < kSpinTime) {
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(kSpinTime);
+    }
+    lock = worker().lock();
+  }
+}
+
+// A live peer that has seen the farewell stops using our buffers by itself, and the session's other channels
+// carry on. Only if it does not answer are the endpoints cut.
+void Channel::finish(Worker::Lock& lock) {
+  if (std::exchange(finished_, true)) return;
+  const bool peerMayWrite = hasOpenGrants();
+  const bool owesDelivery = !flow_.isSynced(owedSync_) && failure_ != Failure::PeerClosed;
+  fail(Failure::Aborted);
+  flow_.note({.kind = farewell_, .channel = number_});
+  const uint32_t sync = peerMayWrite || owesDelivery ? flow_.sync() : 0;
+  worker().pump();
+  releaseResources(false);
+
+  const auto isSettled = [&] { return flow_.isSynced(sync) && operations_ == 0; };
+  if (isSettled()) return;
+  const auto isOver = [&] { return isSettled() || session_.isDoomed(); };
+  const Clock::duration patience = session_.isUnresponsive() ? Clock::duration::zero() : kFarewellTime;
+  if (!waitFor(lock, patience, isOver)) session_.markUnresponsive();
+  if (operations_ == 0 && (!peerMayWrite || flow_.isSynced(sync))) return;
+
+  session_.abort("transfers to it were aborted here while it did not answer");
+  if (!waitFor(lock, Session::kCancelTime, [&] { return session_.isQuiet() && operations_ == 0; })) {
+    log::warn("UCX has not given up its transfers with %s", session_.description().c_str());
+  }
+}
+
+void Channel::onSessionEnded() {
+  fail(Failure::SessionEnded);
+  releaseResources(true);
+}
+
+void Channel::fail(Failure failure) {
+  if (hasFailed()) return;
+  failure_ = failure;
+  flow_.forget(*this);
+  onFailure();
+}
+
+void Channel::failOverrun(uint32_t messageSize, uint32_t bufferSize) {
+  overrunMessage_ = messageSize;
+  overrunBuffer_ = bufferSize;
+  fail(Failure::Overrun);
+}
+
+Status Channel::reportFailure() {
+  if (failure_ == Failure::SessionEnded) {
+    session_.warnOfLoss();
+    return Status::Remote;
+  }
+  const char* peer = session_.description().c_str();
+  const bool first = !std::exchange(reported_, true);
+  if (failure_ == Failure::PeerClosed) {
+    if (first) log::warn("lost %s: it closed the connection before a transfer was done", peer);
+    return Status::Remote;
+  }
+  if (first && failure_ == Failure::Overrun) {
+    log::warn(
+        "a send of %u bytes met a receive of %u bytes, with %s; check that all ranks pass the same "
+        "counts, and register their buffers alike",
+        overrunMessage_, overrunBuffer_, peer);
+  } else if (first) {
+    log::warn("the connection with %s was aborted: memory was deregistered under a transfer", peer);
+  }
+  return Status::InvalidUsage;
+}
+
+void Channel::countOperations(int change) {
+  operations_ += change;
+  session_.countOperations(change);
+}
+
+void Channel::noteWait(Clock::time_point& firstSeen, Clock::time_point now, Wait wait,
+                       std::optional<Wait>& oldest) {
+  if (firstSeen == Clock::time_point{}) firstSeen = now;
+  wait.since = firstSeen;
+  if (!oldest || wait.since < oldest->since) oldest = wait;
+}
+
+}  // namespace nccl_ucx::ucx

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "ucx/remote_keys.h"
+#include "ucx/sender.h"
+
+namespace nccl_ucx::ucx {
+
+// Writes each message into a buffer that the receiver has granted ahead of time: one crossing.
+class DirectSender final : public Sender {
+ public:
+  DirectSender(Session& session, Flow& flow, uint32_t number) : Sender(session, flow, number) {}
+
+ private:
+  struct Grant {
+    uint64_t address;
+    RemoteKey* key;  // null if the bytes must travel in records
+    uint32_t capacity;
+    int tag;
+    uint16_t slot;
+    bool onGpu;
+    Grant* next;
+  };
+
+  static void onPutDone(void* request, ucs_status_t status, void* send) noexcept;
+  static void onPutFlushed(void* request, ucs_status_t status, void* send) noexcept;
+
+  void start(Send& send) override;
+  bool onReply(const Record& record, Bytes body) override;
+  Output advance(Send& send) override;
+  void onFailure() override;
+  void releaseResources(bool) override { keys_.prune(); }
+
+  void match(Send& send, const Grant& grant);
+  void put(Send& send);
+  void dropKey(RemoteKey*& key);
+
+  Queue<Send> ungranted_;
+  Queue<Grant> unfilled_;
+  RemoteKeys keys_;
+  SlotPool<Grant, kMaxSends> grants_;
+};
+
+}  // namespace nccl_ucx::ucx

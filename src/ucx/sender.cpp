@@ -1,0 +1,137 @@
+#include "ucx/sender.h"
+
+namespace nccl_ucx::ucx {
+namespace {
+
+// Sends that complete at once need no poll, but the peer's news must get in now and then.
+constexpr unsigned kMaxSendsWithoutPoll = 64;
+
+}  // namespace
+
+Sender::Sender(Session& session, Flow& flow, uint32_t number)
+    : Channel(session, flow, number, RecordKind::SenderClosed), packsSends_(!worker().device().rdma) {
+  flow_.note({.kind = RecordKind::Open, .channel = number});
+  oweDelivery();
+}
+
+Status Sender::send(const Part& part, Request*& request) {
+  const Worker::Lock lock = worker().lockToTransfer();
+  if (hasFailed()) return reportFailure();
+  Memory& memory = memoryFor(part.memory, part.size);
+  if (memory.region && part.size > 0 && !memory.region->holds(part.message + part.offset, part.size)) {
+    throw Error(Status::InvalidArgument, "isend was given a buffer that its memory handle does not cover");
+  }
+  Send* send = sends_.acquire(this, part, memory);
+  if (!send) {
+    worker().progress();
+    return Status::Ok;
+  }
+  ++memory.transfers;
+  send->record().channel = number();
+  request = send;
+  start(*send);
+  // On TCP a write costs microseconds, so small sends posted together wait for `test` and share one.
+  if (!packsSends_ || part.size > Flow::kMaxPackedSize) worker().pump();
+  return Status::Ok;
+}
+
+Status Sender::test(Request& request, bool& done, int* sizes) {
+  const Worker::Lock lock = worker().lockToTransfer();
+  Send& send = static_cast<Send&>(request);
+  if (!send.isDone()) worker().pump();
+  if (!send.isDone() || ++sendsSincePoll_ > kMaxSendsWithoutPoll) {
+    sendsSincePoll_ = 0;
+    worker().progress();
+  }
+  worker().markActive();
+  done = send.isDone();
+  if (!done) {
+    // A receiver can close before this side has seen its put complete.
+    const bool mayComplete = send.departed && !session_.isDoomed();
+    return hasFailed() && !mayComplete ? reportFailure() : Status::Ok;
+  }
+  if (sizes) *sizes = static_cast<int>(send.record().total);
+  session_.sent.count(send.record().size);
+  --send.memory->transfers;
+  sends_.release(send);
+  return Status::Ok;
+}
+
+Channel::Output Sender::emit() {
+  if (ready_.empty()) return Output::Done;
+  oweDelivery();
+  // Taken off first, since `advance` may put the send on a queue again.
+  Send& send = ready_.pop();
+  const Output output = advance(send);
+  if (output != Output::Done) ready_.pushFront(send);
+  return output == Output::Done && !ready_.empty() ? Output::More : output;
+}
+
+Channel::Output Sender::stream(Send& send) {
+  const Record more{.kind = RecordKind::More, .channel = number()};
+  const Bytes rest(send.data + send.written, send.record().size - send.written);
+  const std::optional<uint32_t> written = flow_.write(send.written == 0 ? send.record() : more, rest);
+  if (!written) return Output::Blocked;
+  send.state = Send::State::Streaming;
+  send.written += *written;
+  if (*written < rest.size()) return Output::More;
+  depart(send);
+  return Output::Done;
+}
+
+void Sender::depart(Send& send) {
+  send.state = Send::State::Written;
+  send.departure = {this, &send.departed, nullptr};
+  flow_.depart(send.departure);
+}
+
+bool Sender::track(Send& send, void* request) {
+  if (!request) return true;
+  if (UCS_PTR_IS_ERR(request)) {
+    send.operations = UINT8_MAX;  // never done
+    session_.onUcxError(UCS_PTR_STATUS(request));
+  } else {
+    ++send.operations;
+    countOperations(+1);
+  }
+  return false;
+}
+
+bool Sender::untrack(Send& send, void* request, ucs_status_t status) {
+  ucp_request_free(request);
+  countOperations(-1);
+  if (status != UCS_OK) {
+    session_.onUcxError(status);
+    return false;
+  }
+  --send.operations;
+  return true;
+}
+
+void Sender::onRecord(const Record& record, Bytes body) {
+  if (record.kind == RecordKind::Overrun) return failOverrun(record.total, record.size);
+  if (record.kind != RecordKind::ReceiverClosed) {
+    if (!onReply(record, body)) session_.onProtocolError();
+    return;
+  }
+  // It may have closed because these arrived.
+  sends_.forEach([](Send& send) { send.departed |= send.state == Send::State::Written; });
+  fail(Failure::PeerClosed);
+}
+
+void Sender::onFailure() {
+  ready_.clear();
+}
+
+void Sender::findOldestWait(Clock::time_point now, std::optional<Wait>& oldest) {
+  sends_.forEach([&](Send& send) {
+    if (send.isDone()) return;
+    const bool unmatched = send.state == Send::State::Waiting ||
+                           (send.state == Send::State::InUcx && send.record().kind == RecordKind::Offer);
+    const char* cause = unmatched ? "the receiver has not posted a receive for it"
+                                  : "the receiver, or the network, is not taking the data";
+    noteWait(send.firstSeen, now, {now, "send", send.record().total, cause}, oldest);
+  });
+}
+
+}  // namespace nccl_ucx::ucx
