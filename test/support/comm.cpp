@@ -70,6 +70,18 @@ std::vector<int> Request::wait(Where where) {
   return sizes_;
 }
 
+int waitForRawRequest(const Plugin& plugin, void* request, Where where) {
+  EXPECT(request != nullptr);
+  int size = kUnwritten;
+  const auto ended = [&] {
+    int done = 0;
+    if (plugin.test(request, &done, &size) != ncclSuccess) fail("test failed", where);
+    return done != 0;
+  };
+  waitUntil("a request", ended, where);
+  return size;
+}
+
 Comm::Comm(Connection connection, Slots slots, CloseEntry closeEntry)
     : connection_(connection), closeEntry_(closeEntry), buffer_(slots.count * (slots.bytes + kGuardBytes)) {
   const size_t stride = slots.bytes + kGuardBytes;

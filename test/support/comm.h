@@ -63,6 +63,9 @@ class Request {
   std::vector<int> sizes_;
 };
 
+// For a request of one buffer that a case has posted by itself. Waits for success and returns the size.
+int waitForRawRequest(const Plugin& plugin, void* request, Where where = {});
+
 class Comm {
  public:
   Comm(const Comm&) = delete;

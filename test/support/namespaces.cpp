@@ -53,16 +53,20 @@ void joinByRails(Rank& rank, int rails) {
   rank.barrier();
   std::string create;
   std::string configure;
+  std::string query;
   for (int rail = 0; rail < rails; ++rail) {
     const std::string name = railName(rail);
     create += "ip link add " + name;
     create += " type veth peer name " + name + " netns " + show(rank.pid(1)) + "\n";
     configure += "ip address add " + railAddress(rail, rank.index()) + "/28 dev " + name + "\n";
     configure += "ip link set " + name + " up\n";
+    query += "ip link show " + name + "\n";
   }
   if (rank.index() == 0) runShell(create);
   rank.barrier();
   runShell(configure);
+  rank.barrier();
+  runShell(query);  // the kernel updates a link's state once a second, or when asked for it
   for (int rail = 0; rail < rails; ++rail) {
     waitUntil("a rail to come up", [&] { return railAttribute(rail, "operstate") == "up\n"; });
   }
