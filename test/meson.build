@@ -37,3 +37,7 @@ harness_dep = declare_dependency(dependencies: [catch_dep, loader_dep], link_wit
 
 subdir('rdma')
 subdir('unit')
+
+add_languages('c', native: false)
+subdir('contract')
+subdir('faults')

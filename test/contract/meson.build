@@ -1,0 +1,25 @@
+plain_c_host = executable('plain_c_host', 'plain_c_host.c', dependencies: system_deps)
+
+contract_parts = ['connections', 'costs', 'insight', 'loading', 'pressure', 'rails', 'transfers']
+contract_sources = []
+foreach part : contract_parts
+  contract_sources += part + '.cpp'
+endforeach
+
+# The cases only direct the harness, so optimising them would only slow the build.
+contract = executable('contract', contract_sources,
+  cpp_args: '-DPLAIN_C_HOST="@0@"'.format(plain_c_host.full_path()),
+  dependencies: harness_dep,
+  link_depends: plain_c_host,
+  override_options: ['optimization=0'],
+)
+
+foreach part : contract_parts
+  test(part, contract,
+    args: ['--filenames-as-tags', '[#@0@]'.format(part)],
+    depends: plugin,
+    env: {'NCCL_PLUGIN_UNDER_TEST': plugin.full_path()},
+    suite: 'contract',
+    timeout: 300,
+  )
+endforeach

@@ -1,0 +1,52 @@
+old_ucx_shim = shared_module('old_ucx_shim', 'old_ucx_shim.c')
+faults_helpers = [old_ucx_shim]
+faults_args = [
+  '-DOLD_UCX_SHIM="@0@"'.format(old_ucx_shim.full_path()),
+  '-DTROUBLESHOOTING_PAGE="@0@"'.format(meson.project_source_root() / 'docs/troubleshooting.md'),
+]
+
+open_mpi = dependency('ompi-c', required: false, include_type: 'system')
+if open_mpi.found()
+  mpi_host = executable('mpi_host', 'mpi_host.cpp',
+    cpp_args: '-DOMPI_SKIP_MPICXX',
+    dependencies: [loader_dep, open_mpi],
+    include_directories: test_includes,
+    link_with: harness,
+    override_options: ['optimization=0'],
+  )
+  faults_helpers += mpi_host
+  faults_args += '-DMPI_PROGRAM="@0@"'.format(mpi_host.full_path())
+endif
+
+faults = executable('faults',
+  'aborts.cpp',
+  'host.cpp',
+  'lost_peers.cpp',
+  'soak.cpp',
+  'strangers.cpp',
+  'teardown.cpp',
+  cpp_args: faults_args,
+  dependencies: [harness_dep, core_dep],  # core_dep, to read and alter handles
+  link_depends: faults_helpers,
+  override_options: ['optimization=0'],
+)
+
+# The parts that mostly sleep come first, so that the others run meanwhile.
+foreach name, filter : {
+  'strangers': '[#strangers]',
+  'partitions': '[partition]',
+  'stopped peer': '[stopped]',
+  'aborts': '[#aborts]',
+  'teardown': '[#teardown]',
+  'lost peers': '[#lost_peers]~[partition]~[stopped]',
+  'soak': '[#soak]',
+  'host': '[#host]',
+}
+  test(name, faults,
+    args: ['--filenames-as-tags', filter],
+    depends: plugin,
+    env: {'NCCL_PLUGIN_UNDER_TEST': plugin.full_path()},
+    suite: 'faults',
+    timeout: 300,
+  )
+endforeach
