@@ -88,9 +88,7 @@ bool Flow::appendNotes() {
 bool Flow::append(const Record& record, Bytes body, Bytes moreBody) {
   const size_t size = sizeof record + body.size() + moreBody.size();
   if (size > batchCapacity_ - batchSize_ && !sendBatch()) return false;
-  std::byte* place = batch_.get() + batchSize_;
-  std::memcpy(place, &record, sizeof record);
-  std::ranges::copy(moreBody, std::ranges::copy(body, place + sizeof record).out);
+  copyBytes(moreBody, copyBytes(body, copyBytes(bytesOf(record), batch_.get() + batchSize_)));
   batchSize_ += size;
   return true;
 }

@@ -186,7 +186,7 @@ bool Receiver::startFilling(Buffer& buffer, const Record& record, Bytes body, ui
 
 bool Receiver::onMore(Bytes body) {
   if (!filling_ || body.size() > unfilledBytes_.size()) return false;
-  std::ranges::copy(body, unfilledBytes_.begin());
+  copyBytes(body, unfilledBytes_.data());
   unfilledBytes_ = unfilledBytes_.subspan(body.size());
   if (unfilledBytes_.empty()) markFilled(*std::exchange(filling_, nullptr));
   return true;

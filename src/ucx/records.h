@@ -68,6 +68,12 @@ struct Placement {
   uint32_t onGpu;
 };
 
+// Returns the end of the copy. std::ranges::copy would do, but compiles to a loop several times slower.
+inline std::byte* copyBytes(Bytes bytes, std::byte* target) {
+  if (!bytes.empty()) std::memcpy(target, bytes.data(), bytes.size());
+  return target + bytes.size();
+}
+
 // Copies a T off the front; false if there is too little.
 template <class T>
 bool take(Bytes& bytes, T& object) {

@@ -17,7 +17,7 @@ RemoteKey* RemoteKeys::acquire(ucp_ep_h endpoint, uint32_t region, Bytes packed)
     if (count_ >= kKeysKept) prune();
     if (keys_.full() || packed.empty() || packed.size() > Region::kMaxKeySize) return nullptr;
     std::array<std::byte, 2 * Region::kMaxKeySize> padded{};  // UCX takes no length
-    std::ranges::copy(packed, padded.begin());
+    copyBytes(packed, padded.data());
     ucp_rkey_h handle = nullptr;
     if (ucp_ep_rkey_unpack(endpoint, padded.data(), &handle) != UCS_OK) return nullptr;
     key = keys_.acquire(handle, region, 0U, nullptr);
