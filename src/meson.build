@@ -43,11 +43,18 @@ plugin = shared_library('nccl-net-ucx', net_sources, compat_sources,
   gnu_symbol_visibility: 'inlineshidden',
   include_directories: includes,
   install: true,
+  install_rpath: ucx_rpath,
   # Our threads and UCX's hooks must not outlive their code.
-  link_args: ['-Wl,-z,nodelete', '-Wl,--version-script=' + meson.current_source_dir() / 'compat/exports.map'],
+  link_args: [
+    '-Wl,-z,nodelete',
+    '-Wl,--version-script=' + meson.current_source_dir() / 'compat/exports.map',
+    cxx_runtime_args,
+  ],
   link_depends: exports,
   link_whole: core_lib,
 )
-install_symlink('libnccl-net.so', pointing_to: 'libnccl-net-ucx.so', install_dir: get_option('libdir'))
+if get_option('generic_link')
+  install_symlink('libnccl-net.so', pointing_to: 'libnccl-net-ucx.so', install_dir: get_option('libdir'))
+endif
 
 subdir('cli')

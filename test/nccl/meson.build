@@ -1,4 +1,4 @@
-if not has_nccl_on_cpu or not is_variable('plugin')
+if not has_nccl_on_cpu
   subdir_done()
 endif
 
