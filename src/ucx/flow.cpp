@@ -10,7 +10,8 @@
 namespace nccl_ucx::ucx {
 namespace {
 
-constexpr size_t kMaxBatchSize = 72 << 10;
+// What the kernel hands a NIC, or loopback, as one packet.
+constexpr size_t kMaxBatchSize = 65000;
 // Pieces are cut between LL128's lines, and so between LL's words.
 constexpr size_t kPieceAlignment = 128;
 
@@ -50,7 +51,8 @@ void Flow::forget(Channel& channel) {
   }
 }
 
-bool Flow::pump() {
+// Returns whether everything was taken.
+bool Flow::gather() {
   if (stopped_ || batchInFlight_) return false;
   bool open = (notes_.empty() && syncToAnswer_ == 0) || appendNotes();
   while (open && !channels_.empty()) {
@@ -62,6 +64,15 @@ bool Flow::pump() {
     channel.scheduled = output == Channel::Output::More;
     if (channel.scheduled) channels_.push(channel);
   }
+  return open;
+}
+
+void Flow::pack() {
+  gather();
+}
+
+bool Flow::pump() {
+  const bool open = gather();
   if (open) {
     // Under back-pressure UCX may hold the end of the last write, which would stall if NCCL stopped polling.
     // It takes a further message, even an empty one, only when that end has left.

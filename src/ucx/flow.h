@@ -41,6 +41,8 @@ class Flow {
   void forget(Channel& channel);
   // Writes until nothing is left, or the way is blocked; returns whether it must be called again.
   bool pump();
+  // As `pump`, but leaves a batch that has room for more, for a caller that is sure to come back.
+  void pack();
 
   // For Channel::emit. Each returns false, or nothing, if the way is blocked.
   bool append(const Record& record, Bytes body = {}, Bytes moreBody = {});
@@ -49,6 +51,7 @@ class Flow {
   // Sends the batch, so that what the caller gives UCX next comes after it.
   bool drain();
   void depart(Departure& departure) { departures_.push(departure); }
+  void withdraw(const Departure& departure) { departures_.remove(departure); }
   Envelope envelope();
 
   // A record that goes ahead of the channels' own. Not for the data path.
@@ -72,6 +75,7 @@ class Flow {
   static void onBatchSent(void* request, ucs_status_t status, void* flow) noexcept;
   static void onError(void* flow, ucp_ep_h endpoint, ucs_status_t status) noexcept;
 
+  bool gather();
   bool appendNotes();
   bool sendBatch();
   bool sendAtOnce(Bytes header, Bytes body);

@@ -4,7 +4,7 @@ namespace nccl_ucx::ucx {
 namespace {
 
 // Sends that complete at once need no poll, but the peer's news must get in now and then.
-constexpr unsigned kMaxSendsWithoutPoll = 64;
+constexpr unsigned kMaxSendsWithoutPoll = 256;
 
 }  // namespace
 
@@ -29,6 +29,7 @@ Status Sender::send(const Part& part, Request*& request) {
   ++memory.transfers;
   send->record().channel = number();
   request = send;
+  newest_ = send;
   start(*send);
   // On TCP a write costs microseconds, so small sends posted together wait for `test` and share one.
   if (!packsSends_ || part.size > Flow::kMaxPackedSize) worker().pump();
@@ -38,7 +39,7 @@ Status Sender::send(const Part& part, Request*& request) {
 Status Sender::test(Request& request, bool& done, int* sizes) {
   const Worker::Lock lock = worker().lockToTransfer();
   Send& send = static_cast<Send&>(request);
-  if (!send.isDone()) worker().pump();
+  if (!send.isDone()) hurry(send);
   if (!send.isDone() || ++sendsSincePoll_ > kMaxSendsWithoutPoll) {
     sendsSincePoll_ = 0;
     worker().progress();
@@ -53,8 +54,23 @@ Status Sender::test(Request& request, bool& done, int* sizes) {
   if (sizes) *sizes = static_cast<int>(send.record().total);
   session_.sent.count(send.record().size);
   --send.memory->transfers;
+  if (newest_ == &send) newest_ = nullptr;
   sends_.release(send);
   return Status::Ok;
+}
+
+// NCCL is sure to test a later send, so an earlier one is done once it is in the batch, and a steady stream
+// fills whole batches. The last send is done only when all has left.
+void Sender::hurry(Send& send) {
+  if (packsSends_ && newest_ && newest_ != &send && !hasFailed()) {
+    if (send.state != Send::State::Written) flow_.pack();
+    if (send.state == Send::State::Written) {
+      flow_.withdraw(send.departure);
+      send.departed = true;
+      return;
+    }
+  }
+  worker().pump();
 }
 
 Channel::Output Sender::emit() {

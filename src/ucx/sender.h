@@ -77,8 +77,10 @@ class Sender : public Channel {
 
  private:
   Output emit() final;
+  void hurry(Send& send);
 
   Queue<Send> ready_;
+  const Send* newest_ = nullptr;  // until it is reported done
   const bool packsSends_;
   unsigned sendsSincePoll_ = 0;
 };
