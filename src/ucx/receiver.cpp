@@ -91,7 +91,7 @@ Status Receiver::test(Request& request, bool& done, int* sizes) {
   Receive& receive = static_cast<Receive&>(request);
   if (receive.unfilled > 0) {
     worker().pump();
-    worker().progress();
+    worker().await(request);
   }
   worker().markActive();
   done = receive.unfilled == 0;

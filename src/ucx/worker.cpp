@@ -121,6 +121,14 @@ bool Worker::progress() {
   return events > 0;
 }
 
+// NCCL yields the processor between two idle tests, which takes longer than a look.
+void Worker::await(const Request& request) {
+  constexpr int kLooks = 8;
+  int looks = std::exchange(awaited_, &request) == &request ? kLooks : 1;
+  while (!progress() && --looks > 0) {
+  }
+}
+
 bool Worker::progressAside() {
   const cuda::ScopedContext scope(cudaContext_);
   return progress();

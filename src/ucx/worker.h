@@ -61,6 +61,8 @@ class Worker : public std::enable_shared_from_this<Worker> {
   }
   // Moves everything along once; returns whether anything happened.
   bool progress();
+  // As `progress`, but looks a few more times for a caller that is waiting for this request and no other.
+  void await(const Request& request);
   // As `progress`, from any thread.
   bool progressAside();
   // The data path calls this, so that the housekeeper keeps away.
@@ -93,6 +95,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
   WorkerHandle handle_;
   int descriptor_ = -1;
   void* cudaContext_ = nullptr;
+  const Request* awaited_ = nullptr;  // only compared
 
   std::mutex mutex_;
   std::atomic<int> waiting_ = 0;
