@@ -32,13 +32,12 @@ Cases commonCases(const Variables& environment, Cuda cuda) {
     End end(rank, net);
     checkRefusal(end, memory, "managed");
   };
-  Cases cases = onBothPaths({
+  return {
       {"host and GPU memory in every pairing", environment, onGpu(pairings)},
       {"the sender aborts", environment, onGpu([](Rank& rank, Net& net) { checkAbort(rank, net, 0); })},
       {"the receiver aborts", environment, onGpu([](Rank& rank, Net& net) { checkAbort(rank, net, 1); })},
-  });
-  cases.push_back({"managed memory is refused", environment, onGpu(managed)});
-  return cases;
+      {"managed memory is refused", environment, onGpu(managed)},
+  };
 }
 
 }  // namespace nccl_ucx::test

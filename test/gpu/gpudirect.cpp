@@ -60,18 +60,16 @@ Cases hasGpuDirectCases() {
 
 Cases gpuDirectCases() {
   Cases cases = commonCases({}, Cuda::Forbidden);
-  Cases perPath;
   for (const Variables& settings : hostileSettings()) {
-    perPath.push_back(
+    cases.push_back(
         {"every pairing under " + settings.front().first + " and the like", settings,
          onGpu([](Rank& rank, Net& net) { checkPairings(rank, net, Cuda::Forbidden, someSizes()); })});
   }
-  perPath.push_back({"regMrDmaBuf, and addresses that are used again", {}, onGpu([](Rank& rank, Net& net) {
+  cases.push_back({"regMrDmaBuf, and addresses that are used again", {}, onGpu([](Rank& rank, Net& net) {
                        takesRegMrDmaBuf(rank, net);
                        reusesAddresses(rank, net);
                      })});
-  for (const Case& each : onBothPaths(perPath)) cases.push_back(each);
-  return cases;
+  return onBothPaths(cases);
 }
 
 }  // namespace nccl_ucx::test

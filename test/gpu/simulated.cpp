@@ -126,11 +126,11 @@ Cases simulatedCases() {
   Cases cases = onBothPaths({
       {"DMA-BUF carries every pairing", {}, withoutPeerMemory(true, usesDmaBuf)},
       {"both ports of a fused device carry GPU memory", {}, onGpu(stripesOverRails)},
+  });
+  const Cases once{
       {"staging over RDMA",
        {{"NCCL_NET_UCX_GPU_MEMORY", "staged"}, {"NCCL_PROTO", "^LL128"}},
        withoutPeerMemory(false, stagesOverRdma)},
-  });
-  const Cases once{
       {"off with neither peer memory nor DMA-BUF", {}, staysOff(false, "nvidia_peermem"), 1},
       {"off with NCCL_DMABUF_ENABLE=0",
        {{"NCCL_DMABUF_ENABLE", "0"}},

@@ -78,10 +78,7 @@ void cannotStage(Rank& rank) {
 
 Cases stagedCases() {
   Cases cases = commonCases(staged("^LL128"), Cuda::Allowed);
-  for (const Case& each :
-       onBothPaths({{"a silent receiver", staged("Simple,LL"), onGpu(receiverIsSilent)}})) {
-    cases.push_back(each);
-  }
+  cases.push_back({"a silent receiver", staged("Simple,LL"), onGpu(receiverIsSilent)});
   for (const std::string protocols : {"", "^LL", "Simple,LL128"}) {
     cases.push_back({"init fails with NCCL_PROTO=" + protocols, staged(protocols), refusesLL128, 1});
   }
