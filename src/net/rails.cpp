@@ -88,7 +88,9 @@ class Bundle final : public Connection {
 
   Route route() const override {
     Route route = rails_[0]->route();
-    for (size_t rail = 1; rail < rails_.size(); ++rail) route.device += "+" + rails_[rail]->route().device;
+    for (size_t rail = 1; rail < rails_.size(); ++rail) {
+      route.device.append("+").append(rails_[rail]->route().device);
+    }
     return route;
   }
 
