@@ -65,6 +65,17 @@ class Dice {
   size_t below(size_t limit) { return engine_() % limit; }
   bool flip() { return below(2) == 0; }
 
+  template <class Number>
+  Number any() {
+    return static_cast<Number>(engine_());
+  }
+
+  std::string bytes(size_t count) {
+    std::string result(count, ' ');
+    std::generate(result.begin(), result.end(), [&] { return any<char>(); });
+    return result;
+  }
+
   template <class Item>
   Item pick(std::initializer_list<Item> items) {
     return items.begin()[below(items.size())];

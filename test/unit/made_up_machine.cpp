@@ -28,14 +28,8 @@ link::Interface interfaceAt(const std::string& name, const std::string& ip, unsi
   return interface;
 }
 
-MadeUpMachine::MadeUpMachine() : root_(fs::canonical(fs::temp_directory_path()) / "nccl-ucx-sysfs-XXXXXX") {
-  if (!mkdtemp(root_.data())) throw systemError("cannot make " + root_);
+MadeUpMachine::MadeUpMachine() {
   add(interfaceAt("lo", "127.0.0.1", 8));
-}
-
-MadeUpMachine::~MadeUpMachine() {
-  std::error_code ignored;
-  fs::remove_all(root_, ignored);
 }
 
 void MadeUpMachine::add(const Adapter& adapter) {
@@ -59,23 +53,24 @@ void MadeUpMachine::add(const link::Interface& interface, const std::string& dev
 }
 
 void MadeUpMachine::write(const std::string& file, const std::string& line) const {
-  const fs::path path = root_ + "/" + file;
+  const fs::path path = root_.path() + "/" + file;
   fs::create_directories(path.parent_path());
   std::ofstream(path) << line << '\n';
 }
 
 std::string MadeUpMachine::pciPath(const std::string& device) const {
-  return root_ + "/devices/pci0000:00/0000:00:01.0/" + device;
+  return root_.path() + "/devices/pci0000:00/0000:00:01.0/" + device;
 }
 
 void MadeUpMachine::attach(const std::string& folder, const std::string& device) const {
   if (device.empty()) return;
   fs::create_directories(pciPath(device));
-  fs::create_directory_symlink(pciPath(device), root_ + "/" + folder + "/device");
+  fs::create_directory_symlink(pciPath(device), root_.path() + "/" + folder + "/device");
 }
 
 std::vector<ucx::Device> MadeUpMachine::choose(const Environment& environment) const {
-  return ucx::chooseDevices({*this, ucx::Sysfs(root_), interfaces_}, parseSettings(environment), environment);
+  return ucx::chooseDevices({*this, ucx::Sysfs(root_.path()), interfaces_}, parseSettings(environment),
+                            environment);
 }
 
 std::string MadeUpMachine::chosenNames(const Environment& environment) const {

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "support/temporary_folder.h"
 #include "ucx/device_choice.h"
 
 namespace nccl_ucx::test {
@@ -25,9 +26,6 @@ struct Adapter {
 class MadeUpMachine : public ucx::Probe {
  public:
   MadeUpMachine();
-  MadeUpMachine(const MadeUpMachine&) = delete;
-  MadeUpMachine& operator=(const MadeUpMachine&) = delete;
-  ~MadeUpMachine() override;
 
   void add(const Adapter& adapter);
   // The device is a path under the PCI root, or empty for a virtual interface.
@@ -55,7 +53,7 @@ class MadeUpMachine : public ucx::Probe {
  private:
   void attach(const std::string& folder, const std::string& device) const;
 
-  std::string root_;
+  TemporaryFolder root_;
   std::vector<Adapter> adapters_;
   std::vector<link::Interface> interfaces_;
 };
