@@ -37,6 +37,7 @@ harness_dep = declare_dependency(dependencies: [catch_dep, loader_dep], link_wit
 
 subdir('rdma')
 subdir('unit')
+subdir('fuzz')
 
 add_languages('c', native: false)
 subdir('contract')

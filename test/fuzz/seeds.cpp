@@ -1,0 +1,30 @@
+// Writes valid inputs into the folders handles, frames and records, under the current one.
+#include <fstream>
+
+#include "unit/samples.h"
+
+using namespace nccl_ucx;
+
+int main() {  // NOLINT(bugprone-exception-escape): a failed write ends the run
+  test::Dice dice(1);
+  for (size_t number = 0; number < 32; ++number) {
+    const auto write = [&](const std::string& target, const std::string& bytes) {
+      std::ofstream file;
+      file.exceptions(std::ios::failbit | std::ios::badbit);
+      file.open(target + "/seed-" + std::to_string(number));
+      file << bytes << std::flush;
+    };
+    std::array<std::byte, link::Ticket::kSize> handle{};
+    encode(test::anyTicket(dice), handle);
+    write("handles", test::asText(handle));
+
+    std::string frames;
+    std::string records;
+    for (size_t count = 0; count <= number % 8; ++count) {
+      frames += encode(test::anyFrame(dice));
+      records += test::anyRecord(dice);
+    }
+    write("frames", frames);
+    write("records", records);
+  }
+}
