@@ -10,9 +10,9 @@ namespace nccl_ucx::link {
 namespace {
 
 using Magic = std::array<char, Ticket::kVersionOffset>;
-constexpr Magic kMagic = {'n', 'c', 'c', 'l', '-', 'u', 'c', 'x'};
+constexpr Magic kTicketMagic = {'n', 'c', 'c', 'l', '-', 'u', 'c', 'x'};
 
-void fields(auto& wire, auto& ticket) {
+void ticketFields(auto& wire, auto& ticket) {
   wire(ticket.address, ticket.secret, ticket.listener, ticket.rails, ticket.attempt);
 }
 
@@ -20,8 +20,8 @@ void fields(auto& wire, auto& ticket) {
 
 void encode(const Ticket& ticket, std::span<std::byte, Ticket::kSize> handle) {
   WireWriter writer;
-  writer(kMagic, kWireVersion);
-  fields(writer, ticket);
+  writer(kTicketMagic, kWireVersion);
+  ticketFields(writer, ticket);
   std::ranges::fill(handle, std::byte{});
   std::memcpy(handle.data(), writer.bytes().data(), writer.bytes().size());
 }
@@ -31,7 +31,7 @@ Ticket decodeTicket(std::span<const std::byte, Ticket::kSize> handle) {
   Magic magic{};
   uint16_t version = 0;
   reader(magic, version);
-  if (magic != kMagic) {
+  if (magic != kTicketMagic) {
     uint64_t start = 0;
     std::memcpy(&start, magic.data(), sizeof start);
     throw Error(Status::InvalidUsage,
@@ -46,7 +46,7 @@ Ticket decodeTicket(std::span<const std::byte, Ticket::kSize> handle) {
                           version, NCCL_UCX_VERSION, kWireVersion));
   }
   Ticket ticket;
-  fields(reader, ticket);
+  ticketFields(reader, ticket);
   const bool hasAddress = ticket.address.family == AF_INET || ticket.address.family == AF_INET6;
   if (!hasAddress || ticket.rails < 1 || ticket.rails > kMaxRails) {
     throw Error(Status::InvalidArgument, "the peer's handle is damaged; pass all 128 bytes of it unchanged");

@@ -16,7 +16,7 @@ using namespace nccl_ucx::test;
 
 namespace {
 
-std::mutex mutex;
+std::mutex regionsMutex;
 std::set<ibv_mr*> deviceRegions;
 
 #define ORIGINAL(function) \
@@ -32,7 +32,7 @@ ibv_mr* pin(ibv_pd* domain, uintptr_t address, size_t size, uint64_t remoteAddre
   if (!allocation || address + size > allocation->address + allocation->size) return refuse(EFAULT);
   ibv_mr* region = ORIGINAL(ibv_reg_mr_iova2)(domain, bytesAt(address), size, remoteAddress, access);
   if (!region) return nullptr;
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(regionsMutex);
   deviceRegions.insert(region);
   ++cudaStandIn()->pinned;
   return region;
@@ -61,7 +61,7 @@ ibv_mr* ibv_reg_dmabuf_mr(ibv_pd* domain, uint64_t offset, size_t size, uint64_t
 
 int ibv_dereg_mr(ibv_mr* region) {
   {
-    const std::lock_guard lock(mutex);
+    const std::lock_guard lock(regionsMutex);
     if (deviceRegions.erase(region) != 0) --cudaStandIn()->pinned;
   }
   return ORIGINAL(ibv_dereg_mr)(region);
