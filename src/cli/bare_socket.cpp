@@ -10,8 +10,8 @@
 #include <cstring>
 #include <vector>
 
+#include "base/file_descriptor.h"
 #include "base/status.h"
-#include "cli/descriptor.h"
 #include "cli/options.h"
 
 // Only an agent calls these, so unlike a real plugin's entries they may throw.
@@ -25,7 +25,7 @@ struct Interface {
 
 struct Socket;
 
-struct Transfer {
+struct SocketRequest {
   Socket* socket;
   char* data;
   int size;
@@ -35,7 +35,7 @@ struct Transfer {
 struct Socket {
   FileDescriptor descriptor;
   bool sends = false;
-  std::array<Transfer, kMaxDepth> transfers{};
+  std::array<SocketRequest, kMaxDepth> requests{};
   unsigned posted = 0;
 };
 
@@ -50,7 +50,7 @@ int checked(int result, const char* call) {
 Socket* adopt(int descriptor, bool sends) {
   const int on = 1;
   setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  return new Socket{FileDescriptor(descriptor), sends};
+  return new Socket{FileDescriptor::from([=] { return descriptor; }), sends};
 }
 
 ncclResult_t findInterfaces(ncclDebugLogger_t) {
@@ -68,7 +68,7 @@ ncclResult_t findInterfaces(ncclDebugLogger_t) {
   return ncclSuccess;
 }
 
-ncclResult_t listenOn(int device, void* handle, void** listener) {
+ncclResult_t listenSocket(int device, void* handle, void** listener) {
   sockaddr_storage address = interfaces.at(device).address;
   auto* generic = reinterpret_cast<sockaddr*>(&address);
   socklen_t length = sizeof address;
@@ -81,7 +81,7 @@ ncclResult_t listenOn(int device, void* handle, void** listener) {
   return ncclSuccess;
 }
 
-ncclResult_t connectTo(int, void* handle, void** comm) {
+ncclResult_t connectSocket(int, void* handle, void** comm) {
   sockaddr_storage address;
   std::memcpy(&address, handle, sizeof address);
   const int descriptor = checked(socket(address.ss_family, SOCK_STREAM, 0), "socket");
@@ -90,7 +90,7 @@ ncclResult_t connectTo(int, void* handle, void** comm) {
   return ncclSuccess;
 }
 
-ncclResult_t acceptFrom(void* listener, void** comm) {
+ncclResult_t acceptSocket(void* listener, void** comm) {
   const int descriptor = accept(static_cast<Socket*>(listener)->descriptor.get(), nullptr, nullptr);
   *comm = descriptor < 0 && errno == EAGAIN ? nullptr : adopt(checked(descriptor, "accept"), false);
   return ncclSuccess;
@@ -98,14 +98,14 @@ ncclResult_t acceptFrom(void* listener, void** comm) {
 
 ncclResult_t post(void* comm, void* data, int size, int, void*, void** request) {
   auto* socket = static_cast<Socket*>(comm);
-  Transfer& transfer = socket->transfers[socket->posted++ % kMaxDepth];
+  SocketRequest& transfer = socket->requests[socket->posted++ % kMaxDepth];
   transfer = {socket, static_cast<char*>(data), size, 0};
   *request = &transfer;
   return ncclSuccess;
 }
 
 ncclResult_t test(void* request, int* done, int* size) {
-  auto& [socket, data, total, moved] = *static_cast<Transfer*>(request);
+  auto& [socket, data, total, moved] = *static_cast<SocketRequest*>(request);
   const int descriptor = socket->descriptor.get();
   const ssize_t count = socket->sends
                             ? send(descriptor, data + moved, total - moved, MSG_DONTWAIT | MSG_NOSIGNAL)
@@ -139,9 +139,9 @@ const ncclNet_v6_t& bareSocketTable() {
             properties->name = interfaces.at(device).name.data();
             return ncclSuccess;
           },
-      .listen = listenOn,
-      .connect = connectTo,
-      .accept = acceptFrom,
+      .listen = listenSocket,
+      .connect = connectSocket,
+      .accept = acceptSocket,
       .regMr = [](void*, void*, int, int, void**) { return ncclSuccess; },
       .regMrDmaBuf = nullptr,
       .deregMr = [](void*, void*) { return ncclSuccess; },

@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
@@ -64,12 +65,14 @@ void awaitInput(const std::vector<int>& descriptors, Clock::time_point deadline)
 std::pair<pid_t, FileDescriptor> forkConnected() {
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) throw systemError("socketpair");
-  FileDescriptor parentEnd(ends[0]);
-  FileDescriptor childEnd(ends[1]);
+
   const pid_t child = fork();
   if (child < 0) throw systemError("fork");
+  // Owned only now, since a fork closes every FileDescriptor in the child.
+  const int own = child == 0 ? 1 : 0;
+  close(ends[1 - own]);
   if (child == 0) prctl(PR_SET_PDEATHSIG, SIGKILL);
-  return {child, std::move(child == 0 ? childEnd : parentEnd)};
+  return {child, FileDescriptor::from([&] { return ends[own]; })};
 }
 
 int reap(pid_t child) {

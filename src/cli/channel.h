@@ -7,12 +7,11 @@
 #include <utility>
 #include <vector>
 
-#include "cli/descriptor.h"
+#include "base/clock.h"
+#include "base/file_descriptor.h"
 #include "cli/protocol.h"
 
 namespace nccl_ucx::cli {
-
-using Clock = std::chrono::steady_clock;
 
 inline double secondsSince(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();

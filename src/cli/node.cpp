@@ -1,5 +1,7 @@
 #include "cli/node.h"
 
+#include <unistd.h>
+
 #include <condition_variable>
 
 #include "cli/agent.h"

@@ -2,6 +2,7 @@
 
 #include <sys/utsname.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <cstring>
 #include <filesystem>
@@ -72,8 +73,6 @@ class Relay {
     const Candidate& candidate = setup_.candidates.at(request.candidate);
     auto [pid, socket] = forkConnected();
     if (pid == 0) {
-      close(coordinator_.descriptor());
-      for (const auto& [other, child] : children_) close(child.channel.descriptor());
       Channel channel(std::move(socket), setup_.timeout);
       runAgent(channel, candidate, request.cpu, setup_.plan);
     }

@@ -25,6 +25,10 @@ Addresses resolve(const std::string& host, int port) {
   return {found, freeaddrinfo};
 }
 
+FileDescriptor openSocket(int family, int flags = 0) {
+  return FileDescriptor::from([=] { return socket(family, SOCK_STREAM | SOCK_CLOEXEC | flags, 0); });
+}
+
 void setOption(const FileDescriptor& socket, int level, int option, int value) {
   setsockopt(socket.get(), level, option, &value, sizeof value);
 }
@@ -59,9 +63,9 @@ Endpoint parseEndpoint(const std::string& text, int defaultPort) {
 
 FileDescriptor listenAt(Endpoint& endpoint) {
   // One IPv6 socket takes both families, where the kernel has IPv6.
-  const std::string anyHost = FileDescriptor(socket(AF_INET6, SOCK_STREAM, 0)) ? "::" : "0.0.0.0";
+  const std::string anyHost = openSocket(AF_INET6) ? "::" : "0.0.0.0";
   const Addresses address = resolve(endpoint.host.empty() ? anyHost : endpoint.host, endpoint.port);
-  FileDescriptor listener(socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  FileDescriptor listener = openSocket(address->ai_family, SOCK_NONBLOCK);
   setOption(listener, SOL_SOCKET, SO_REUSEADDR, 1);
   setOption(listener, IPPROTO_IPV6, IPV6_V6ONLY, 0);
   setOption(listener, IPPROTO_TCP, TCP_NODELAY, 1);  // accepted sockets inherit it
@@ -78,14 +82,14 @@ FileDescriptor listenAt(Endpoint& endpoint) {
 }
 
 FileDescriptor acceptFrom(const FileDescriptor& listener) {
-  return FileDescriptor(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
+  return FileDescriptor::from([&] { return accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC); });
 }
 
 FileDescriptor connectTo(const Endpoint& endpoint, Clock::time_point deadline) {
   const Addresses addresses = resolve(endpoint.host, endpoint.port);
   int error = 0;
   for (const addrinfo* address = addresses.get(); address; address = address->ai_next) {
-    FileDescriptor connection(socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    FileDescriptor connection = openSocket(address->ai_family);
     // A silent address leaves time for the next.
     const int64_t left = std::chrono::ceil<std::chrono::seconds>(deadline - Clock::now()).count();
     const timeval limit{std::max<int64_t>(address->ai_next ? left / 2 : left, 1), 0};
