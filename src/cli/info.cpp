@@ -8,17 +8,13 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/inspect.h"
+#include "cli/nccl_conf.h"
 #include "cli/text_report.h"
 
 namespace nccl_ucx::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value ? value : "";
-}
 
 // The libraries that NCCL would try in this environment, in its order.
 std::vector<Candidate> ncclChoices() {

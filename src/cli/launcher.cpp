@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <cstdlib>
 
+#include "cli/nccl_conf.h"
 #include "cli/options.h"
 
 namespace nccl_ucx::cli {
@@ -33,11 +33,6 @@ constexpr std::array<Launcher, 3> kLaunchers = {{
      {"SLURM_JOB_ID", "SLURM_STEP_ID"},
      "SLURM_STEP_NODELIST"},
 }};
-
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value ? value : "";
-}
 
 int number(const char* name) {
   const std::string text = variable(name);

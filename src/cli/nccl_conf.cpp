@@ -19,6 +19,11 @@ std::string userFile() {
 
 }  // namespace
 
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value ? value : "";
+}
+
 std::map<std::string, std::string> applyNcclConf() {
   std::map<std::string, std::string> sources;
   for (const std::string& path : {userFile(), std::string("/etc/nccl.conf")}) {

@@ -9,4 +9,7 @@ namespace nccl_ucx::cli {
 // variable that is already set wins. Returns the file that each of the others came from.
 std::map<std::string, std::string> applyNcclConf();
 
+// Empty if it is not set.
+std::string variable(const char* name);
+
 }  // namespace nccl_ucx::cli

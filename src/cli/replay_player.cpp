@@ -9,12 +9,12 @@
 namespace nccl_ucx::cli {
 namespace {
 
-struct Request {
+struct InFlight {
   void* handle;
   size_t messages;
 };
 
-struct Stream {
+struct Playback {
   const Connection* end;
   const PlannedConnection* plan;
   uint64_t seed;
@@ -22,7 +22,7 @@ struct Stream {
   size_t filled = 0;
   size_t posted = 0;
   size_t done = 0;
-  std::deque<Request> requests{};
+  std::deque<InFlight> requests{};
 
   size_t indexAt(size_t place) const { return grouped ? plan->receiveOrder[place] : place; }
 };
@@ -46,7 +46,7 @@ class Player {
     add(senders_, connections.senders, rank.sends);
     add(receivers_, connections.receivers, rank.receives);
     // A plugin with one buffer to a receive need not match tags at all.
-    for (Stream& stream : receivers_)
+    for (Playback& stream : receivers_)
       stream.grouped = maxRecvs_ > 1 && stream.plan->largestGroup <= maxRecvs_;
     arrived_.resize(rank.arrivals);
   }
@@ -55,8 +55,8 @@ class Player {
     const auto start = Clock::now();
     while (left_ > 0) {
       bool moved = false;
-      for (Stream& stream : senders_) moved |= postSend(stream) || complete(stream, nullptr) > 0;
-      for (Stream& stream : receivers_) moved |= postReceive(stream) || completeReceive(stream);
+      for (Playback& stream : senders_) moved |= postSend(stream) || complete(stream, nullptr) > 0;
+      for (Playback& stream : receivers_) moved |= postReceive(stream) || completeReceive(stream);
       if (moved) {
         network_.progressed.store(true, std::memory_order_relaxed);
       } else {
@@ -67,19 +67,19 @@ class Player {
   }
 
  private:
-  static bool hasRoom(const Stream& stream, const Slots& slots, size_t messages, size_t maxRequests) {
+  static bool hasRoom(const Playback& stream, const Slots& slots, size_t messages, size_t maxRequests) {
     return stream.posted + messages <= stream.done + slots.offsets.size() &&
            stream.requests.size() < maxRequests;
   }
 
-  static bool track(Stream& stream, void* request, size_t messages) {
+  static bool track(Playback& stream, void* request, size_t messages) {
     if (!request) return false;
     stream.requests.push_back({request, messages});
     stream.posted += messages;
     return true;
   }
 
-  bool postSend(Stream& stream) {
+  bool postSend(Playback& stream) {
     const Slots& slots = stream.plan->sender.slots;
     if (stream.posted == stream.plan->messages.size() || !hasRoom(stream, slots, 1, maxRequests_ * maxRecvs_))
       return false;
@@ -95,7 +95,7 @@ class Player {
     return track(stream, request, 1);
   }
 
-  bool postReceive(Stream& stream) {
+  bool postReceive(Playback& stream) {
     const Slots& slots = stream.plan->receiver.slots;
     if (stream.posted == stream.plan->messages.size()) return false;
     std::array<void*, Plugin::kMaxGroup> data;
@@ -119,9 +119,9 @@ class Player {
   }
 
   // How many messages the oldest request completed.
-  size_t complete(Stream& stream, int* sizes) {
+  size_t complete(Playback& stream, int* sizes) {
     if (stream.requests.empty()) return 0;
-    const Request oldest = stream.requests.front();
+    const InFlight oldest = stream.requests.front();
     int done = 0;
     require("test", plugin_.test(oldest.handle, &done, sizes));
     if (!done) return 0;
@@ -131,7 +131,7 @@ class Player {
     return oldest.messages;
   }
 
-  bool completeReceive(Stream& stream) {
+  bool completeReceive(Playback& stream) {
     const size_t first = stream.done;
     std::array<int, Plugin::kMaxGroup> sizes;
     const size_t count = complete(stream, sizes.data());
@@ -152,8 +152,8 @@ class Player {
   const bool check_;
   const size_t maxRequests_;
   const int maxRecvs_;
-  std::vector<Stream> senders_;
-  std::vector<Stream> receivers_;
+  std::vector<Playback> senders_;
+  std::vector<Playback> receivers_;
   std::vector<bool> arrived_;
   size_t arrivedInOrder_ = 0;
   uint64_t left_ = 0;
