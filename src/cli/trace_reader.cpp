@@ -192,10 +192,11 @@ class Reader final : public Json::json_sax_t {
   size_t brokenAt_ = 0;
 };
 
-// A crash can leave the start of a last line, and then zeros where blocks were never written.
+// A crash can leave the start of a last line, and then zeros where blocks were never written, or the ending
+// that it was overwriting.
 bool onlyPaddingLeft(std::FILE* stream) {
   int next = 0;
-  while (next == 0 || std::isspace(next)) next = std::fgetc(stream);
+  while (next == 0 || std::isspace(next) || next == ']' || next == '}') next = std::fgetc(stream);
   return next == EOF;
 }
 
