@@ -7,6 +7,21 @@
 #include "cli/console.h"
 
 namespace nccl_ucx::cli {
+namespace {
+
+int findDevice(const std::vector<Device>& devices, const std::string& wanted, const std::string& where) {
+  std::string choices;
+  for (size_t i = 0; i < devices.size(); ++i) {
+    const std::string& name = devices[i].name;
+    // mlx5_0 stands for mlx5_0:1.
+    if (wanted == name || wanted == std::to_string(i) || name.starts_with(wanted + ":"))
+      return static_cast<int>(i);
+    choices += formatted("%s%zu (%s)", i ? ", " : "", i, name.c_str());
+  }
+  throw std::runtime_error(where + ": the plugin has no device " + wanted + "; it has " + choices);
+}
+
+}  // namespace
 
 Agent::Agent(Node& node, Start start, bool verbose)
     : name(node.name), node_(node), id_(++node.lastAgent_), verbose_(verbose) {
@@ -80,19 +95,28 @@ void Agent::fail(const std::string& cause, const std::string& activity) {
   throw std::runtime_error(text);
 }
 
-int chooseDevice(const std::vector<Device>& devices, const std::string& wanted, const std::string& where) {
+DeviceChoice chooseDevice(const std::vector<Device>& devices, const std::string& wanted,
+                          const std::string& where) {
   if (devices.empty())
     throw std::runtime_error(where + ": the plugin found no device; `nccl-ucx info` says why");
-  std::string choices;
-  for (size_t i = 0; i < devices.size(); ++i) {
-    const std::string& name = devices[i].name;
-    // mlx5_0 stands for mlx5_0:1.
-    if (wanted.empty() || wanted == name || wanted == std::to_string(i) || name.starts_with(wanted + ":")) {
-      return static_cast<int>(i);
+  DeviceChoice choice;
+  for (const std::string_view word : split(cleaned(wanted), '+')) {
+    const int index = findDevice(devices, std::string(cleaned(word)), where);
+    const Device& member = devices[index];
+    if (choice.members.empty()) {
+      choice.device = member;
+    } else {
+      choice.device.name += "+" + member.name;
+      choice.device.cuda = choice.device.cuda && member.cuda;
     }
-    choices += formatted("%s%zu (%s)", i ? ", " : "", i, name.c_str());
+    choice.members.push_back(index);
   }
-  throw std::runtime_error(where + ": the plugin has no device " + wanted + "; it has " + choices);
+  return choice.members.empty() ? DeviceChoice{{0}, devices[0]} : choice;
+}
+
+int prepareDevice(const std::vector<Agent*>& agents, const DeviceChoice& choice) {
+  if (choice.members.size() == 1) return choice.members[0];
+  return Agent::askAll<Fused>(agents, Fuse{choice.members}, "fusing " + choice.device.name)[0].device;
 }
 
 }  // namespace nccl_ucx::cli

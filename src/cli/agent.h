@@ -63,7 +63,17 @@ class Agent {
   size_t shownLines_ = 0;
 };
 
-// The index of the device that --device names, or of the first. Throws with the choices.
-int chooseDevice(const std::vector<Device>& devices, const std::string& wanted, const std::string& where);
+// One of a plugin's devices, or several to be fused.
+struct DeviceChoice {
+  std::vector<int> members;
+  Device device;
+};
+
+// What --device names, such as 0, eth0 or eth0+eth1, or else the first device. Throws with the choices.
+DeviceChoice chooseDevice(const std::vector<Device>& devices, const std::string& wanted,
+                          const std::string& where);
+
+// The index to give the plugin, after having the agents fuse the members if there are several.
+int prepareDevice(const std::vector<Agent*>& agents, const DeviceChoice& choice);
 
 }  // namespace nccl_ucx::cli

@@ -1,6 +1,7 @@
 #include "cli/agent_process.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <cstdarg>
 #include <cstdio>
@@ -55,7 +56,8 @@ class Worker {
     plugin_ = candidate.plugin.empty() ? Plugin::wrap(bareSocketTable())
                                        : Plugin::load(candidate.plugin, candidate.table);
     network_.plugin = plugin_.get();
-    return {plugin_->path(), plugin_->name() ? plugin_->name() : "", plugin_->version(), plugin_->versions()};
+    return {plugin_->path(), plugin_->name() ? plugin_->name() : "", plugin_->version(), plugin_->versions(),
+            plugin_->hasMakeVDevice()};
   }
 
   // On a thread of its own, which keeps the clock and the channel off the measured path.
@@ -80,6 +82,13 @@ class Worker {
       reply.devices.push_back({found.name, found.pciPath ? found.pciPath : "", found.speed, found.maxRecvs,
                                (found.ptrSupport & NCCL_PTR_CUDA) != 0});
     }
+    return reply;
+  }
+
+  Body operator()(const Fuse& fuse) {
+    if (!plugin_->hasMakeVDevice()) throw std::runtime_error("the plugin's table has no makeVDevice");
+    Fused reply;
+    require("makeVDevice", plugin_->makeVDevice(&reply.device, fuse.members));
     return reply;
   }
 

@@ -72,7 +72,7 @@ void check(const Options& options, CheckReport& report) {
   for (const DeviceFinding& finding : info.devices) {
     if (finding.kept) devices.push_back(finding.device);
   }
-  if (!options.device.empty()) devices = {devices[chooseDevice(devices, options.device, node.name)]};
+  if (!options.device.empty()) devices = {chooseDevice(devices, options.device, node.name).device};
 
   const bool cudaToo =
       options.memory.empty() && std::ranges::any_of(devices, &Device::cuda) && hasGpu(node, options);

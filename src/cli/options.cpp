@@ -33,7 +33,8 @@ constexpr const char* kBenchFooter = R"(Examples:
   nccl-ucx bench --connect node1                    on node2
   srun -N 8 nccl-ucx bench                          find slow links and odd nodes
   nccl-ucx bench --suite --against ofi              beside libnccl-net-ofi.so
-  nccl-ucx bench --against NCCL_NET_UCX_FLOWS=4     beside another setting)";
+  nccl-ucx bench --against NCCL_NET_UCX_FLOWS=4     beside another setting
+  nccl-ucx bench --device 0+1 --against-device 0    two ports fused, beside one)";
 
 constexpr const char* kReplayFooter = R"(Examples:
   NCCL_NET_UCX_TRACE=trace.%h.%p.json srun ./job    record, and then
@@ -44,6 +45,7 @@ constexpr const char* kReplayFooter = R"(Examples:
 struct Given {
   std::string plugin;
   std::vector<std::string> against;
+  std::string againstDevice;
   int table = 0;
   int timeout = 0;
   int time = 0;
@@ -83,10 +85,11 @@ std::string locate(const std::string& plugin) {
   return here ? std::filesystem::absolute(plugin).lexically_normal().string() : plugin;
 }
 
-Candidate rival(const Candidate& own, const std::vector<std::string>& words) {
+Candidate rival(const Candidate& own, const Given& given) {
   Candidate rival = own;
+  rival.device = given.againstDevice;
   bool named = false;
-  for (const std::string& word : words) {
+  for (const std::string& word : given.against) {
     const size_t equals = word.find('=');
     if (equals > 0 && equals < word.find('/')) {
       rival.settings.push_back(word);
@@ -152,6 +155,10 @@ void addComparison(CLI::App& command, Options& options, Given& given) {
   command.add_option("--against", given.against, "Interleave another plugin or setting; may be repeated")
       ->type_name("PLUGIN|NAME=VALUE")
       ->allow_extra_args(false);
+  command
+      .add_option("--against-device", given.againstDevice,
+                  "Interleave another device, or give it to --against")
+      ->type_name("DEVICE");
   addNumber(command, "--rounds", options.rounds, "Report the median of N rounds (default: 3; suite: 5)", 1,
             10000);
   addNumber(command, "-c,--check", options.checks, "Passes with checked data; 0 for none (default: 1)", 0,
@@ -159,7 +166,7 @@ void addComparison(CLI::App& command, Options& options, Given& given) {
 }
 
 void addBench(CLI::App& bench, Options& options, Given& given) {
-  addDevice(bench, options, "The device (default: the first)");
+  addDevice(bench, options, "The device, or A+B to fuse some (default: the first)");
   addMemory(bench, options, "Where the buffers are (default: host)");
   addComparison(bench, options, given);
   const std::vector<CLI::Option*> shape = {
@@ -254,7 +261,7 @@ bool parseOptions(int argc, char** argv, Options& options) {
 
   CLI::App& check = addCommand(app, "check", "Move checked data between two processes on each device",
                                kCheckFooter, options, given);
-  addDevice(check, options, "Only this device");
+  addDevice(check, options, "Only this device, or A+B fused");
   addMemory(check, options, "Only this memory (default: all that a device takes)");
 
   CLI::App& bench = addCommand(app, "bench", "Measure latency and bandwidth", kBenchFooter, options, given);
@@ -287,7 +294,8 @@ bool parseOptions(int argc, char** argv, Options& options) {
   options.timeout = std::chrono::seconds(given.timeout ? given.timeout : usualTimeout);
   options.candidates.push_back(
       {command.count("--plugin") ? locate(given.plugin) : ownPlugin(), given.table, {}});
-  if (!given.against.empty()) options.candidates.push_back(rival(options.candidates[0], given.against));
+  if (!given.against.empty() || !given.againstDevice.empty())
+    options.candidates.push_back(rival(options.candidates[0], given));
   if (bench.parsed()) settleBench(bench, given, options);
   if (options.rounds == 0) options.rounds = 3;
   return true;

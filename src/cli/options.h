@@ -24,6 +24,7 @@ struct Candidate {
   std::string plugin;                   // empty: bare sockets
   int table = 0;                        // 0: the newest
   std::vector<std::string> settings{};  // NAME=VALUE
+  std::string device{};                 // overrides --device
 };
 
 inline constexpr int kMaxDepth = 32;

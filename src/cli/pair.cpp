@@ -12,22 +12,25 @@ Pair::Pair(Node& first, Node& second, int candidate, const Options& options, con
   const Loaded loaded = Agent::replies<Loaded>(both_, "loading the plugin")[0];
   const bool cuda = options.memory == "cuda";
   const auto found = Agent::askAll<Devices>(both_, Init{cuda ? options.gpu : -1}, "starting " + loaded.name);
+  const bool bare = loaded.path.empty();
+  const Candidate given = bare ? Candidate{} : options.candidates.at(candidate);
   for (size_t side = 0; side < both_.size(); ++side) {
     const std::vector<Device>& devices = found[side].devices;
     const std::string& where = both_[side]->name;
     const bool hasPreferred = std::ranges::count(devices, preferred[side], &Device::name) > 0;
     const std::string& own = both_[side]->node().hello().device;
     const std::string& asked = own.empty() ? options.device : own;
-    devices_[side] = chooseDevice(devices, hasPreferred ? preferred[side] : asked, where);
-    const Device& device = devices[devices_[side]];
+    const std::string& usual = hasPreferred ? preferred[side] : asked;
+    const DeviceChoice choice = chooseDevice(devices, given.device.empty() ? usual : given.device, where);
+    devices_[side] = prepareDevice({both_[side]}, choice);
+    const Device& device = choice.device;
     deviceNames_[side] = device.name;
     if (cuda && !device.cuda) {
       throw std::runtime_error(where + ": " + loaded.name + " does not take CUDA memory on " + device.name +
                                "; `nccl-ucx info` says why");
     }
   }
-  const bool bare = loaded.path.empty();
-  participant_ = describe(loaded, bare ? Candidate{} : options.candidates.at(candidate), deviceNames_[0]);
+  participant_ = describe(loaded, given, deviceNames_[0]);
 }
 
 double Pair::open(int forward, int backward, uint64_t bufferBytes) {

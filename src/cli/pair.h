@@ -10,7 +10,8 @@ class Pair {
  public:
   using DeviceNames = std::array<std::string, 2>;
 
-  // Each side takes its `preferred` device if it has one of that name, and otherwise that of --device.
+  // Each side takes the candidate's own device, or its `preferred` one if it has one of that name, or else
+  // that of --device.
   Pair(Node& first, Node& second, int candidate, const Options& options, const DeviceNames& preferred = {});
 
   const DeviceNames& deviceNames() const { return deviceNames_; }

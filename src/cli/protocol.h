@@ -54,6 +54,7 @@ struct Loaded {
   std::string name;
   int table = 0;
   std::vector<int> tables;
+  bool canFuse = false;
 };
 
 struct Init {
@@ -68,6 +69,13 @@ struct Device {
 };
 struct Devices {
   std::vector<Device> devices;
+};
+
+struct Fuse {
+  std::vector<int> members;
+};
+struct Fused {
+  int device = 0;
 };
 
 // Listen and then Connect open one group of connections. Run and Close act on the newest group.
@@ -124,8 +132,9 @@ struct Usage {
 struct Finish {};
 struct Kill {};
 
-using Body = std::variant<Hello, Ping, Goodbye, Done, Failure, LogLine, Start, Loaded, Init, Devices, Listen,
-                          Handles, Connect, Close, Run, Replay, Timing, Measure, Usage, Finish, Kill>;
+using Body =
+    std::variant<Hello, Ping, Goodbye, Done, Failure, LogLine, Start, Loaded, Init, Devices, Fuse, Fused,
+                 Listen, Handles, Connect, Close, Run, Replay, Timing, Measure, Usage, Finish, Kill>;
 
 struct Message {
   int agent = 0;  // 0: the node itself

@@ -13,7 +13,8 @@ namespace {
 class Job {
  public:
   Job(Node& node, int candidate, const ReplayPlan& plan, const Options& options)
-      : plan_(plan), options_(options) {
+      : plan_(plan), asked_(options.candidates[candidate].device) {
+    if (asked_.empty()) asked_ = options.device;
     for (const PlannedRank& rank : plan.ranks) {
       Agent& agent = agents_.emplace_back(node, Start{candidate}, options.verbose);
       agent.name = "the process for " + rank.file;
@@ -21,11 +22,11 @@ class Job {
     }
     const Loaded loaded = Agent::replies<Loaded>(all_, "loading the plugin")[0];
     devices_ = Agent::askAll<Devices>(all_, Init{}, "starting " + loaded.name)[0].devices;
-    const int fallback = chooseDevice(devices_, options.device, node.name);
+    canFuse_ = loaded.canFuse;
+    const DeviceChoice fallback = chooseDevice(devices_, asked_, node.name);
     maxRecvs_ = std::max(1, std::ranges::min(devices_, {}, &Device::maxRecvs).maxRecvs);
-    participant = describe(loaded, options.candidates[candidate],
-                           options.device.empty() ? "" : devices_[fallback].name);
-    connect(fallback);
+    participant = describe(loaded, options.candidates[candidate], asked_.empty() ? "" : fallback.device.name);
+    connect(chooseDevices(prepareDevice(all_, fallback)));
   }
 
   // The slowest rank's time, with the wrong bytes of all.
@@ -49,12 +50,29 @@ class Job {
   Participant participant;
 
  private:
-  void connect(int fallback) {
-    const auto endOf = [&](const PlannedEnd& end) {
-      const auto recorded = std::ranges::find(devices_, end.device, &Device::name);
-      const bool useRecorded = options_.device.empty() && recorded != devices_.end();
-      return End{useRecorded ? static_cast<int>(recorded - devices_.begin()) : fallback, end.slots.bytes};
+  // A fused device is recorded as its members' names, joined by +.
+  bool canUse(const std::string& recorded) const {
+    const std::vector<std::string_view> members = split(recorded, '+');
+    const auto isHere = [&](std::string_view name) {
+      return std::ranges::count(devices_, name, &Device::name) > 0;
     };
+    return (canFuse_ || members.size() == 1) && std::ranges::all_of(members, isHere);
+  }
+
+  // The device that stands for each recorded one.
+  std::map<std::string, int> chooseDevices(int fallback) {
+    std::map<std::string, int> chosen;
+    for (const PlannedConnection& connection : plan_.connections) {
+      for (const std::string& recorded : {connection.sender.device, connection.receiver.device}) {
+        if (!chosen.emplace(recorded, fallback).second || !asked_.empty() || !canUse(recorded)) continue;
+        chosen[recorded] = prepareDevice(all_, chooseDevice(devices_, recorded, all_[0]->name));
+      }
+    }
+    return chosen;
+  }
+
+  void connect(const std::map<std::string, int>& devices) {
+    const auto endOf = [&](const PlannedEnd& end) { return End{devices.at(end.device), end.slots.bytes}; };
     const std::string activity = "connecting through " + participant.name;
     for (size_t rank = 0; rank < all_.size(); ++rank) {
       Listen listen;
@@ -80,10 +98,11 @@ class Job {
   }
 
   const ReplayPlan& plan_;
-  const Options& options_;
+  std::string asked_;  // the device; empty: as recorded
   std::deque<Agent> agents_;
   std::vector<Agent*> all_;
   std::vector<Device> devices_;
+  bool canFuse_ = false;
   int maxRecvs_ = 1;
   uint8_t round_ = 0;
 };
