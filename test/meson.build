@@ -6,6 +6,7 @@ if get_option('tests').allowed()
   subdir('nccl')
   subdir('support/cuda_driver')
   subdir('gpu')
+  subdir('cli')
 endif
 
 # The wrap is used only with -Dtests=enabled, so a default build never needs the network.

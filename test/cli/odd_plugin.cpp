@@ -1,0 +1,148 @@
+// The plugin in NCCL_PLUGIN_UNDER_TEST, with the oddity that ODDITY names. It exports v12 alone.
+//
+// For ODDITY=cuda this file is also the CUDA driver. Its device addresses are host addresses with the top bit
+// set, so the command faults if it touches one itself.
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <string_view>
+
+#include "nccl/net.h"
+
+extern "C" {
+ncclNet_v12_t ncclNetPlugin_v12;
+}
+
+namespace {
+
+constexpr uintptr_t kDeviceBit = uintptr_t{1} << 63;
+
+ncclNet_v12_t real;
+std::string_view oddity;
+int flushes = 0;
+
+// From a host address to its device address, or back.
+void* flipped(const void* address) {
+  return reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(address) ^ kDeviceBit);
+}
+
+bool onDevice(const void* address) {
+  return (reinterpret_cast<uintptr_t>(address) & kDeviceBit) != 0;
+}
+
+void* onHost(void* address) {
+  return onDevice(address) ? flipped(address) : address;
+}
+
+ncclResult_t getProperties(int device, ncclNetProperties_v12_t* properties) {
+  static char rdmaName[] = "mlx5_0:1";
+  const ncclResult_t result = real.getProperties(device, properties);
+  if (oddity == "cuda") properties->ptrSupport |= NCCL_PTR_CUDA;
+  if (oddity == "rdma") properties->name = rdmaName;
+  if (oddity == "ungrouped") properties->maxRecvs = 1;
+  if (oddity == "chatty") std::puts("a plugin's own output");
+  return result;
+}
+
+ncclResult_t regMr(void* comm, void* data, size_t size, int type, void** mhandle) {
+  if (type != (onDevice(data) ? NCCL_PTR_CUDA : NCCL_PTR_HOST)) return ncclInvalidArgument;
+  return real.regMr(comm, onHost(data), size, NCCL_PTR_HOST, mhandle);
+}
+
+ncclResult_t isend(void* comm, void* data, size_t size, int tag, void* mhandle, void* phandle,
+                   void** request) {
+  if (size >= 1000) {
+    if (oddity == "corrupt") static_cast<char*>(data)[size - 1] ^= 1;
+    if (oddity == "short") --size;
+    if (oddity == "crash") std::abort();
+    if (oddity == "block") sleep(600);
+    if (oddity == "slow") usleep(2000);
+    if (oddity == "fail") return ncclSystemError;
+    *request = nullptr;
+    if (oddity == "stall") return ncclSuccess;
+  }
+  return real.isend(comm, onHost(data), size, tag, mhandle, phandle, request);
+}
+
+ncclResult_t irecv(void* comm, int n, void** data, size_t* sizes, int* tags, void** mhandles, void** phandles,
+                   void** request) {
+  if (oddity == "ungrouped" && n != 1) return ncclInvalidArgument;
+  void* addresses[8];
+  for (int i = 0; i < n; ++i) addresses[i] = onHost(data[i]);
+  return real.irecv(comm, n, addresses, sizes, tags, mhandles, phandles, request);
+}
+
+ncclResult_t iflush(void*, int, void**, int*, void**, void** request) {
+  ++flushes;
+  *request = nullptr;
+  return ncclSuccess;
+}
+
+[[gnu::constructor]] void wrap() {
+  const char* chosen = std::getenv("ODDITY");
+  oddity = chosen ? chosen : "";
+  void* library = dlopen(std::getenv("NCCL_PLUGIN_UNDER_TEST"), RTLD_NOW);
+  ncclNetPlugin_v12 = real = *static_cast<ncclNet_v12_t*>(dlsym(library, "ncclNetPlugin_v12"));
+  ncclNetPlugin_v12.name = "Odd";
+  ncclNetPlugin_v12.getProperties = getProperties;
+  ncclNetPlugin_v12.regMr = regMr;
+  ncclNetPlugin_v12.isend = isend;
+  ncclNetPlugin_v12.irecv = irecv;
+  ncclNetPlugin_v12.iflush = iflush;
+}
+
+}  // namespace
+
+extern "C" {
+
+int cuInit(unsigned) {
+  return 0;
+}
+
+int cuDeviceGet(int* device, int ordinal) {
+  *device = ordinal;
+  return ordinal == 0 ? 0 : 101;
+}
+
+int cuGetErrorString(int, const char** text) {
+  *text = "invalid device ordinal";
+  return 0;
+}
+
+int cuDevicePrimaryCtxRetain(void**, int) {
+  return 0;
+}
+
+int cuCtxSetCurrent(void*) {
+  return 0;
+}
+
+int cuCtxSynchronize() {
+  return 0;
+}
+
+int cuMemAlloc_v2(void** address, size_t size) {
+  *address = flipped(std::calloc(size, 1));
+  return 0;
+}
+
+int cuMemFree_v2(void* address) {
+  std::free(flipped(address));
+  return 0;
+}
+
+int cuMemcpyHtoD_v2(void* to, const void* from, size_t size) {
+  std::memcpy(flipped(to), from, size);
+  return 0;
+}
+
+// What a NIC wrote is not there until it has been flushed.
+int cuMemcpyDtoH_v2(void* to, const void* from, size_t size) {
+  if (flushes-- > 0) std::memcpy(to, flipped(from), size);
+  return 0;
+}
+}

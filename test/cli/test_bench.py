@@ -1,0 +1,116 @@
+"""nccl-ucx bench on one machine. No test here depends on how fast the machine is."""
+
+import json
+import math
+import os
+
+from support import ODD_PLUGIN, QUICK, ROOT, CommandTest, descendants
+
+
+class Bench(CommandTest):
+    def test_columns_like_nccl_tests(self):
+        output = self.text("bench", "-b", 0, "-e", "64K", "-f", 16, "-c", 2, *QUICK)
+        self.assertRegex(output, r"size +time +p99 +algbw +algbw +#wrong\n# +\(B\) +\(us\) +\(us\) +\(GB/s\)")
+        rows = [line.split() for line in output.splitlines() if not line.startswith("#")]
+        self.assertEqual([int(row[0]) for row in rows], [0, 1, 16, 256, 4096, 65536])
+        for _, median, tail, _, _, wrong in rows:
+            self.assertTrue(0 < float(median) <= float(tail))
+            self.assertEqual(wrong, "0")
+        self.assertIn("Wrong bytes : 0 OK", output)
+
+    def test_rows_appear_as_they_finish(self):
+        process = self.start("bench", "-b", 8, "-e", "1K", "-f", 128, *QUICK, ODDITY="block")
+        self.assertEqual(next(line for line in process.stdout if not line.startswith("#")).split()[0], "8")
+        self.assertIsNone(process.poll())
+        pinned = [os.sched_getaffinity(agent) for agent in descendants(process.pid)[1:]]
+        self.assertEqual(pinned, [{cpu} for cpu in (sorted(os.sched_getaffinity(0)) * 2)[:2]])
+
+    def test_figures_agree_with_a_known_delay(self):
+        """Each send sleeps for 2 ms, so that is the least latency, and 500 messages a second the most."""
+        (row,) = self.json("bench", "-b", 4000, "-e", 4000, "--time", 5, "--rounds", 1, ODDITY="slow")[
+            "sizes"
+        ]
+        self.assertGreaterEqual(row["latency"]["results"][0]["medianMicroseconds"], 2000)
+        self.assertTrue(0 < row["oneWay"]["results"][0]["gigabytesPerSecond"] <= 0.002)
+        self.assertTrue(0 < row["bothWays"]["results"][0]["gigabytesPerSecond"] <= 0.004)
+
+    def test_wrong_bytes_fail_the_run_unless_checking_is_off(self):
+        arguments = ["bench", "-b", "1K", "-e", "1K", "--connections", 3, "--depth", 5, *QUICK]
+        (row,) = self.json(*arguments, ODDITY="corrupt", status=1)["sizes"]
+        wrong = [row[column]["results"][0]["wrongBytes"] for column in ["latency", "oneWay", "bothWays"]]
+        self.assertEqual(wrong, [2 * 5, 3 * 5, 2 * 3 * 5])
+        self.assertIn("N/A", self.text(*arguments, "-c", 0, ODDITY="corrupt"))
+
+    def test_against_a_plugin_with_a_setting(self):
+        rival = ["--against", ODD_PLUGIN, "--against", "ODDITY=slow"]
+        arguments = ["bench", "-b", "1K", "-e", "1K", *QUICK, *rival]
+        report = self.json(*arguments)
+        self.assertEqual(
+            [(one["name"], one["settings"]) for one in report["plugins"]],
+            [("UCX", []), ("Odd", ["ODDITY=slow"])],
+        )
+        ours, theirs = report["sizes"][0]["latency"]["results"]
+        self.assertGreaterEqual(theirs["medianMicroseconds"], 2000)
+        self.assertAlmostEqual(theirs["ratio"], theirs["medianMicroseconds"] / ours["medianMicroseconds"])
+        ours, theirs = report["sizes"][0]["oneWay"]["results"]
+        self.assertAlmostEqual(theirs["ratio"], ours["gigabytesPerSecond"] / theirs["gigabytesPerSecond"])
+        self.assertIn("ratio to Odd", self.text(*arguments))
+
+    def test_the_suite(self):
+        report = self.json("bench", "--suite", "--against", "NCCL_NET_UCX_PATH=direct", "-c", 0, *QUICK)
+        self.assertEqual([one["name"] for one in report["plugins"]], ["UCX", "UCX", "bare"])
+        self.assertEqual(len(report["rows"]), 9)
+        for other, mean in enumerate(report["geometricMeans"], 1):
+            self.assertAlmostEqual(
+                mean, math.prod(row["results"][other]["ratio"] for row in report["rows"]) ** (1 / 9)
+            )
+        self.assertEqual(len(report["geometricMeans"]), 2)
+
+    def test_some_rows(self):
+        output = self.text("bench", "--rows", "PING, stream-4k", *QUICK)
+        rows = [line.split()[0] for line in output.splitlines() if not line.startswith("#")]
+        self.assertEqual(rows, ["ping-8", "ping-4k", "ping-64k", "ping-512k", "stream-4k"])
+        self.assertRegex(output, r"(?s)UCX +bare +ratio.*geometric mean +\d")
+        self.assertNotIn("bare", self.text("bench", "--rows", "ping-8", "--no-bare", *QUICK))
+
+    def test_a_summary_of_runs(self):
+        report = self.json("bench", "--rows", "ping-8,stream-4k", "--against-device", "lo", *QUICK)
+        files = [self.folder / f"{run}.json" for run in range(3)]
+        for file, ratio in zip(files, [4, 1, 1.5]):
+            report["rows"][1]["results"][0]["gigabytesPerSecond"] = 10 * ratio
+            report["rows"][1]["results"][1]["ratio"] = ratio
+            file.write_text(json.dumps(report))
+        summary = ROOT / "scripts/bench-summary"
+        self.assertRegex(
+            self.text(*files, command=summary),
+            r"(?s)UCX \| UCX\(2\) \| bare .*\| stream-4k \| GB/s \| 15\.0 \|[^\n]* 1\.50 \(1\.00–4\.00\) \|\n\| geo",
+        )
+        files[1].write_text("[]")
+        self.assertIn("1.json is not the output", self.finish(self.start(*files, command=summary), 1)[1])
+
+    def test_scale(self):
+        costs = {row["name"]: row["values"] for row in self.json("bench", "--scale", *QUICK)["scale"]}
+        self.assertEqual(
+            list(costs), ["set-up", "ping-alone", "ping-beside-idle", "descriptors", "memory", "idle-cpu"]
+        )
+        for name in ["set-up", "ping-alone", "ping-beside-idle", "descriptors", "memory"]:
+            (value,) = costs[name]
+            self.assertGreater(value, 0, name)
+
+    def test_cuda_memory(self):
+        report = self.json(
+            "bench", "-b", 1, "-e", "64K", "-f", 256, "--memory", "cuda", *QUICK, **self.stand_in_gpu()
+        )
+        self.assertEqual([row["bothWays"]["results"][0]["wrongBytes"] for row in report["sizes"]], [0, 0, 0])
+
+    def test_buffers_beyond_the_machine_are_refused(self):
+        self.refuses("buffers would take.*lower -e", "bench", "-e", "1G", "--connections", 4096)
+
+    def test_a_failure_keeps_the_rows_before_it(self):
+        report = self.json("bench", "-e", "1K", "-f", 128, *QUICK, ODDITY="crash", status=1)
+        self.assertEqual([row["bytes"] for row in report["sizes"]], [8])
+
+    def test_a_batch_script_is_not_a_launch(self):
+        self.assertTrue(
+            self.json("bench", "-e", 8, *QUICK, SLURM_PROCID=0, SLURM_NTASKS=8, SLURM_JOB_ID=1)["sizes"]
+        )

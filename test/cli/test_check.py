@@ -1,0 +1,51 @@
+"""nccl-ucx check."""
+
+from support import CommandTest, descendants, running
+
+
+class Check(CommandTest):
+    def test_passes(self):
+        self.assertRegex(self.text("check"), r"lo +host memory +ok \(240 messages")
+
+    def test_the_oldest_table(self):
+        report = self.json("check", "--table", 5, "--device", "0")
+        self.assertEqual(report["plugins"][0]["table"], 5)
+        self.assertEqual([(check["device"], check["error"]) for check in report["checks"]], [("lo", None)])
+
+    def test_every_fault_is_named(self):
+        for oddity, cause in [
+            ("corrupt", "24 wrong bytes arrived in messages of 1000 bytes"),
+            ("short", "24 wrong bytes"),
+            ("fail", "isend returned ncclSystemError"),
+            ("crash", r"died \(Aborted\)"),
+            ("block", "1000 bytes.*no progress for 2 s"),
+            ("stall", "1000 bytes.*no progress for 2 s"),
+        ]:
+            with self.subTest(oddity):
+                report = self.json("check", "--timeout", 2, ODDITY=oddity, status=1)
+                self.assertRegex(report["checks"][0]["error"], cause)
+                self.assertSome(report["errors"], "lo with host memory")
+
+    def test_a_device_that_is_not_there(self):
+        self.refuses(r"no device mlx5_9; it has 0 \(lo\)", "check", "--device", "mlx5_9")
+        self.refuses("absent0", "check", NCCL_SOCKET_IFNAME="absent0")
+
+    def test_cuda_memory_where_the_device_takes_it(self):
+        gpu = self.stand_in_gpu()
+        (check,) = self.json("check", "--memory", "cuda", **gpu)["checks"]
+        self.assertEqual((check["memory"], check["messages"]), ("cuda", 240))
+        self.assertEqual([check["memory"] for check in self.json("check", **gpu)["checks"]], ["host", "cuda"])
+        self.assertSome(
+            self.json("check", "--gpu", 3, **gpu)["warnings"], "not checked.*invalid device ordinal"
+        )
+        self.refuses("invalid device ordinal", "check", "--memory", "cuda", "--gpu", 3, **gpu)
+        self.refuses(
+            "does not take CUDA memory on lo", "check", "--memory", "cuda", **{**gpu, "ODDITY": "none"}
+        )
+
+    def test_killing_it_leaves_no_process(self):
+        process = self.start("check", ODDITY="block")
+        self.eventually(lambda: len(descendants(process.pid)) == 3)
+        helpers = descendants(process.pid)
+        process.kill()
+        self.eventually(lambda: not any(map(running, helpers)))
