@@ -2,7 +2,8 @@ project('nccl-ucx', 'cpp',
   version: files('VERSION'),
   license: 'BSD-3-Clause',
   meson_version: '>=1.0.0',
-  default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=2'],
+  # Each target compiles as one unit, since the standard headers cost more than most of our files.
+  default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=2', 'unity=on', 'unity_size=100'],
 )
 
 cpp = meson.get_compiler('cpp')
