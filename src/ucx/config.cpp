@@ -73,6 +73,10 @@ void reviewTuning(const std::vector<Device>& devices, const Settings& settings,
     makeConfig(tuning, ignored);
     ignored.merge(tuning.ignored);
   }
+  for (const UserVariable& variable : userVariables(environment)) {
+    if (ignored.contains(variable.name)) continue;
+    log::detail("setting %s=%s (environment)", variable.name.c_str(), variable.value.c_str());
+  }
   for (const auto& [name, why] : ignored) log::detail("variable %s ignored: %s", name.c_str(), why.c_str());
 }
 

@@ -43,7 +43,8 @@ class Info(CommandTest):
         conf.write_bytes(
             b"# NCCL_NET_UCX_PATH=direct\r\nNCCL_NET_UCX_FLOWS=3\r\nNCCL_NET_UCX_PEER_TIMEOUT=9\r\n"
         )
-        settings = self.settings(NCCL_CONF_FILE=conf, NCCL_NET_UCX_PEER_TIMEOUT=12)
+        settings = self.settings(NCCL_CONF_FILE=conf, NCCL_NET_UCX_PEER_TIMEOUT=12, UCX_TLS="tcp,self")
+        self.assertEqual(settings["UCX_TLS"], ("tcp,self", "environment"))
         self.assertEqual(settings["NCCL_NET_UCX_PATH"], ("auto", "default"))
         self.assertEqual(settings["NCCL_NET_UCX_FLOWS"], ("3", str(conf)))
         self.assertEqual(settings["NCCL_NET_UCX_PEER_TIMEOUT"], ("12", "environment"))
