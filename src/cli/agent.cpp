@@ -103,6 +103,8 @@ DeviceChoice chooseDevice(const std::vector<Device>& devices, const std::string&
   for (const std::string_view word : split(cleaned(wanted), '+')) {
     const int index = findDevice(devices, std::string(cleaned(word)), where);
     const Device& member = devices[index];
+    if (std::ranges::count(choice.members, index) > 0)
+      throw UsageError(wanted + " names " + member.name + " twice");
     if (choice.members.empty()) {
       choice.device = member;
     } else {

@@ -41,6 +41,13 @@ constexpr const char* kReplayFooter = R"(Examples:
   nccl-ucx replay trace.*.json
   nccl-ucx replay trace.*.json --against NCCL_NET_UCX_PATH=direct)";
 
+// CLI11 would list beside each option all those that it excludes.
+struct BriefHelp : CLI::Formatter {
+  std::string make_option_opts(const CLI::Option* option) const override {
+    return option->get_items_expected_max() == 0 ? "" : " " + option->get_type_name();
+  }
+};
+
 // The options that need more than storing.
 struct Given {
   std::string plugin;
@@ -79,6 +86,10 @@ std::string ownPlugin() {
 // dlopen does not look in the current folder, and a user who names a file there expects it to.
 std::string locate(const std::string& plugin) {
   if (plugin.empty()) throw UsageError("the plugin's name is empty");
+  if (equalIgnoringCase(plugin, "Socket") || equalIgnoringCase(plugin, "IB")) {
+    throw UsageError(plugin +
+                     " is built into NCCL and is not a plugin; nccl-tests-compare measures it beside ours");
+  }
   std::error_code ignored;
   const bool here =
       plugin.find(".so") != std::string::npos && std::filesystem::is_regular_file(plugin, ignored);
@@ -92,7 +103,8 @@ Candidate rival(const Candidate& own, const Given& given) {
   for (const std::string& word : given.against) {
     const size_t equals = word.find('=');
     if (equals > 0 && equals < word.find('/')) {
-      rival.settings.push_back(word);
+      rival.settings.push_back(
+          std::string(cleaned(word.substr(0, equals))).append("=").append(cleaned(word.substr(equals + 1))));
     } else if (std::exchange(named, true)) {
       throw UsageError("--against takes one plugin, and any number of NAME=VALUE");
     } else {
@@ -254,7 +266,8 @@ bool parseOptions(int argc, char** argv, Options& options) {
   Given given;
   CLI::App app("Tests and measures NCCL net plugins, with no GPU, NCCL or MPI needed.", "nccl-ucx");
   app.footer(kMainFooter)->require_subcommand(0, 1);
-  app.get_formatter()->column_width(30);
+  app.formatter(std::make_shared<BriefHelp>())->get_formatter()->column_width(31);
+  app.add_flag("--json")->group("");  // it may come before the subcommand too
   app.set_version_flag("--version", "nccl-ucx " NCCL_UCX_VERSION);
   addCommand(app, "info", "Show what loads here, the devices, the settings and any traps", kInfoFooter,
              options, given);

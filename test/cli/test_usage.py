@@ -1,5 +1,6 @@
 """The command line itself: help, mistakes, and the installed command."""
 
+import json
 import os
 import re
 import shutil
@@ -70,6 +71,8 @@ class Usage(CommandTest):
             ("bench --connect 4000", "takes HOST"),
             ("bench --rendezvous localhost", "srun or mpirun"),
             ("bench --against a --against b", "one plugin"),
+            ("bench --against socket", "built into NCCL.*nccl-tests-compare"),
+            ("check --device lo+0", "names lo twice"),
         ]:
             with self.subTest(arguments):
                 self.refuses(cause, *arguments.split(), status=2)
@@ -83,6 +86,10 @@ class Usage(CommandTest):
             self.assertEqual(
                 [(row["bytes"], row["oneWay"]["depth"]) for row in report["sizes"]], [(1536, 10)]
             )
+
+    def test_a_setting_with_spaces_and_json_before_the_subcommand(self):
+        output = self.text("--json", "bench", "-e", 8, "--against", "NCCL_NET_UCX_FLOWS = 2\r", *QUICK)
+        self.assertEqual(json.loads(output)["plugins"][1]["settings"], ["NCCL_NET_UCX_FLOWS=2"])
 
     def test_what_is_not_a_plugin(self):
         (self.folder / "text.so").write_text("not a library\n" * 100)
