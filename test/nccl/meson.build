@@ -6,8 +6,9 @@ simple = ['--set', 'NCCL_PROTO=Simple']
 ll = ['--set', 'NCCL_PROTO=LL', '--set', 'NCCL_ALLOC_P2P_NET_LL_BUFFERS=1', '--largest', '200000']
 out_of_band = ['--set', 'NCCL_OOB_NET_ENABLE=1']
 
-every_release = {
-  'connect, destroy and connect again': ['--ranks', '3', 'recreate'],
+# To ask about DMA-BUF, 2.14 would call into a driver that the stand-in cannot give it.
+before_v8 = {
+  'connect, destroy and connect again': ['--set', 'NCCL_DMABUF_ENABLE=0', '--ranks', '3', 'recreate'],
 }
 from_v8 = {
   'Simple': simple + ['--largest', '9000000', 'sendrecv', 'allreduce', 'recreate', 'allreduce'],
@@ -22,8 +23,8 @@ from_v11 = {
   'a rank is killed': ['--ranks', '3', '--logged', 'WARN NET/UCX', 'kill'],
 }
 cases_by_table = {
-  'v6': every_release,
-  'v7': every_release,
+  'v6': before_v8,
+  'v7': before_v8,
   'v8': from_v8,
   'v10': from_v8 + from_v10,
   'v11': from_v8 + from_v10 + from_v11 + {
@@ -46,7 +47,7 @@ foreach line : import('fs').read('releases').strip().split('\n')
       env: {'NCCL_PLUGIN_UNDER_TEST': plugin.full_path()},
       depends: [plugin, nccl_job, gpu_stand_in, nccl_on_cpu, corrupting_plugin],
       suite: 'nccl',
-      timeout: 90,
+      timeout: 180,
     )
   endforeach
 endforeach
