@@ -7,6 +7,7 @@ if get_option('tests').allowed()
   subdir('support/cuda_driver')
   subdir('gpu')
   subdir('cli')
+  subdir('nccl_tests')
 endif
 
 # The wrap is used only with -Dtests=enabled, so a default build never needs the network.

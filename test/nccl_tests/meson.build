@@ -1,0 +1,1 @@
+test('nccl-tests-compare', find_program('test_compare.py'), suite: 'scripts', timeout: 120)
