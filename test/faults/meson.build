@@ -25,8 +25,12 @@ faults = executable('faults',
   'soak.cpp',
   'strangers.cpp',
   'teardown.cpp',
+  # To read and alter handles. The core library would load UCX before the plugin does.
+  '../../src/base/text.cpp',
+  '../../src/link/address.cpp',
+  '../../src/link/ticket.cpp',
   cpp_args: faults_args,
-  dependencies: [harness_dep, core_dep],  # core_dep, to read and alter handles
+  dependencies: harness_dep,
   link_depends: faults_helpers,
   override_options: ['optimization=0'],
 )
