@@ -11,6 +11,7 @@ build_packages=(g++ meson pkg-config libucx-dev libcli11-dev libfmt-dev nlohmann
 test_packages=(catch2 binutils iproute2 nftables libopenmpi-dev openmpi-bin libibverbs-dev)
 guest_packages=(qemu-system-x86 ibverbs-providers kmod cpio xz-utils)
 test_build=$root/build-test
+export CCACHE_BASEDIR=$root # so that a build of a copy can reuse objects
 
 say() { echo "==> $*" >&2; }
 
@@ -29,9 +30,17 @@ answer_help() {
   fi
 }
 
+# take_turn NAME: for the rest of this subshell, keeps out the scripts that run beside it.
+take_turn() {
+  mkdir -p "$cache"
+  exec 8>"$cache/$1.lock"
+  flock 8
+}
+
 # Installs those of the Debian packages that are missing. Other systems are left to their owners.
-install_packages() {
+install_packages() (
   command -v apt-get >/dev/null || return 0
+  take_turn apt
   local package missing=() sudo=()
   for package in "$@"; do
     [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
@@ -45,13 +54,14 @@ install_packages() {
   "${sudo[@]}" apt-get update -qq >&2
   "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" \
     >/dev/null
-}
+)
 
 # Installs PyPI packages into an environment of our own, $cache/python.
-install_python() {
+install_python() (
+  take_turn python
   [[ -x $cache/python/bin/pip ]] || python3 -m venv "$cache/python"
   "$cache/python/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
-}
+)
 
 # Makes the builds that follow use this release of conda-forge's UCX.
 use_ucx() {
@@ -62,7 +72,7 @@ use_ucx() {
 
 # Installs what a build needs, and these packages. Ubuntu 22.04's own Meson and UCX are too old.
 prepare_machine() {
-  install_packages "${build_packages[@]}" "$@"
+  install_packages "${build_packages[@]}" "$@" || exit
   if [[ $(meson --version 2>/dev/null) != [1-9]* ]]; then
     install_python meson ninja
     export PATH=$cache/python/bin:$PATH
@@ -74,27 +84,38 @@ prepare_machine() {
   fi
 }
 
-# configure FOLDER OPTION...: sets a build folder up, and shows Meson's output only if that fails.
+# configure FOLDER OPTION...: sets a build folder up unless it is so, and shows Meson's output only if that fails.
 configure() {
-  local again=() output
+  local again=() output wanted="${*:2} ${PKG_CONFIG_PATH:-} ${CUDA_HOME:-}"
+  [[ -f $1/options && $(<"$1/options") == "$wanted" ]] && return
   [[ -f $1/build.ninja ]] && again=(--reconfigure)
   output=$(meson setup "${again[@]}" "$1" "$root" "${@:2}" 2>&1) || die "$output"
+  echo "$wanted" >"$1/options"
 }
 
 # Unoptimised, since compiling the tests takes longer than running them. In CI a warning is an error.
+configure_tests() {
+  configure "$test_build" --buildtype=plain -Dcli=enabled -Dtests=enabled ${CI:+--werror}
+  ninja -C "$test_build" build.ninja >/dev/null
+}
+
+fetch_for_tests() {
+  "$root/scripts/fetch" ucx "$pinned_ucx" >/dev/null
+  [[ $(uname -m) == x86_64 ]] || return 0
+  local release
+  while read -r release _; do
+    "$root/scripts/fetch" nccl "$release" >/dev/null
+  done <"$root/test/nccl/releases"
+  install_packages "${guest_packages[@]}"
+  "$root/test/support/soft_roce/make-image" >/dev/null
+}
+
 prepare_tests() {
   prepare_machine "${test_packages[@]}"
-  "$root/scripts/fetch" ucx "$pinned_ucx" >/dev/null
-  local release
-  if [[ $(uname -m) == x86_64 ]]; then
-    while read -r release _; do
-      "$root/scripts/fetch" nccl "$release" >/dev/null
-    done <"$root/test/nccl/releases"
-    install_packages "${guest_packages[@]}"
-    "$root/test/support/soft_roce/make-image" >/dev/null
-  fi
-  configure "$test_build" --buildtype=plain -Dcli=enabled -Dtests=enabled ${CI:+--werror}
+  fetch_for_tests &
+  configure_tests
   meson compile -C "$test_build"
+  wait $!
 }
 
 # build_plugin FOLDER OPTION...

@@ -189,7 +189,8 @@ void gatherRanks(const Options& options, const NodeSetup& setup, std::deque<Node
   Endpoint endpoint{"", agreed ? agreed->port : 0};
   Door door(endpoint, setup, launch.size);
   const std::string notice = noticePath(launch);
-  if (!agreed && !(std::ofstream(notice) << nodes[0].hello().host << ' ' << endpoint.port << std::endl)) {
+  if (!agreed && !(std::ofstream(notice) << nodes[0].hello().host << ' ' << endpoint.port << '\n'
+                                         << std::flush)) {
     throw std::runtime_error(
         "cannot write " + notice +
         " for the other ranks; start in a folder that all nodes share, or give --rendezvous");

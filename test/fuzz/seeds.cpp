@@ -5,7 +5,7 @@
 
 using namespace nccl_ucx;
 
-int main() {  // NOLINT(bugprone-exception-escape): a failed write ends the run
+int main() {
   test::Dice dice(1);
   for (size_t number = 0; number < 32; ++number) {
     const auto write = [&](const std::string& target, const std::string& bytes) {

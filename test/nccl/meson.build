@@ -46,7 +46,7 @@ foreach line : import('fs').read('releases').strip().split('\n')
       args: ['--rig', nccl_on_cpu_dir, '--release', release, '--table', table] + arguments,
       env: {'NCCL_PLUGIN_UNDER_TEST': plugin.full_path()},
       depends: [plugin, nccl_job, gpu_stand_in, nccl_on_cpu, corrupting_plugin],
-      suite: 'nccl',
+      suite: ['nccl', 'nccl-' + table],
       timeout: 180,
     )
   endforeach
