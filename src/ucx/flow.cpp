@@ -34,7 +34,7 @@ Flow::Flow(Session& session, uint32_t index)
       segment_(session.worker().self().sendSegment),
       batchCapacity_(std::min(segment_, kMaxBatchSize)),
       batch_(std::make_unique_for_overwrite<std::byte[]>(batchCapacity_)),
-      inPlace_(!session.worker().device().rdma) {}
+      immediate_(!session.worker().device().rdma && !session.worker().self().staged) {}
 
 void Flow::schedule() {
   session_.worker().schedule(*this);
@@ -72,13 +72,13 @@ void Flow::pack() {
 }
 
 bool Flow::pump() {
-  const bool open = gather();
+  bool open = gather();
   if (open) {
     // Under back-pressure UCX may hold the end of the last write, which would stall if NCCL stopped polling.
     // It takes a further message, even an empty one, only when that end has left.
     const bool mayHoldEnd = std::exchange(congested_, false) && !departures_.empty();
     if (batchSize_ > sizeof(Envelope) || mayHoldEnd || session_.owesManyCredits()) {
-      sendBatch();
+      open = sendBatch();
     } else {
       settleDepartures();
     }
@@ -113,35 +113,41 @@ size_t Flow::pieceSize(size_t left, size_t room) const {
 }
 
 std::optional<uint32_t> Flow::write(Record record, Bytes body) {
-  if (inPlace_ && body.size() > kMaxPackedSize) {
+  if (immediate_ && body.size() > kMaxPackedSize) {
     if (!drain()) return std::nullopt;
     record.body = pieceSize(body.size(), segment_);
     const Heading heading{envelope(), record};
-    if (sendAtOnce(bytesOf(heading), body.first(record.body))) return record.body;
-    const Envelope probe = heading.envelope;
-    if (stopped_ || !sendAtOnce({}, bytesOf(probe))) {
-      session_.oweCredits(heading.envelope.credits);
-      congested_ = true;
-      return std::nullopt;
-    }
-    inPlace_ = false;  // the way is clear, so this UCX never takes that much at once
+    if (sendAtOnce(heading.envelope, bytesOf(heading), body.first(record.body))) return record.body;
+    if (immediate_) return std::nullopt;
   }
   record.body = pieceSize(body.size(), batchCapacity_);
   if (!append(record, body.first(record.body))) return std::nullopt;
   return record.body;
 }
 
-bool Flow::sendAtOnce(Bytes header, Bytes body) {
+// UCX refuses alike when the way is blocked and when the message is too large, so a bare envelope tells
+// which.
+bool Flow::sendAtOnce(const Envelope& front, Bytes header, Bytes body) {
+  if (trySend(header, body)) {
+    settleDepartures();
+    return true;
+  }
+  if (!stopped_ && trySend({}, bytesOf(front))) {
+    immediate_ = false;
+  } else {
+    session_.oweCredits(front.credits);
+    congested_ = true;
+  }
+  return false;
+}
+
+bool Flow::trySend(Bytes header, Bytes body) {
   ucp_request_param_t params = eagerParams();
   params.op_attr_mask |= UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL;
   void* result = ucp_am_send_nbx(endpoint_.get(), kActiveMessageId, header.data(), header.size(), body.data(),
                                  body.size(), &params);
   const ucs_status_t status = UCS_PTR_STATUS(result);
-  if (status == UCS_OK) {
-    settleDepartures();
-  } else if (status != UCS_ERR_NO_RESOURCE) {
-    fail(status);
-  }
+  if (status != UCS_OK && status != UCS_ERR_NO_RESOURCE) fail(status);
   return status == UCS_OK;
 }
 
@@ -156,6 +162,13 @@ Envelope Flow::envelope() {
 bool Flow::sendBatch() {
   const Envelope front = envelope();
   std::memcpy(batch_.get(), &front, sizeof front);
+  if (!immediate_) return postBatch();
+  if (!sendAtOnce(front, {}, {batch_.get(), batchSize_})) return !immediate_ && sendBatch();
+  batchSize_ = sizeof(Envelope);
+  return true;
+}
+
+bool Flow::postBatch() {
   ucp_request_param_t params = eagerParams();
   params.op_attr_mask |= UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA;
   params.cb.send = onBatchSent;

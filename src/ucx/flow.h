@@ -78,7 +78,9 @@ class Flow {
   bool gather();
   bool appendNotes();
   bool sendBatch();
-  bool sendAtOnce(Bytes header, Bytes body);
+  bool postBatch();
+  bool sendAtOnce(const Envelope& front, Bytes header, Bytes body);
+  bool trySend(Bytes header, Bytes body);
   void settleDepartures();
   void fail(ucs_status_t status);
   size_t pieceSize(size_t left, size_t room) const;
@@ -92,7 +94,9 @@ class Flow {
   const std::unique_ptr<std::byte[]> batch_;  // an Envelope, then records
   size_t batchSize_ = sizeof(Envelope);
   bool batchInFlight_ = false;
-  bool inPlace_;
+  // On TCP, UCX takes each message at once or not at all. A queued one would start UCX's own handshake, which
+  // costs a round trip, and which UCX 1.13 cannot abandon without failing an assertion.
+  bool immediate_;
   bool congested_ = false;
   bool stopped_ = false;
 
