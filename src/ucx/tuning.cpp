@@ -154,13 +154,16 @@ class Tuner {
     return std::string(rule.value);
   }
 
-  static size_t segment(std::string_view key, const std::optional<UserVariable>& user) {
+  // A size out of range may well suit the MPI that it was set for, so it is no error.
+  size_t segment(std::string_view key, const std::optional<UserVariable>& user) {
     const auto* rule = std::ranges::find(kDefaultRules, key, &TuningRule::key);
-    const int64_t size = parseBytes(user ? user->value : rule->value).value_or(0);
-    if (user && (size < (4 << 10) || size > (64 << 20))) {
+    const std::optional<int64_t> wanted = parseBytes(user ? user->value : rule->value);
+    if (!wanted) {
       throw Error(Status::InvalidUsage,
                   formatted("%.200s is not valid: use a size from 4K to 64M", user->text().c_str()));
     }
+    const int64_t size = std::clamp<int64_t>(*wanted, 4 << 10, 64 << 20);
+    if (size != *wanted) tuning_.ignored[user->name] = "a segment takes 4K to 64M, so the nearest is used";
     return size;
   }
 

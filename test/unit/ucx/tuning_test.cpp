@@ -119,7 +119,10 @@ TEST_CASE("a receive segment always holds a sent one", "[tuning][property]") {
     REQUIRE(tuning.sendSegment <= tuning.receiveSegment);
     if (environment.contains("UCX_TCP_TX_SEG_SIZE")) REQUIRE(sent == send * 1024);
   }
-  for (const char* size : {"1K", "1G", "big"}) {
+  const Tuning small = tuned(tcpDevice(), {{"UCX_TCP_TX_SEG_SIZE", "1K"}});
+  CHECK(valueIn(small, "TCP_TX_SEG_SIZE") == "4096");
+  CHECK(small.ignored.contains("UCX_TCP_TX_SEG_SIZE"));
+  for (const char* size : {"big", "-"}) {
     CHECK_THAT(refusal(Status::InvalidUsage,
                        [&] {
                          tuned(tcpDevice(), {{"UCX_TCP_TX_SEG_SIZE", size}});
