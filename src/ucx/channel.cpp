@@ -1,5 +1,7 @@
 #include "ucx/channel.h"
 
+#include <thread>
+
 #include "base/log.h"
 #include "base/text.h"
 
@@ -126,15 +128,15 @@ void Channel::failOverrun(uint32_t messageSize, uint32_t bufferSize) {
 
 Status Channel::reportFailure() {
   if (failure_ == Failure::SessionEnded) {
-    session_.warnOfLoss();
+    session_.warnOfLoss(session_.reason().c_str());
+    return Status::Remote;
+  }
+  if (failure_ == Failure::PeerClosed) {
+    session_.warnOfLoss("it closed the connection before a transfer was done");
     return Status::Remote;
   }
   const char* peer = session_.description().c_str();
   const bool first = !std::exchange(reported_, true);
-  if (failure_ == Failure::PeerClosed) {
-    if (first) log::warn("lost %s: it closed the connection before a transfer was done", peer);
-    return Status::Remote;
-  }
   if (first && failure_ == Failure::Overrun) {
     log::warn(
         "a send of %u bytes met a receive of %u bytes, with %s; check that all ranks pass the same "

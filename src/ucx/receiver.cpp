@@ -38,7 +38,7 @@ Status Receiver::receive(std::span<const Target> targets, Request*& request) {
   for (const Target& target : targets) memoryFor(target.memory, target.capacity);
   if (receiveCount_ == kMaxReceives || receives_.full()) {
     worker().progress();
-    return hasFailed() ? reportFailure() : Status::Ok;
+    return Status::Ok;  // even after a failure, since messages that came before it may be waiting
   }
   Receive& receive = *receives_.acquire(this);
   ++receiveCount_;

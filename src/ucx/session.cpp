@@ -87,6 +87,7 @@ Receiver& Session::addReceiver(uint32_t channel) {
     receiver = std::make_unique<TaggedReceiver>(*this, chosen, channel);
   }
   ++openChannels_;
+  warnedOfLoss_ = false;
   return *(receivers_[channel] = std::move(receiver));
 }
 
@@ -99,6 +100,7 @@ Sender& Session::addSender(uint32_t channel, uint32_t flowIndex) {
     sender = std::make_unique<TaggedSender>(*this, flow(flowIndex), channel);
   }
   ++openChannels_;
+  warnedOfLoss_ = false;
   return *(senders_[channel] = std::move(sender));
 }
 
@@ -286,8 +288,8 @@ bool Session::isSpent() {
   return (peerGone_ || worker_.isRetired()) && senders_.empty() && receivers_.empty() && isQuiet();
 }
 
-void Session::warnOfLoss() {
-  if (!std::exchange(warnedOfLoss_, true)) log::warn("lost %s: %s", description_.c_str(), reason_.c_str());
+void Session::warnOfLoss(const char* reason) {
+  if (!std::exchange(warnedOfLoss_, true)) log::warn("lost %s: %s", description_.c_str(), reason);
 }
 
 }  // namespace nccl_ucx::ucx

@@ -79,7 +79,9 @@ class Session {
   // Whether it has ended, and UCX has let go of everything.
   bool isQuiet();
   bool isSpent();
-  void warnOfLoss();
+  const std::string& reason() const { return reason_; }
+  // Once for all the channels that are open, since an abort takes hundreds at a time.
+  void warnOfLoss(const char* reason);
 
   // Once a close has waited in vain, no other waits until the peer is heard again.
   bool isUnresponsive();

@@ -77,6 +77,7 @@ Worker::~Worker() {
 
 Worker::Lock Worker::lock() {
   ++waiting_;
+  const std::lock_guard next(turnstile_);
   Lock lock(mutex_);
   --waiting_;
   return lock;

@@ -4,7 +4,6 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <thread>
 #include <unordered_map>
 #include <utility>
 
@@ -33,11 +32,8 @@ class Worker : public std::enable_shared_from_this<Worker> {
   const Settings& settings() const { return settings_; }
   const link::Party& self() const { return self_; }
 
-  // A polling thread would take the lock again before any other woke, so it gives way to them.
-  Lock lockToTransfer() {
-    while (waiting_.load(std::memory_order_relaxed) > 0) std::this_thread::yield();
-    return Lock(mutex_);
-  }
+  // A polling thread would take the lock again before any other woke, so it queues behind them.
+  Lock lockToTransfer() { return waiting_.load(std::memory_order_relaxed) > 0 ? lock() : Lock(mutex_); }
   Lock lock();
 
   // A worker that has lost a session takes no new connections: endpoints pair by their order of creation,
@@ -98,6 +94,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
   const Request* awaited_ = nullptr;  // only compared
 
   std::mutex mutex_;
+  std::mutex turnstile_;  // held by the next in line for mutex_
   std::atomic<int> waiting_ = 0;
   std::atomic<uint32_t> activity_ = 0;
   std::atomic<uint32_t> lastChannel_ = 0;

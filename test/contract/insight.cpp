@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <fstream>
 
 #include "support/harness.h"
 
@@ -32,7 +33,7 @@ int timedEventsMentioning(const std::string& file, const std::string& text) {
 import json, os
 trace = json.load(open(os.environ["FILE"]))
 assert "version" in json.dumps({**trace, "traceEvents": 0}).lower()
-print(sum("ts" in e and "dur" in e and os.environ["TEXT"] in json.dumps(e["args"]) for e in trace["traceEvents"]))')"));
+print(sum("ts" in e and "duration" in e.get("args", {}) and os.environ["TEXT"] in json.dumps(e["args"]) for e in trace["traceEvents"]))')"));
 }
 
 }  // namespace
@@ -130,19 +131,23 @@ TEST_CASE("a trace is whole after each last close, and holds no payload", "[nati
   CHECK(listDirectory(folder.path()).size() == 2);
 }
 
-TEST_CASE("a trace that cannot be written costs one warning and no transfer", "[tcp][netns]") {
+TEST_CASE("a full disk costs the trace, one warning and no transfer", "[tcp][netns]") {
   const TemporaryFolder folder;
   runRanks(2, {}, [&](Rank& rank) {
     joinByRails(rank);
     EXPECT(mount("tmpfs", folder.path().c_str(), "tmpfs", 0, "size=4k") == 0);
-    const std::string file = folder.path() + (rank.index() == 0 ? "/full.json" : "/missing/trace.json");
+    // For rank 1 it is full from the start.
+    if (rank.index() == 1) std::ofstream(folder.path() + "/other") << std::string(4 * kKiB, 'x');
+    const std::string file = folder.path() + "/trace.json";
     setVariables({{"NCCL_NET_UCX_TRACE", file}});
     {
       Net net(rank);
-      Duplex(net, rank.peer()).exchange(steadyPlan(20000, 16));
+      Duplex(net, rank.peer()).exchange(steadyPlan(2000, 16));
       rank.barrier();
     }
-    rank.expectWarning({file, std::strerror(rank.index() == 0 ? ENOSPC : ENOENT)});
+    rank.expectWarning({file, std::strerror(ENOSPC)});
+    if (rank.index() == 0) EXPECT_LE(timedEventsMentioning(file, "16"), 2000);
+    rank.barrier();
   });
 }
 

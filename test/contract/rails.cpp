@@ -51,12 +51,14 @@ TEST_CASE("makeVDevice fuses up to 4 devices, or 8 from v12, and refuses what ma
     }
     EXPECT_EQ(std::string(firstName), railName(0));
 
-    for (const std::vector<int>& members : {{}, firstDevices(most + 1), {0, -1}, {0, count}, {1, 1}}) {
+    for (const std::vector<int>& members : {{}, firstDevices(most + 1), {0, -1}, {0, count}}) {
       int device = -1;
       EXPECT(net.plugin().makeVDevice(&device, members) != ncclSuccess);
       rank.expectWarning({"NET/UCX: "});
       EXPECT_EQ(net.deviceCount(), count);
     }
+
+    EXPECT_EQ(fuse(net, {kRails, 2}), int{kRails});  // NCCL 2.28.3 takes fused devices for ports
 
     const Plan plan = steadyPlan(4, 4 * kMiB + 24, 2);
     net.useDevice(kRails + 1);
