@@ -8,7 +8,7 @@ import socket
 import subprocess
 import unittest
 
-from support import QUICK, CommandTest, descendants, running
+from support import COMMAND, PLUGIN, QUICK, ROOT, CommandTest, descendants, running
 
 ENDLESS = ["-e", 8, "--time", 100000, "-c", 0]
 
@@ -216,3 +216,15 @@ class Cluster(CommandTest):
         for pattern in ["*.json", "*.again"]:
             text = "".join(file.read_text() for file in self.folder.glob(pattern))
             self.assertEqual(set(re.findall(r'"device":"(.*?)"', text)), {"eth0+eth1", "eth1"})
+
+
+@unittest.skipUnless(os.geteuid() == 0, "network namespaces need root")
+class BenchVeth(CommandTest):
+    def test_two_throttled_links_fused_beside_one(self):
+        options = ["--plugin", PLUGIN, "--rows", "stream-128k", *QUICK]
+        report = self.json("--rails", 200, COMMAND.parents[2], *options, command=ROOT / "scripts/bench-veth")
+        self.assertEqual([one["device"] for one in report["plugins"]], ["eth0+eth1", "eth0"])
+        fused, single = report["rows"][0]["results"]
+        self.assertEqual((fused["wrongBytes"], single["wrongBytes"]), (0, 0))
+        # 200 Mbit/s, and the bucket's first burst.
+        self.assertLess(single["gigabytesPerSecond"], 0.03)

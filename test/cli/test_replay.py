@@ -7,7 +7,7 @@ import shutil
 import unittest
 from pathlib import Path
 
-from support import ODD_PLUGIN, PLUGIN, CommandTest
+from support import ODD_PLUGIN, PLUGIN, CommandTest, descendants, running
 
 FIXTURE = sorted(Path(__file__).with_name("trace-v1").glob("*.json"))
 ONCE = ["--rounds", 1]
@@ -171,6 +171,24 @@ class Replay(CommandTest):
             self.assertSome(report["warnings"], f"{self.files[0].name} was cut short")
             counts.append(report["messages"])
         self.assertTrue(0 < counts[0] < counts[1] < counts[2] == len(transfers(FIXTURE, "send")), counts)
+
+    def test_the_traces_of_a_killed_job(self):
+        job = self.start(
+            "bench", "-b", "1K", "-e", "1K", "-n", 100000, ODDITY="slow", NCCL_NET_UCX_TRACE="%p.killed"
+        )
+
+        def both_have_recorded():
+            return [file.read_text().count('"ph":"e"') > 50 for file in self.folder.glob("*.killed")] == [
+                True
+            ] * 2
+
+        self.eventually(both_have_recorded)
+        helpers = descendants(job.pid)
+        job.kill()
+        self.eventually(lambda: not any(map(running, helpers)))
+        report = self.json("replay", *self.folder.glob("*.killed"), *ONCE)
+        self.assertGreater(report["messages"], 40)
+        self.assertEqual(report["results"][0]["wrongBytes"], 0)
 
     def test_a_connection_stops_at_lost_events(self):
         for group in range(10):
