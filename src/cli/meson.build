@@ -20,6 +20,12 @@ libdir_from_bindir = run_command('realpath', '--canonicalize-missing', '--no-sym
   check: true,
 ).stdout().strip()
 
+# Apart from the rest, so that another layout does not compile the whole command again.
+own_plugin_lib = static_library('own_plugin', 'own_plugin.cpp',
+  cpp_args: '-DNCCL_UCX_LIBDIR_FROM_BINDIR="@0@"'.format(libdir_from_bindir),
+  include_directories: includes,
+)
+
 nccl_ucx_command = executable('nccl-ucx',
   'agent.cpp',
   'agent_process.cpp',
@@ -54,9 +60,10 @@ nccl_ucx_command = executable('nccl-ucx',
   'traffic.cpp',
   '../base/file_descriptor.cpp',
   '../base/text.cpp',
-  cpp_args: ['-DFMT_HEADER_ONLY', '-DNCCL_UCX_LIBDIR_FROM_BINDIR="@0@"'.format(libdir_from_bindir)],
+  cpp_args: '-DFMT_HEADER_ONLY',
   dependencies: [loader_dep, cli11_dep, json_dep, fmt_dep.partial_dependency(compile_args: true, includes: true)],
   install: true,
+  link_with: own_plugin_lib,
 )
 
 install_man('nccl-ucx.1')

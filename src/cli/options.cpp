@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "base/text.h"
+#include "cli/own_plugin.h"
 #include "nccl/net.h"
 
 namespace nccl_ucx::cli {
@@ -69,18 +70,6 @@ uint64_t parseSize(const std::string& text, const std::string& flag) {
   if (bytes > int64_t{NCCL_MAX_NET_SIZE})
     throw UsageError(flag + ": " + text + " is more than 1G, the largest message that NCCL sends");
   return bytes;
-}
-
-// Beside the command in a build tree, at the build's relative path when installed, or else on the library
-// path.
-std::string ownPlugin() {
-  const char* const file = "libnccl-net-ucx.so";
-  const auto folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
-  for (const char* relative : {NCCL_UCX_LIBDIR_FROM_BINDIR, ".."}) {
-    const auto path = (folder / relative / file).lexically_normal();
-    if (std::filesystem::exists(path)) return path;
-  }
-  return file;
 }
 
 // dlopen does not look in the current folder, and a user who names a file there expects it to.
