@@ -10,6 +10,8 @@ build_packages=(g++ meson pkg-config libucx-dev libcli11-dev libfmt-dev nlohmann
   ca-certificates)
 test_packages=(catch2 binutils iproute2 nftables libopenmpi-dev openmpi-bin libibverbs-dev)
 guest_packages=(qemu-system-x86 ibverbs-providers kmod cpio xz-utils)
+packaging_packages=(git ccache xz-utils clang g++-aarch64-linux-gnu build-essential debhelper lintian lua5.3
+  lua-filesystem lua-json lua-posix lua-term tcl tcl8.6)
 test_build=$root/build-test
 export CCACHE_BASEDIR=$root # so that a build of a copy can reuse objects
 

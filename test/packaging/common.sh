@@ -1,6 +1,6 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034
 # Sourced by the packaging tests. They test the last commit, in a temporary folder, and install nothing of ours
-# on the machine. Where the optimiser plays no part they build with scripts/test's flags, which ccache has seen.
+# on the machine. They build unoptimised, with the flags of scripts/test in CI, which ccache has seen.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/../../scripts/common.sh"
@@ -12,6 +12,9 @@ trap 'rm -rf "$work"' EXIT
 cd "$work"
 export NCCL_SOCKET_IFNAME=lo
 export CCACHE_DIR=${CCACHE_DIR:-${cache%/*}/ccache} # debhelper changes HOME
+export CCACHE_BASEDIR=$work CCACHE_NOHASHDIR=1
+prepare_machine "${packaging_packages[@]}"
+unoptimised=(--buildtype=plain --werror)
 
 # Shows the command's output only if it fails.
 quietly() {
@@ -49,14 +52,13 @@ make_recipes() {
 
 # Debian's lmod and environment-modules cannot be installed together, so they are only unpacked.
 unpack_module_tools() {
-  install_packages lua5.3 lua-filesystem lua-json lua-posix lua-term tcl tcl8.6
   local package tools=$cache/module-tools
   if [[ ! -d $tools ]]; then
     apt-get download -qq -o APT::Sandbox::User="$(id -un)" lmod environment-modules
     for package in ./*.deb; do
       dpkg -x "$package" tools
     done
-    mv tools "$tools"
+    mv -T tools "$tools" || [[ -d $tools ]] # another test may have been quicker
   fi
   lmod=$tools/usr/share/lmod/lmod/libexec/lmod
   modulecmd=$tools/usr/lib/$(g++ -print-multiarch)/modulecmd.tcl
