@@ -24,18 +24,20 @@ Channel::Channel(FileDescriptor socket, std::chrono::seconds timeout) : socket_(
   setsockopt(socket_.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
 }
 
-bool Channel::send(const Message& message) {
-  const std::string line = encode(message) + '\n';
-  const std::lock_guard lock(sending_);
-  for (std::string_view rest = line; !rest.empty();) {
-    const ssize_t sent = ::send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
-    if (sent < 0 && errno != EINTR) {
-      shutdown(socket_.get(), SHUT_RDWR);
-      return false;
+bool Channel::send(const Message& message) noexcept {
+  try {
+    const std::string line = encode(message) + '\n';
+    const std::lock_guard lock(sending_);
+    for (std::string_view rest = line; !rest.empty();) {
+      const ssize_t sent = ::send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
+      if (sent < 0 && errno != EINTR) throw systemError("send");
+      rest.remove_prefix(std::max<ssize_t>(sent, 0));
     }
-    rest.remove_prefix(std::max<ssize_t>(sent, 0));
+    return true;
+  } catch (const std::exception&) {
+    shutdown(socket_.get(), SHUT_RDWR);
+    return false;
   }
-  return true;
 }
 
 std::optional<Message> Channel::receive() {

@@ -26,7 +26,7 @@ class Channel {
   int descriptor() const { return socket_.get(); }
 
   // False if the other end is gone or stuck. The next receive then says so too.
-  bool send(const Message& message);
+  bool send(const Message& message) noexcept;
   // Never waits. Throws once the other end has closed, or if it sends something that is not a message.
   std::optional<Message> receive();
 
