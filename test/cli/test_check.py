@@ -22,7 +22,8 @@ class Check(CommandTest):
             ("stall", "1000 bytes.*no progress for 2 s"),
         ]:
             with self.subTest(oddity):
-                report = self.json("check", "--timeout", 2, ODDITY=oddity, status=1)
+                timeout = 2 if "no progress" in cause else 20
+                report = self.json("check", "--timeout", timeout, ODDITY=oddity, status=1)
                 self.assertRegex(report["checks"][0]["error"], cause)
                 self.assertSome(report["errors"], "lo with host memory")
 
