@@ -5,6 +5,7 @@ link_sources = files(
   'link.cpp',
   'name_filter.cpp',
   'party.cpp',
+  'route.cpp',
   'switchboard.cpp',
   'ticket.cpp',
 )

@@ -59,7 +59,7 @@ std::shared_ptr<Runtime> startRuntime() {
 
 uintptr_t openContext(int trafficClass) {
   const std::lock_guard lock(process->mutex);
-  auto communicator = std::make_shared<Communicator>(Communicator{startRuntime(), trafficClass, {}});
+  auto communicator = std::make_shared<Communicator>(Communicator{startRuntime(), trafficClass});
   process->communicators.emplace(++process->lastContext, std::move(communicator));
   return process->lastContext;
 }

@@ -15,7 +15,7 @@ inline constexpr uintptr_t kProcessContext = 0;
 struct Communicator {
   std::shared_ptr<Runtime> runtime;
   int trafficClass;
-  WorkerSet workers;
+  std::shared_ptr<WorkerSet> workers = std::make_shared<WorkerSet>();
 };
 
 uintptr_t openContext(int trafficClass);

@@ -17,7 +17,8 @@ class DeviceTable {
   explicit DeviceTable(std::vector<ucx::Device> ports);
 
   int count() const;
-  bool hasFused() const { return count() > static_cast<int>(ports_.size()); }
+  int portCount() const { return static_cast<int>(ports_.size()); }
+  bool hasFused() const { return count() > portCount(); }
   const ucx::Device& port(int index) const { return ports_[index]; }
   // "[0]eth0 [1]eth1"
   std::string summary() const;

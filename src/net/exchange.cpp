@@ -23,13 +23,14 @@ Map extractContext(Map& from, uintptr_t context) {
 
 }  // namespace
 
-link::Ticket Exchange::listen(uintptr_t context, Workers workers) {
+link::Ticket Exchange::listen(uintptr_t context, Workers workers, Listener::Detour detour) {
   const std::lock_guard lock(mutex_);
   link::Ticket ticket;
   ticket.address = switchboard_.listenOn(workers[0]->device().linkAddress);
   ticket.listener = nextListener();
   ticket.rails = static_cast<uint8_t>(workers.size());
-  ticket.secret = listeners_.try_emplace(ticket.listener, context, std::move(workers)).first->second.secret();
+  const auto added = listeners_.try_emplace(ticket.listener, context, std::move(workers), std::move(detour));
+  ticket.secret = added.first->second.secret();
   return ticket;
 }
 

@@ -17,7 +17,7 @@ class Exchange final : public Housekeeper::Links, private link::Switchboard::Han
   Exchange(Housekeeper& housekeeper, std::chrono::seconds peerTimeout)
       : housekeeper_(housekeeper), switchboard_(*this, peerTimeout) {}
 
-  link::Ticket listen(uintptr_t context, Workers workers);
+  link::Ticket listen(uintptr_t context, Workers workers, Listener::Detour detour);
   // These two return null for "not yet". `connect` keeps its state in the ticket.
   ConnectionHandle accept(uint64_t listener);
   ConnectionHandle connect(uintptr_t context, link::Ticket& ticket,

@@ -5,8 +5,11 @@
 
 namespace nccl_ucx::net {
 
-Listener::Listener(uintptr_t context, Workers workers)
-    : context_(context), secret_{randomNumber(), randomNumber()}, workers_(std::move(workers)) {}
+Listener::Listener(uintptr_t context, Workers workers, Detour detour)
+    : context_(context),
+      secret_{randomNumber(), randomNumber()},
+      detour_(std::move(detour)),
+      workers_(std::move(workers)) {}
 
 bool Listener::admits(const link::Connect& call) const {
   // Compared in one go, so that the time taken tells nothing.
@@ -14,11 +17,17 @@ bool Listener::admits(const link::Connect& call) const {
   return !attempt_ || (call.attempt == *attempt_ && call.rails == rails_.size() && !rails_[call.rail]);
 }
 
+ucx::Worker& Listener::workerFor(const link::Connect& call) {
+  ucx::Worker& asked = *workers_[call.rail % workers_.size()];
+  std::shared_ptr<ucx::Worker> other = detour_(asked, call.from);
+  return other ? *detours_.emplace_back(std::move(other)) : asked;
+}
+
 link::Frame Listener::answer(const std::shared_ptr<link::Link>& link, const link::Connect& call) {
   attempt_ = call.attempt;
   rails_.resize(call.rails);
-  ucx::Worker& worker = *workers_[call.rail % workers_.size()];
   try {
+    ucx::Worker& worker = workerFor(call);
     if (const auto why = link::disagreement(call.from, worker.self()))
       throw Error(Status::InvalidUsage, *why);
     const ucx::Worker::Lock lock = worker.lock();
@@ -37,6 +46,7 @@ ConnectionHandle Listener::accept() {
   for (const ConnectionHandle& rail : rails_) ready &= rail && static_cast<ucx::Receiver&>(*rail).pollOpen();
   if (!ready) return nullptr;
   workers_.clear();
+  detours_.clear();
   return bundle(std::exchange(rails_, {}));
 }
 

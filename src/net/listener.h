@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "link/link.h"
@@ -10,7 +11,10 @@ namespace nccl_ucx::net {
 // The receiving side of a handshake. It answers by itself, so that `connect` can finish before `accept`.
 class Listener {
  public:
-  Listener(uintptr_t context, Workers workers);
+  // Gives another worker if the one that NCCL asked for has no way to the peer, and otherwise null.
+  using Detour = std::function<std::shared_ptr<ucx::Worker>(const ucx::Worker&, const link::Party& peer)>;
+
+  Listener(uintptr_t context, Workers workers, Detour detour);
 
   uintptr_t context() const { return context_; }
   const link::Secret& secret() const { return secret_; }
@@ -21,9 +25,13 @@ class Listener {
   ConnectionHandle accept();
 
  private:
+  ucx::Worker& workerFor(const link::Connect& call);
+
   const uintptr_t context_;
   const link::Secret secret_;
+  const Detour detour_;
   Workers workers_;
+  Workers detours_;
   std::vector<ConnectionHandle> rails_;
   std::optional<uint64_t> attempt_;
   std::optional<Error> failure_;

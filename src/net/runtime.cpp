@@ -4,6 +4,7 @@
 
 #include <unistd.h>
 
+#include "link/route.h"
 #include "trace/traced.h"
 
 namespace nccl_ucx::net {
@@ -42,6 +43,17 @@ Workers Runtime::workersFor(WorkerSet& set, int device, int trafficClass) {
     workers.push_back(std::move(worker));
   }
   return workers;
+}
+
+std::shared_ptr<ucx::Worker> Runtime::detour(WorkerSet& set, const ucx::Worker& asked,
+                                             const link::Party& peer) {
+  if (asked.device().rdma || devices_.portCount() == 1) return nullptr;
+  const std::string name = link::interfaceTowards(asked.device().linkAddress, peer.ip);
+  if (name == asked.device().name) return nullptr;
+  for (int port = 0; port < devices_.portCount(); ++port) {
+    if (devices_.port(port).name == name) return workersFor(set, port, -1)[0];
+  }
+  return nullptr;
 }
 
 std::shared_ptr<ucx::Worker> Runtime::makeWorker(const Lane& lane) {

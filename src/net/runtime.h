@@ -27,6 +27,9 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
 
   // Finds the workers for a device in `set`, or adds them.
   Workers workersFor(WorkerSet& set, int device, int trafficClass);
+  // TCP goes where the routes send it, and from 1.20 UCX refuses any other interface. But NCCL pairs unlike
+  // interfaces, so a listener answers on the one that leads to the caller. Null if that is `asked`.
+  std::shared_ptr<ucx::Worker> detour(WorkerSet& set, const ucx::Worker& asked, const link::Party& peer);
   // The last step before NCCL gets a connection.
   ConnectionHandle traced(ConnectionHandle connection, trace::Direction direction);
 

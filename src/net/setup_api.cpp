@@ -18,13 +18,11 @@ std::span<std::byte, link::Ticket::kSize> bytesOf(void* handle) {
   return std::span<std::byte, link::Ticket::kSize>(static_cast<std::byte*>(handle), link::Ticket::kSize);
 }
 
-Workers workersFor(Runtime& runtime, void* context, int device, int trafficClass) {
-  if (const std::shared_ptr<Communicator> communicator = findCommunicator(numberOf(context))) {
-    return runtime.workersFor(communicator->workers, device, communicator->trafficClass);
-  }
-  // Each communicator connects from a thread of its own.
-  thread_local WorkerSet ofThisThread;
-  return runtime.workersFor(ofThisThread, device, trafficClass);
+// Before v11 there is no context, but each communicator connects from a thread of its own.
+Communicator communicatorOf(void* context, int trafficClass) {
+  if (const std::shared_ptr<Communicator> known = findCommunicator(numberOf(context))) return *known;
+  thread_local const auto ofThisThread = std::make_shared<WorkerSet>();
+  return {nullptr, trafficClass, ofThisThread};
 }
 
 // An error from a close would make NCCL abandon its other connections.
@@ -89,8 +87,12 @@ ncclResult_t listen(void* context, int device, void* handle, void** listenComm) 
     if (listenComm) *listenComm = nullptr;
     require(handle && listenComm, "listen was given a null pointer");
     const std::shared_ptr<Runtime> runtime = requireRuntime();
+    const Communicator owner = communicatorOf(context, NCCL_NET_TRAFFIC_CLASS_UNDEF);
     const link::Ticket ticket = runtime->exchange().listen(
-        numberOf(context), workersFor(*runtime, context, device, NCCL_NET_TRAFFIC_CLASS_UNDEF));
+        numberOf(context), runtime->workersFor(*owner.workers, device, owner.trafficClass),
+        [&home = *runtime, set = owner.workers](const ucx::Worker& asked, const link::Party& peer) {
+          return home.detour(*set, asked, peer);
+        });
     link::encode(ticket, bytesOf(handle));
     *listenComm = reinterpret_cast<void*>(ticket.listener);
   });
@@ -103,8 +105,10 @@ ncclResult_t connectWithClass(void* context, int device, int trafficClass, void*
     require(handle && sendComm, "connect was given a null pointer");
     const std::shared_ptr<Runtime> runtime = requireRuntime();
     link::Ticket ticket = link::decodeTicket(bytesOf(handle));
-    ConnectionHandle connection = runtime->exchange().connect(
-        numberOf(context), ticket, [&] { return workersFor(*runtime, context, device, trafficClass); });
+    ConnectionHandle connection = runtime->exchange().connect(numberOf(context), ticket, [&] {
+      const Communicator owner = communicatorOf(context, trafficClass);
+      return runtime->workersFor(*owner.workers, device, owner.trafficClass);
+    });
     link::encode(ticket, bytesOf(handle));
     *sendComm = runtime->traced(std::move(connection), trace::Direction::Send).release();
   });

@@ -252,8 +252,13 @@ TEST_CASE("traffic takes the device that NCCL asked for, and the two ends may di
       EXPECT_LE(bytesReceivedOn(1 - rail) - idleBefore, int64_t{64 * kKiB});
       rank.barrier();
     }
+    // The rails are subnets of their own, so each direction takes its sender's.
     net.useDevice(rank.index());
+    const int64_t before = bytesReceivedOn(rank.peer());
+    rank.barrier();
     Duplex(net, rank.peer(), plan.slots).exchange(plan);
+    EXPECT_LE(int64_t{2 * kMiB}, bytesReceivedOn(rank.peer()) - before);
+    rank.barrier();
   });
 }
 

@@ -103,7 +103,7 @@ TEST_CASE("a silent partition is reported on both sides in time", "[tcp][netns][
   checkDocumented(runRanks(2, {.environment = {{"NCCL_NET_UCX_PEER_TIMEOUT", "2"}}}, [&](Rank& rank) {
     joinByRails(rank, 2);
     Net net(rank);
-    net.useDevice(busy ? 0 : rank.index());
+    net.useDevice(busy ? 0 : 1);
     Duplex link(net, rank.peer(), plan.slots);
     Stream stream = busy && rank.index() == 0 ? Stream(link.sender, plan) : Stream(link.receiver, plan);
     if (busy) warmUp(stream);
@@ -112,9 +112,9 @@ TEST_CASE("a silent partition is reported on both sides in time", "[tcp][netns][
     const Stopwatch watch;
     EXPECT_EQ(stream.outcome(), ncclRemoteError);
     EXPECT_LE(watch.elapsed(), 2s + scaled(5s));
-    const int theirRail = busy ? 0 : rank.peer();
-    rank.expectWarning({hostName(), show(rank.pid(rank.peer())), railAddress(theirRail, rank.peer()),
-                        railName(net.device()), railName(theirRail)});
+    const int rail = net.device();
+    rank.expectWarning(
+        {hostName(), show(rank.pid(rank.peer())), railAddress(rail, rank.peer()), railName(rail)});
     const Stopwatch closing;
     link.sender.close();
     link.receiver.close();

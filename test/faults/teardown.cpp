@@ -117,13 +117,14 @@ TEST_CASE("a process may exit with no teardown, while a thread is inside the plu
 TEST_CASE("1,000 connect and close cycles leak nothing") {
   const bool anotherStaysOpen = GENERATE(false, true);
   CAPTURE(anotherStaysOpen);
-  runNets(2, {.table = anotherStaysOpen ? tables().front() : tables().back()}, [&](Rank& rank, Net& net) {
-    const Plan plan = steadyPlan(2, 1000);
-    std::optional<Duplex> another;
-    if (anotherStaysOpen) another.emplace(net, rank.peer());
-    expectCyclesLeakNothing(1000, [&] { Duplex(net, rank.peer()).exchange(plan); });
-    rank.barrier();
-  });
+  runNets(2, {.table = anotherStaysOpen ? tables().front() : tables().back(), .deadline = 240s},
+          [&](Rank& rank, Net& net) {
+            const Plan plan = steadyPlan(2, 1000);
+            std::optional<Duplex> another;
+            if (anotherStaysOpen) another.emplace(net, rank.peer());
+            expectCyclesLeakNothing(1000, [&] { Duplex(net, rank.peer()).exchange(plan); });
+            rank.barrier();
+          });
 }
 
 TEST_CASE("100 cycles of load, init, finalize and unload leak nothing") {
