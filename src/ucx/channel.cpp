@@ -49,7 +49,7 @@ void Channel::deregisterMemory(Registration* registration) {
   memories_.erase(registration);
 }
 
-void Channel::close() noexcept {
+void Channel::close() noexcept try {
   std::shared_ptr<Worker> keptAlive;  // may be the last owner, so it outlives the lock
   std::vector<std::shared_ptr<Region>> regions;
   Worker::Lock lock = worker().lock();
@@ -60,6 +60,8 @@ void Channel::close() noexcept {
   }
   keptAlive = std::move(worker_);
   session_.remove(*this);
+} catch (const std::exception& error) {
+  log::warn("cannot close a connection: %s", error.what());
 }
 
 template <class Condition>

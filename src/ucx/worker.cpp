@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "ucx/cuda.h"
@@ -63,7 +64,13 @@ Worker::Worker(std::shared_ptr<Context> context, const Settings& settings)
 }
 
 Worker::~Worker() {
-  for (const auto& [peer, session] : sessions_) session->leave();
+  for (const auto& [peer, session] : sessions_) {
+    try {
+      session->leave();
+    } catch (const std::exception& error) {
+      log::warn("cannot close a connection: %s", error.what());
+    }
+  }
   if (loopback_) loopback_->endpoint().close();
   const auto isQuiet = [&] {
     return (!loopback_ || loopback_->endpoint().isClosed()) &&
