@@ -63,6 +63,7 @@ nccl_ucx_command = executable('nccl-ucx',
   cpp_args: '-DFMT_HEADER_ONLY',
   dependencies: [loader_dep, cli11_dep, json_dep, fmt_dep.partial_dependency(compile_args: true, includes: true)],
   install: true,
+  link_args: cxx_runtime_args,
   link_with: own_plugin_lib,
 )
 
