@@ -62,7 +62,9 @@ class Compare(unittest.TestCase):
     def test_prints_both_networks_side_by_side(self):
         rows = self.rows()
         self.assertEqual([row[0] for row in rows], ["8", "512", "32768", "2097152"])
-        self.assertEqual(rows[-1], ["2097152", "float", "sum", "14847.30", "18121.50", "0.14", "0.12", "1.22"])
+        self.assertEqual(
+            rows[-1], ["2097152", "float", "sum", "14847.30", "18121.50", "0.14", "0.12", "1.22"]
+        )
 
     def test_says_whether_values_were_checked(self):
         self.assertIn("values NOT checked", self.compare().stdout)

@@ -69,6 +69,11 @@ dynamic_section() {
   readelf --dynamic "$1"
 }
 
+# select_plugin PLUGIN_FOLDER: as a job without modules does.
+select_plugin() {
+  export LD_LIBRARY_PATH=$1 NCCL_NET=UCX NCCL_NET_PLUGIN=ucx NCCL_NET_PLUGIN_REF_COUNT=1
+}
+
 # all_reduce_through PLUGIN_FOLDER: the real NCCL must pick that plugin from the environment as it stands.
 all_reduce_through() {
   local log nccl rig=$test_build/test/support/nccl_on_cpu
