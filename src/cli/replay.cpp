@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include "base/text.h"
 #include "cli/commands.h"
@@ -25,8 +26,10 @@ class Job {
     canFuse_ = loaded.canFuse;
     const DeviceChoice fallback = chooseDevice(devices_, asked_, node.name);
     maxRecvs_ = std::max(1, std::ranges::min(devices_, {}, &Device::maxRecvs).maxRecvs);
-    participant = describe(loaded, options.candidates[candidate], asked_.empty() ? "" : fallback.device.name);
-    connect(chooseDevices(prepareDevice(all_, fallback)));
+    std::set<std::string> used;
+    const std::map<std::string, int> devices = chooseDevices(fallback, used);
+    participant = describe(loaded, options.candidates[candidate], joined({used.begin(), used.end()}));
+    connect(devices);
   }
 
   // The slowest rank's time, with the wrong bytes of all.
@@ -60,12 +63,16 @@ class Job {
   }
 
   // The device that stands for each recorded one.
-  std::map<std::string, int> chooseDevices(int fallback) {
+  std::map<std::string, int> chooseDevices(const DeviceChoice& fallback, std::set<std::string>& used) {
+    const int fallbackIndex = prepareDevice(all_, fallback);
     std::map<std::string, int> chosen;
     for (const PlannedConnection& connection : plan_.connections) {
       for (const std::string& recorded : {connection.sender.device, connection.receiver.device}) {
-        if (!chosen.emplace(recorded, fallback).second || !asked_.empty() || !canUse(recorded)) continue;
-        chosen[recorded] = prepareDevice(all_, chooseDevice(devices_, recorded, all_[0]->name));
+        if (!chosen.emplace(recorded, fallbackIndex).second) continue;
+        const bool asRecorded = asked_.empty() && canUse(recorded);
+        used.insert(asRecorded ? recorded : fallback.device.name);
+        if (asRecorded)
+          chosen[recorded] = prepareDevice(all_, chooseDevice(devices_, recorded, all_[0]->name));
       }
     }
     return chosen;

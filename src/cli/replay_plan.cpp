@@ -4,6 +4,7 @@
 #include <deque>
 #include <limits>
 #include <map>
+#include <numeric>
 
 #include "base/text.h"
 #include "cli/console.h"
@@ -132,6 +133,7 @@ class Planner {
     if (plan_.connections.empty())
       throw std::runtime_error("the traces hold no message that both of its ends recorded");
     for (size_t rank = 0; rank < timelines_.size(); ++rank) orderRank(timelines_[rank], plan_.ranks[rank]);
+    warnOfSeparateRuns();
     return std::move(plan_);
   }
 
@@ -198,6 +200,28 @@ class Planner {
     }
     rank.arrivals = arrivals.size();
     plan_.recordedSeconds = std::max(plan_.recordedSeconds, (timeline.last - timeline.first) / 1e6);
+  }
+
+  // A pattern such as trace.*.json also takes what an earlier run left. One job's processes may fall into
+  // groups with no traffic between them, as on separate rails, but those run at the same time.
+  void warnOfSeparateRuns() const {
+    std::vector<int> groupOf(traces_.size());
+    std::iota(groupOf.begin(), groupOf.end(), 0);
+    for (const PlannedConnection& connection : plan_.connections) {
+      const int merged = groupOf[connection.receiver.rank];
+      const int kept = groupOf[connection.sender.rank];
+      if (merged != kept) std::ranges::replace(groupOf, merged, kept);
+    }
+    std::map<int, Timeline> spans;
+    for (size_t rank = 0; rank < groupOf.size(); ++rank) {
+      const Timeline& own = timelines_[rank];
+      if (own.first <= own.last) note(spans[groupOf[rank]], {.start = own.first, .end = own.last});
+    }
+    const auto earlier = std::ranges::min_element(spans, {}, [](const auto& one) { return one.second.last; });
+    const auto later = std::ranges::max_element(spans, {}, [](const auto& one) { return one.second.first; });
+    if (earlier->second.last >= later->second.first) return;
+    console::warn(traces_[earlier->first].file + " and " + traces_[later->first].file +
+                  " seem to be of different runs, which are now replayed at once; give the traces of one");
   }
 
   std::vector<Trace> traces_;

@@ -19,7 +19,7 @@ def transfers(files, category):
 
 
 class MadeUp:
-    """One process's trace. Connection 1 goes from process a to process b, and connection 2 back."""
+    """One process's trace. Connection 1 goes to the process with the later letter, and connection 2 back."""
 
     def __init__(self, process, peer):
         self.process = process
@@ -31,7 +31,7 @@ class MadeUp:
                 "peerName": f"host-{peer}:1",
                 "device": "eth7",
             }
-            args["direction"] = "send" if (tid == 1) == (process == "a") else "receive"
+            args["direction"] = "send" if (tid == 1) == (process < peer) else "receive"
             self.events.append({"ph": "M", "name": "thread_name", "pid": 1, "tid": tid, "args": args})
 
     def add(self, tid, group, start, size, tag=0, index=0, duration=5):
@@ -199,6 +199,22 @@ class Replay(CommandTest):
         report = self.json("replay", *self.made_up(), *ONCE)
         self.assertEqual((report["messages"], report["skippedTransfers"]), (4, 11))
         self.assertSome(report["warnings"], "a.json lost events")
+
+    def test_says_which_device_stands_in_for_the_recorded_one(self):
+        self.a.add(1, 0, 0, 10)
+        self.b.add(1, 0, 0, 10)
+        self.assertEqual(self.json("replay", *self.made_up(), *ONCE)["plugins"][0]["device"], "lo")
+
+    def test_groups_without_traffic_between_them_are_one_run_only_if_they_overlap(self):
+        self.a.add(1, 0, 0, 10)
+        self.b.add(1, 0, 100, 10)  # its clock is ahead
+        for start, warnings in [(50, 0), (1000, 1)]:
+            c, d = MadeUp("c", "d"), MadeUp("d", "c")
+            c.add(1, 0, start, 10)
+            d.add(1, 0, start, 10)
+            report = self.json("replay", *self.made_up(), c.write(self.folder), d.write(self.folder), *ONCE)
+            self.assertEqual(len(report["warnings"]), warnings)
+        self.assertSome(report["warnings"], "[ab].json and .*[cd].json seem to be of different runs")
 
     def test_files_that_do_not_make_a_job(self):
         self.refuses(r"a rank is missing.* with \S+:\d+, whose trace", "replay", *self.files[1:])
