@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <fstream>
 
 #include "base/text.h"
 #include "cli/agent.h"
@@ -75,6 +76,21 @@ void checkSelection(const InfoReport& report) {
   }
 }
 
+// NCCL passes over these slips in silence.
+void checkConfFiles(const Options& options) {
+  const std::string chosen = variable("NCCL_CONF_FILE");
+  if (!chosen.empty() && !std::ifstream(chosen))
+    console::warn("NCCL_CONF_FILE=" + chosen + " cannot be read, so it sets nothing; correct it or unset it");
+  for (const auto& [name, file] : options.fromFiles) {
+    if (cleaned(name).starts_with('#')) continue;
+    if (std::ranges::all_of(name, [](unsigned char c) { return std::isalnum(c) || c == '_'; })) continue;
+    console::warn(
+        formatted("%s: NCCL takes all of '%s' for a name, so that line has no effect; write NAME=VALUE, "
+                  "with no space, `export` or byte order mark",
+                  file.c_str(), name.c_str()));
+  }
+}
+
 void checkLockedMemory(const InfoReport& report) {
   // Registration pins NCCL's buffers, some megabytes for each of hundreds of connections.
   constexpr rlim_t kEnough = rlim_t{16} << 30;
@@ -114,6 +130,7 @@ void info(const Options& options, InfoReport& report) {
   }
   printInfo(report);
   checkSelection(report);
+  checkConfFiles(options);
   checkLockedMemory(report);
 }
 

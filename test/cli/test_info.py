@@ -1,5 +1,6 @@
 """nccl-ucx info."""
 
+import re
 from pathlib import Path
 
 from support import ODD_PLUGIN, PLUGIN, ROOT, CommandTest
@@ -48,6 +49,18 @@ class Info(CommandTest):
         self.assertEqual(settings["NCCL_NET_UCX_PATH"], ("auto", "default"))
         self.assertEqual(settings["NCCL_NET_UCX_FLOWS"], ("3", str(conf)))
         self.assertEqual(settings["NCCL_NET_UCX_PEER_TIMEOUT"], ("12", "environment"))
+
+    def test_slips_in_a_conf_file(self):
+        conf = self.folder / "nccl.conf"
+        self.assertSome(self.json("info", NCCL_CONF_FILE=conf)["warnings"], "nccl.conf cannot be read")
+        conf.write_text(
+            "\ufeffNCCL_ALGO=Ring\nexport NCCL_NET=UCX\nNCCL_DEBUG = INFO\n  # a=b\nNCCL_PROTO=LL\n"
+        )
+        warnings = self.json("info", NCCL_CONF_FILE=conf)["warnings"]
+        self.assertCountEqual(
+            re.findall("takes all of '(.*)' for a name", "\n".join(warnings)),
+            ["\ufeffNCCL_ALGO", "export NCCL_NET", "NCCL_DEBUG "],
+        )
 
     def test_a_misspelt_name_warns_and_fails_only_if_strict(self):
         self.assertSome(
