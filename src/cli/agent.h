@@ -21,7 +21,7 @@ class Agent {
 
   void ask(Body request) { node_.send({id_, std::move(request)}); }
 
-  // The next reply of each agent. Throws with the cause as soon as one fails, or once none has made progress
+  // The next reply of each agent. Throws with the first cause if one fails, or once none has made progress
   // for the nodes' timeout. `activity` completes "while ...".
   template <class Reply>
   static std::vector<Reply> replies(const std::vector<Agent*>& agents, const std::string& activity) {
@@ -29,7 +29,7 @@ class Agent {
     std::vector<Reply> replies;
     for (Agent* agent : agents) {
       auto* reply = std::get_if<Reply>(&agent->inbox_.front());
-      if (!reply) agent->fail("the process ended too soon", activity);
+      if (!reply) agent->fail(agent->name, "the process ended too soon", activity);
       replies.push_back(std::move(*reply));
       agent->inbox_.pop_front();
     }
@@ -52,7 +52,7 @@ class Agent {
   static void await(const std::vector<Agent*>& agents, const std::string& activity);
   void take(Body message);
   std::vector<std::string> takeWarnings();
-  [[noreturn]] void fail(const std::string& cause, const std::string& activity);
+  [[noreturn]] void fail(const std::string& who, const std::string& cause, const std::string& activity);
 
   Node& node_;
   int id_;

@@ -1,6 +1,5 @@
 #include "cli/agent_process.h"
 
-#include <sched.h>
 #include <unistd.h>
 
 #include <cstdarg>
@@ -11,8 +10,8 @@
 #include <fstream>
 #include <thread>
 
-#include "base/status.h"
 #include "cli/bare_socket.h"
+#include "cli/pinning.h"
 #include "cli/replay_player.h"
 #include "cli/traffic.h"
 
@@ -33,21 +32,12 @@ void forwardLog(int level, unsigned long, const char*, int, const char* format, 
   upstream->send({0, LogLine{level == NCCL_LOG_WARN, text}});
 }
 
-void pin(int index) {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) throw systemError("cannot pin (try --no-pin)");
-  index %= CPU_COUNT(&allowed);
-  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (CPU_ISSET(cpu, &allowed) && index-- != 0) CPU_CLR(cpu, &allowed);
-  }
-  sched_setaffinity(0, sizeof allowed, &allowed);
-}
-
 class Worker {
  public:
   explicit Worker(const ReplayPlan* plan) : plan_(plan) {}
 
-  Loaded load(const Candidate& candidate) {
+  Loaded load(const Candidate& candidate, int cpu) {
+    if (cpu >= 0) pinning_.emplace(cpu);
     for (const std::string& setting : candidate.settings) {
       const size_t equals = setting.find('=');
       setenv(setting.substr(0, equals).c_str(), setting.c_str() + equals + 1, 1);
@@ -94,7 +84,11 @@ class Worker {
 
   Body operator()(const Listen& listen) { return Handles{groups_.emplace_back(network_, listen).handles()}; }
   Body operator()(const Connect& connect) { return Timing{.seconds = newest().connect(connect)}; }
-  Body operator()(const Run& run) { return runTraffic(network_, newest(), run); }
+
+  Body operator()(const Run& run) {
+    if (pinning_) pinning_->freeOtherThreads();
+    return runTraffic(network_, newest(), run);
+  }
 
   Body operator()(const Replay& replay) {
     if (!plan_) throw std::runtime_error("there is no trace to replay");
@@ -136,6 +130,7 @@ class Worker {
   }
 
   const ReplayPlan* plan_;
+  std::optional<Pinning> pinning_;
   std::unique_ptr<Plugin> plugin_;
   Network network_;
   bool initialised_ = false;
@@ -151,8 +146,7 @@ void runAgent(Channel& channel, const Candidate& candidate, int cpu, const Repla
   dup2(STDERR_FILENO, STDOUT_FILENO);
   Worker worker(plan);
   try {
-    if (cpu >= 0) pin(cpu);
-    channel.send({0, worker.load(candidate)});
+    channel.send({0, worker.load(candidate, cpu)});
     std::thread(&Worker::reportProgress, &worker).detach();
     while (true) {
       if (const auto request = channel.receive()) {

@@ -2,6 +2,7 @@
 #include "cli/compare.h"
 #include "cli/console.h"
 #include "cli/meeting.h"
+#include "cli/pinning.h"
 #include "cli/suite.h"
 #include "cli/survey.h"
 #include "cli/text_report.h"
@@ -54,7 +55,11 @@ void bench(const Options& options, BenchReport& report) {
     gatherRanks(options, setup, nodes);
     return runSurvey(nodes, options, report);
   }
-  if (options.connect) joinListener(options, setup, nodes);
+  if (options.connect) {
+    joinListener(options, setup, nodes);
+  } else if (hasOnlyOneCpu()) {
+    console::warn("both sides share one CPU, so the figures are too low; allow two, as with `srun -c 2`");
+  }
   for (const Node& node : nodes) report.nodes.push_back(node.name);
   if (options.suite) runSuite(nodes.front(), nodes.back(), options, report);
   if (options.scale) runScale(nodes.front(), nodes.back(), options, report);

@@ -45,16 +45,18 @@ bool hasGpu(Node& node, const Options& options) {
   }
 }
 
-DeviceCheck checkDevice(Node& node, Options options, const std::string& device, const std::string& memory) {
+DeviceCheck checkDevice(Node& node, Options options, const DeviceChoice& choice, const std::string& memory) {
+  // By index, since ports may share a name.
+  if (options.device.empty()) options.device = std::to_string(choice.members[0]);
   options.memory = memory;
   options.pin = false;
-  DeviceCheck result{device, memory};
+  DeviceCheck result{choice.device.name, memory};
   try {
-    Pair pair(node, node, 0, options, {device, device});
+    Pair pair(node, node, 0, options);
     transfer(pair, result);
   } catch (const std::runtime_error& error) {
     result.error = error.what();
-    console::fail(device + " with " + memory + " memory: " + result.error);
+    console::fail(result.device + " with " + memory + " memory: " + result.error);
   }
   return result;
 }
@@ -69,18 +71,22 @@ void check(const Options& options, CheckReport& report) {
   printParticipants(report.participants);
 
   std::vector<Device> devices;
+  std::vector<DeviceChoice> choices;
   for (const DeviceFinding& finding : info.devices) {
-    if (finding.kept) devices.push_back(finding.device);
+    if (!finding.kept) continue;
+    choices.push_back({{static_cast<int>(devices.size())}, finding.device});
+    devices.push_back(finding.device);
   }
-  if (!options.device.empty()) devices = {chooseDevice(devices, options.device, node.name).device};
+  if (!options.device.empty()) choices = {chooseDevice(devices, options.device, node.name)};
 
+  const auto takesCuda = [](const DeviceChoice& choice) { return choice.device.cuda; };
   const bool cudaToo =
-      options.memory.empty() && std::ranges::any_of(devices, &Device::cuda) && hasGpu(node, options);
-  for (const Device& device : devices) {
+      options.memory.empty() && std::ranges::any_of(choices, takesCuda) && hasGpu(node, options);
+  for (const DeviceChoice& choice : choices) {
     std::vector<std::string> memories{options.memory.empty() ? "host" : options.memory};
-    if (cudaToo && device.cuda) memories.emplace_back("cuda");
+    if (cudaToo && takesCuda(choice)) memories.emplace_back("cuda");
     for (const std::string& memory : memories)
-      printCheck(report.checks.emplace_back(checkDevice(node, options, device.name, memory)));
+      printCheck(report.checks.emplace_back(checkDevice(node, options, choice, memory)));
   }
 }
 

@@ -61,8 +61,9 @@ Comparison compare(Pairs& pairs, const Work& work, const Options& options) {
         options.checks ? pairs[i].run(work, options.checks * work.depth, 0, true).wrongBytes : 0;
     if (wrong > 0) {
       const Participant& culprit = pairs[i].participant();
-      console::fail(formatted("%s delivered %lu wrong bytes in messages of %lu bytes on %s",
-                              culprit.name.c_str(), wrong, work.bytes, culprit.device.c_str()));
+      console::fail(formatted("%s delivered %lu wrong bytes in messages of %lu bytes through %s %s",
+                              culprit.name.c_str(), wrong, work.bytes, culprit.device.c_str(),
+                              pairs[i].place().c_str()));
     }
     comparison.figures[i].wrongBytes = wrong;
     counts[i] = calibrate(pairs[i], work, options);

@@ -15,8 +15,12 @@ std::vector<std::string> seenErrors;
 
 // Peers and files supply some of the text, and must not drive the terminal.
 void write(std::FILE* stream, std::string line) {
-  std::replace_if(
-      line.begin(), line.end(), [](unsigned char c) { return std::iscntrl(c); }, '?');
+  for (size_t i = 0; i < line.size(); ++i) {
+    const auto byte = static_cast<unsigned char>(line[i]);
+    // U+0080 to U+009F are controls too.
+    if (byte == 0xc2 && (line[i + 1] & 0xe0) == 0x80) line.replace(i, 2, "?");
+    if (std::iscntrl(byte)) line[i] = std::isspace(byte) ? ' ' : '?';
+  }
   std::fprintf(stream, "%s\n", line.c_str());
   std::fflush(stream);
 }

@@ -162,7 +162,7 @@ void printJson(const std::string& command, const Report& report, int exitCode) {
   json["warnings"] = console::warnings();
   json["errors"] = console::errors();
   std::visit([&](const auto& results) { add(json, results); }, report);
-  std::puts(json.dump(2, ' ', false, Json::error_handler_t::replace).c_str());
+  std::puts(json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace).c_str());
 }
 
 }  // namespace nccl_ucx::cli

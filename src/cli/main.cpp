@@ -1,5 +1,6 @@
 #include <sys/resource.h>
 
+#include <csignal>
 #include <cstdio>
 
 #include "cli/commands.h"
@@ -21,6 +22,7 @@ void raiseDescriptorLimit() {
 void dispatch(const Options& options, Report& report) {
   if (options.json) console::silence();
   raiseDescriptorLimit();
+  std::signal(SIGCHLD, SIG_DFL);  // a caller that ignores it would hide how an agent ended
   if (options.command == "info") info(options, report.emplace<InfoReport>());
   if (options.command == "check") check(options, report.emplace<CheckReport>());
   if (options.command == "bench") bench(options, report.emplace<BenchReport>());
@@ -44,7 +46,7 @@ int run(int argc, char** argv) {
   }
 
   // A launcher merges the ranks' output, and rank 0 has the bench's results.
-  const bool follower = options.command == "bench" && options.launch && options.launch->rank > 0;
+  const bool follower = options.launch && options.launch->rank > 0;
   if (options.json && !follower) printJson(options.command, report, exitCode);
   if (std::fflush(stdout) != 0 || std::ferror(stdout)) {
     console::fail("cannot write to standard output");

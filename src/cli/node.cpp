@@ -5,6 +5,7 @@
 #include <condition_variable>
 
 #include "cli/agent.h"
+#include "cli/console.h"
 
 namespace nccl_ucx::cli {
 
@@ -31,7 +32,7 @@ Node::Node(std::unique_ptr<Channel> channel, Hello hello, std::chrono::seconds t
 
 Node::~Node() {
   pinger_ = {};
-  send({0, Goodbye{std::uncaught_exceptions() > 0}});
+  send({0, Goodbye{std::uncaught_exceptions() > 0 || !console::errors().empty()}});
   // Closing with input unread resets the connection, which can destroy the goodbye. A local node also uses
   // this moment to reap its agents.
   const auto deadline = Clock::now() + std::chrono::seconds(1);

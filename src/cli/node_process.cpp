@@ -26,7 +26,10 @@ struct Child {
 };
 
 Body describeEnd(int status) {
-  if (WIFSIGNALED(status)) return Failure{formatted("the process died (%s)", strsignal(WTERMSIG(status)))};
+  if (WIFSIGNALED(status)) {
+    return Failure{formatted("the process died (%s)%s", strsignal(WTERMSIG(status)),
+                             WTERMSIG(status) == SIGKILL ? ", perhaps for want of memory" : "")};
+  }
   if (WEXITSTATUS(status) != 0)
     return Failure{formatted("the process exited with status %d", WEXITSTATUS(status))};
   return Done{};

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "base/text.h"
+#include "cli/console.h"
 #include "cli/own_plugin.h"
 #include "nccl/net.h"
 
@@ -34,7 +35,7 @@ constexpr const char* kBenchFooter = R"(Examples:
   nccl-ucx bench --connect node1                    on node2
   srun -N 8 nccl-ucx bench                          find slow links and odd nodes
   nccl-ucx bench --suite --against ofi              beside libnccl-net-ofi.so
-  nccl-ucx bench --against NCCL_NET_UCX_FLOWS=4     beside another setting
+  nccl-ucx bench --against NCCL_NET_UCX_FLOWS=1     beside another setting
   nccl-ucx bench --device 0+1 --against-device 0    two ports fused, beside one)";
 
 constexpr const char* kReplayFooter = R"(Examples:
@@ -92,6 +93,11 @@ Candidate rival(const Candidate& own, const Given& given) {
   for (const std::string& word : given.against) {
     const size_t equals = word.find('=');
     if (equals > 0 && equals < word.find('/')) {
+      if (cleaned(word).starts_with("LD_")) {
+        throw UsageError("--against " + word +
+                         " would have no effect, since the loader reads it only at the start; "
+                         "to compare two UCX builds, name a plugin that is linked to the other");
+      }
       rival.settings.push_back(
           std::string(cleaned(word.substr(0, equals))).append("=").append(cleaned(word.substr(equals + 1))));
     } else if (std::exchange(named, true)) {
@@ -113,9 +119,9 @@ const CLI::Validator kTidy(
 
 template <class Number>
 CLI::Option* addNumber(CLI::App& command, const char* flags, Number& value, const char* help, int64_t least,
-                       int64_t most) {
-  const auto validate = [least, most](std::string& text) {
-    const int64_t number = parseInteger(cleaned(text)).value_or(least - 1);
+                       int64_t most, decltype(&parseInteger) parse = parseInteger) {
+  const auto validate = [least, most, parse](std::string& text) {
+    const int64_t number = parse(cleaned(text)).value_or(least - 1);
     if (number < least || number > most) {
       return "'" + text + "' is not a whole number from " + std::to_string(least) + " to " +
              std::to_string(most);
@@ -133,7 +139,7 @@ CLI::App& addCommand(CLI::App& app, const char* name, const char* summary, const
       ->type_name("PLUGIN");
   addNumber(command, "--table", given.table, "Call it through this ABI version (default: its newest)", 5, 12);
   addNumber(command, "-T,--timeout", given.timeout,
-            "Give up after N seconds without progress (default: 60; check: 20)", 1, 86400);
+            "Give up after N seconds without progress (default: 60; check: 20)", 1, 86400, parseSeconds);
   command.add_flag("--json", options.json, "Print one JSON document");
   command.add_flag("--strict", options.strict, "Exit with 1 on warnings too");
   command.add_flag("-v,--verbose", options.verbose, "Show the plugin's INFO lines");
@@ -188,7 +194,7 @@ void addBench(CLI::App& bench, Options& options, Given& given) {
   addNumber(bench, "-w,--warmup_iters", options.warmup, "Untimed messages before each round (default: 8)", 0,
             10'000'000);
   bench.add_flag_callback(
-      "--no-pin", [&options] { options.pin = false; }, "Do not pin each process to one CPU");
+      "--no-pin", [&options] { options.pin = false; }, "Do not pin each polling thread to one CPU");
 
   const std::vector<CLI::Option*> fixed = {
       bench.add_flag("--suite", options.suite, "Run nine rows of traffic like NCCL's, not a range of sizes"),
@@ -224,11 +230,15 @@ void settleBench(const CLI::App& bench, const Given& given, Options& options) {
   if (bench.count("--listen")) options.listen = given.listen;
   if (bench.count("--connect")) options.connect = given.connect;
   if (bench.count("--rendezvous")) options.rendezvous = given.rendezvous;
-  if (!options.listen && !options.connect) options.launch = detectLaunch();
   options.suite = options.suite || !options.rows.empty();
   const bool fixed = options.suite || options.scale;
   if (options.rendezvous && !options.launch)
     throw UsageError("--rendezvous needs two or more ranks under srun or mpirun");
+  for (const std::string flag : {"--partners", "--slow-below"}) {
+    if (bench.count(flag) && !options.launch)
+      console::warn(flag + " has no effect without two or more ranks under srun or mpirun");
+  }
+  if (bench.count("--gpu") && options.memory != "cuda") throw UsageError("--gpu needs --memory cuda");
   if (fixed && options.launch)
     throw UsageError("--suite and --scale run on one machine or with --connect, not under srun or mpirun");
 
@@ -277,13 +287,19 @@ bool parseOptions(int argc, char** argv, Options& options) {
   addDevice(replay, options, "The device (default: as recorded, or else the first)");
   addComparison(replay, options, given);
 
+  // Known even if the rest is wrong, so that only rank 0 prints a document.
+  const auto identify = [&] {
+    if (!app.get_subcommands().empty()) options.command = app.get_subcommands()[0]->get_name();
+    if (bench.parsed() && !bench.count("--listen") && !bench.count("--connect"))
+      options.launch = detectLaunch();
+  };
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
     app.exit(request);
     return false;
   } catch (const CLI::ParseError& error) {
-    if (!app.get_subcommands().empty()) options.command = app.get_subcommands()[0]->get_name();
+    identify();
     throw UsageError(error.what() + std::string("; see `nccl-ucx ") + options.command +
                      (options.command.empty() ? "" : " ") + "--help`");
   }
@@ -291,7 +307,7 @@ bool parseOptions(int argc, char** argv, Options& options) {
     throw UsageError("name a subcommand: info, check, bench or replay; see `nccl-ucx --help`");
 
   const CLI::App& command = *app.get_subcommands()[0];
-  options.command = command.get_name();
+  identify();
   const int usualTimeout = check.parsed() ? 20 : 60;
   options.timeout = std::chrono::seconds(given.timeout ? given.timeout : usualTimeout);
   options.candidates.push_back(

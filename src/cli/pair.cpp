@@ -5,6 +5,17 @@
 #include "base/text.h"
 
 namespace nccl_ucx::cli {
+namespace {
+
+// Ports may share a name, and then the index that was asked for tells them apart.
+const std::string& preferring(const std::string& name, const std::string& asked,
+                              const std::vector<Device>& devices) {
+  const auto index = static_cast<size_t>(parseInteger(asked).value_or(-1));
+  if (index < devices.size() && devices[index].name == name) return asked;
+  return std::ranges::count(devices, name, &Device::name) > 0 ? name : asked;
+}
+
+}  // namespace
 
 Pair::Pair(Node& first, Node& second, int candidate, const Options& options, const DeviceNames& preferred)
     : first_(first, {candidate, options.pin ? 0 : -1}, options.verbose),
@@ -17,10 +28,9 @@ Pair::Pair(Node& first, Node& second, int candidate, const Options& options, con
   for (size_t side = 0; side < both_.size(); ++side) {
     const std::vector<Device>& devices = found[side].devices;
     const std::string& where = both_[side]->name;
-    const bool hasPreferred = std::ranges::count(devices, preferred[side], &Device::name) > 0;
     const std::string& own = both_[side]->node().hello().device;
     const std::string& asked = own.empty() ? options.device : own;
-    const std::string& usual = hasPreferred ? preferred[side] : asked;
+    const std::string& usual = preferring(preferred[side], asked, devices);
     const DeviceChoice choice = chooseDevice(devices, given.device.empty() ? usual : given.device, where);
     devices_[side] = prepareDevice({both_[side]}, choice);
     const Device& device = choice.device;
@@ -31,6 +41,11 @@ Pair::Pair(Node& first, Node& second, int candidate, const Options& options, con
     }
   }
   participant_ = describe(loaded, given, deviceNames_[0]);
+}
+
+std::string Pair::place() const {
+  return first_.name == second_.name ? "on " + first_.name
+                                     : "between " + first_.name + " and " + second_.name;
 }
 
 double Pair::open(int forward, int backward, uint64_t bufferBytes) {
@@ -60,7 +75,8 @@ Timing Pair::run(const Work& work, uint64_t count, uint64_t warmup, bool check) 
           .receives = work.pattern != Pattern::Forward,
           .pingPong = work.pattern == Pattern::PingPong,
           .leads = true,
-          .check = check};
+          .check = check,
+          .serial = ++runs_};
   first_.ask(run);
   std::swap(run.sends, run.receives);
   run.leads = false;

@@ -18,6 +18,9 @@ class Pair {
   // As the first side sees it.
   const Participant& participant() const { return participant_; }
 
+  // "on node1", or "between node1 and node2".
+  std::string place() const;
+
   // Opens a group of connections, and returns the seconds that took. Only the newest group carries traffic.
   double open(int forward, int backward, uint64_t bufferBytes);
   void close();
@@ -33,6 +36,7 @@ class Pair {
   std::array<int, 2> devices_{};
   DeviceNames deviceNames_;
   Participant participant_;
+  uint64_t runs_ = 0;
 };
 
 // A pair for each candidate, all on the device of the first where they have it.

@@ -106,6 +106,7 @@ struct Run {
   bool pingPong = false;
   bool leads = false;  // sends first in a ping-pong
   bool check = false;
+  uint64_t serial = 0;  // varies the data, so that none is left over from an earlier run
 };
 struct Replay {
   int rank = 0;

@@ -79,7 +79,7 @@ class Traffic {
         slot_ * run_.depth > connection.bufferBytes) {
       throw std::runtime_error("the messages do not fit the connection's buffer");
     }
-    return {&connection, (index << 48) + (uint64_t{fromLeader} << 47) + (run_.bytes << 16)};
+    return {&connection, (index << 48) + (uint64_t{fromLeader} << 47) + (run_.serial << 26)};
   }
 
   size_t offset(uint64_t message) const { return message % run_.depth * slot_; }

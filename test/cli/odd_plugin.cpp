@@ -1,9 +1,11 @@
-// The plugin in NCCL_PLUGIN_UNDER_TEST, with the oddity that ODDITY names. It exports v12 alone.
+// The plugin in NCCL_PLUGIN_UNDER_TEST, on its first device and with the oddity that ODDITY names. It exports
+// v12 alone.
 //
 // For ODDITY=cuda this file is also the CUDA driver. Its device addresses are host addresses with the top bit
 // set, so the command faults if it touches one itself.
 
 #include <dlfcn.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -38,9 +40,38 @@ void* onHost(void* address) {
   return onDevice(address) ? flipped(address) : address;
 }
 
-ncclResult_t getProperties(int device, ncclNetProperties_v12_t* properties) {
+// Peers see the end before the process's parent does.
+[[noreturn]] void dieSlowly() {
+  for (int descriptor = 3; descriptor < 1024; ++descriptor) {
+    int family = AF_UNIX;
+    socklen_t length = sizeof family;
+    getsockopt(descriptor, SOL_SOCKET, SO_DOMAIN, &family, &length);
+    if (family != AF_UNIX) shutdown(descriptor, SHUT_RDWR);
+  }
+  usleep(200'000);
+  std::abort();
+}
+
+// The only device gets a namesake, which works with "aliases" and not with "twins".
+ncclResult_t devices(int* count) {
+  const ncclResult_t result = real.devices(count);
+  if (oddity == "twins" || oddity == "aliases") *count = 2;
+  return result;
+}
+
+ncclResult_t listenOn(void* context, int device, void* handle, void** comm) {
+  return device > 0 && oddity == "twins" ? ncclSystemError : real.listen(context, 0, handle, comm);
+}
+
+ncclResult_t connectFrom(void* context, int, void* handle, void** comm, ncclNetDeviceHandle_t** onGpu) {
+  return real.connect(context, 0, handle, comm, onGpu);
+}
+
+ncclResult_t getProperties(int, ncclNetProperties_v12_t* properties) {
   static char rdmaName[] = "mlx5_0:1";
-  const ncclResult_t result = real.getProperties(device, properties);
+  static char fusedName[] = "mlx5_0+mlx5_1";
+  const ncclResult_t result = real.getProperties(0, properties);
+  if (oddity == "fused") properties->name = fusedName;
   if (oddity == "cuda") properties->ptrSupport |= NCCL_PTR_CUDA;
   if (oddity == "rdma") properties->name = rdmaName;
   if (oddity == "ungrouped") properties->maxRecvs = 1;
@@ -59,6 +90,7 @@ ncclResult_t isend(void* comm, void* data, size_t size, int tag, void* mhandle, 
     if (oddity == "corrupt") static_cast<char*>(data)[size - 1] ^= 1;
     if (oddity == "short") --size;
     if (oddity == "crash") std::abort();
+    if (oddity == "linger") dieSlowly();
     if (oddity == "block") sleep(600);
     if (oddity == "slow") usleep(2000);
     if (oddity == "fail") return ncclSystemError;
@@ -73,6 +105,9 @@ ncclResult_t irecv(void* comm, int n, void** data, size_t* sizes, int* tags, voi
   if (oddity == "ungrouped" && n != 1) return ncclInvalidArgument;
   void* addresses[8];
   for (int i = 0; i < n; ++i) addresses[i] = onHost(data[i]);
+  // With "stale", nothing reaches a buffer that has once held a long message.
+  static char elsewhere[64 << 10];
+  if (oddity == "stale" && static_cast<const uint64_t*>(data[0])[64] != 0) addresses[0] = elsewhere;
   return real.irecv(comm, n, addresses, sizes, tags, mhandles, phandles, request);
 }
 
@@ -88,7 +123,10 @@ ncclResult_t iflush(void*, int, void**, int*, void**, void** request) {
   void* library = dlopen(std::getenv("NCCL_PLUGIN_UNDER_TEST"), RTLD_NOW);
   ncclNetPlugin_v12 = real = *static_cast<ncclNet_v12_t*>(dlsym(library, "ncclNetPlugin_v12"));
   ncclNetPlugin_v12.name = "Odd";
+  ncclNetPlugin_v12.devices = devices;
   ncclNetPlugin_v12.getProperties = getProperties;
+  ncclNetPlugin_v12.listen = listenOn;
+  ncclNetPlugin_v12.connect = connectFrom;
   ncclNetPlugin_v12.regMr = regMr;
   ncclNetPlugin_v12.isend = isend;
   ncclNetPlugin_v12.irecv = irecv;

@@ -22,8 +22,35 @@ class Bench(CommandTest):
         process = self.start("bench", "-b", 8, "-e", "1K", "-f", 128, *QUICK, ODDITY="block")
         self.assertEqual(next(line for line in process.stdout if not line.startswith("#")).split()[0], "8")
         self.assertIsNone(process.poll())
-        pinned = [os.sched_getaffinity(agent) for agent in descendants(process.pid)[1:]]
-        self.assertEqual(pinned, [{cpu} for cpu in (sorted(os.sched_getaffinity(0)) * 2)[:2]])
+
+    def test_only_the_polling_threads_are_pinned(self):
+        process = self.start("bench", "-b", 8, "-e", "1K", "-f", 128, *QUICK, ODDITY="block")
+        next(line for line in process.stdout if not line.startswith("#"))
+        allowed = os.sched_getaffinity(0)
+        agents = descendants(process.pid)[1:]
+        self.assertEqual(len(agents), 2)
+        for agent, cpu in zip(agents, sorted(allowed) * 2):
+            masks = {
+                int(thread): os.sched_getaffinity(int(thread)) for thread in os.listdir(f"/proc/{agent}/task")
+            }
+            self.assertEqual(masks.pop(agent), {cpu})
+            self.assertEqual({frozenset(mask) for mask in masks.values()}, {frozenset(allowed)})
+
+    def test_warns_of_one_cpu_and_of_options_that_need_a_launcher(self):
+        one_cpu = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
+        warnings = self.json("bench", "-e", 8, "--partners", 3, *QUICK, prefix=one_cpu)["warnings"]
+        self.assertSome(warnings, "both sides share one CPU")
+        self.assertSome(warnings, "--partners has no effect.*srun")
+
+    def test_data_left_by_an_earlier_pass_does_not_count(self):
+        arguments = ["bench", "-b", "1K", "-e", "1K", "--connections", 1, *QUICK]
+        (row,) = self.json(*arguments, ODDITY="stale", status=1)["sizes"]
+        self.assertEqual(row["latency"]["results"][0]["wrongBytes"], 0)
+        self.assertGreater(row["oneWay"]["results"][0]["wrongBytes"], 8000)
+
+    def test_a_rival_takes_the_same_port_among_namesakes(self):
+        arguments = ["bench", "--device", 1, "-e", 8, "--against", "ODDITY=twins", *QUICK]
+        self.refuses("listen returned", *arguments, ODDITY="aliases")
 
     def test_figures_agree_with_a_known_delay(self):
         """Each send sleeps for 2 ms, so that is the least latency, and 500 messages a second the most."""

@@ -31,6 +31,19 @@ class Check(CommandTest):
         self.refuses(r"no device mlx5_9; it has 0 \(lo\)", "check", "--device", "mlx5_9")
         self.refuses("absent0", "check", NCCL_SOCKET_IFNAME="absent0")
 
+    def test_a_crash_is_named_though_the_caller_ignores_children(self):
+        self.refuses(r"died \(Aborted\)", "check", prefix=["env", "--ignore-signal=CHLD"], ODDITY="crash")
+
+    def test_ports_that_share_a_name_are_each_checked(self):
+        first, second = self.json("check", ODDITY="twins", status=1)["checks"]
+        self.assertIsNone(first["error"])
+        self.assertIn("listen returned", second["error"])
+        self.refuses("listen returned", "check", "--device", 1, ODDITY="twins")
+
+    def test_a_device_that_the_plugin_fused_itself(self):
+        (check,) = self.json("check", "--device", "mlx5_0+mlx5_1", ODDITY="fused")["checks"]
+        self.assertEqual((check["device"], check["messages"]), ("mlx5_0+mlx5_1", 240))
+
     def test_cuda_memory_where_the_device_takes_it(self):
         gpu = self.stand_in_gpu()
         (check,) = self.json("check", "--memory", "cuda", **gpu)["checks"]

@@ -41,6 +41,15 @@ class TwoMachines(CommandTest):
         self.refuses("isend returned ncclSystemError", "bench", "--connect", address, "-b", "1K", "-e", "1K")
         self.assertIn("the run failed", self.finish(server, 1)[1])
 
+    def test_wrong_bytes_fail_both_sides(self):
+        server, address = self.listen(ODDITY="corrupt")
+        self.refuses("wrong bytes", "bench", "--connect", address, "-b", "1K", "-e", "1K", *QUICK)
+        self.assertIn("the run failed", self.finish(server, 1)[1])
+
+    def test_a_crash_is_named_and_not_its_effect_on_the_peer(self):
+        _, address = self.listen(ODDITY="linger")
+        self.refuses(r"died \(Aborted\)", "bench", "--connect", address, "-b", "1K", "-e", "1K")
+
     def test_a_port_that_refuses_is_taken_or_is_silent(self):
         with socket.socket() as holder:
             holder.bind(("127.0.0.1", 0))
@@ -159,6 +168,17 @@ class Cluster(CommandTest):
         report = self.srun(self.hosts[:3], "-e", "4K", "-T", 3, *QUICK, status=1)
         failed = {link["from"] + link["to"] for link in report["links"] if link["error"]}
         self.assertEqual((len(report["links"]), failed), (6, {"node2node3", "node3node2"}))
+
+    def test_a_stall_and_wrong_bytes_name_both_nodes(self):
+        for oddity, error in [
+            ("block", "node1 and node2, while moving.*no progress"),
+            ("corrupt", "wrong bytes.* between node1 and node2"),
+        ]:
+            server = self.start("bench", "--listen", prefix=self.enter(self.hosts[1]), ODDITY=oddity)
+            self.assertIn("listening", server.stderr.readline())
+            arguments = ["--connect", "10.77.0.2", "-b", "1K", "-e", "1K", "-T", 3, *QUICK]
+            self.refuses(error, "bench", *arguments, prefix=self.enter(self.hosts[0]))
+            self.finish(server, 1)
 
     def test_mpirun(self):
         (self.folder / "hosts").write_text("127.0.0.1 localhost node1\n")

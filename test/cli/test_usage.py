@@ -72,13 +72,21 @@ class Usage(CommandTest):
             ("bench --rendezvous localhost", "srun or mpirun"),
             ("bench --against a --against b", "one plugin"),
             ("bench --against socket", "built into NCCL.*nccl-tests-compare"),
+            ("bench --against LD_LIBRARY_PATH=/opt/ucx/lib", "LD_LIBRARY_PATH.*no effect"),
+            ("bench --gpu 1", "needs --memory cuda"),
             ("check --device lo+0", "names lo twice"),
+            ("check --device lo+", "lacks a device"),
         ]:
             with self.subTest(arguments):
                 self.refuses(cause, *arguments.split(), status=2)
 
     def test_a_mistake_still_gives_a_document(self):
         self.assertSome(self.json("bench", "--depth", "0", status=2)["errors"], "--depth")
+
+    def test_only_rank_0_gives_a_document_for_a_mistake(self):
+        rank = {"SLURM_STEP_NUM_TASKS": 2, "SLURM_PROCID": 1}
+        for mistake in [["--depth", 0], ["--against", "socket"]]:
+            self.assertEqual(self.text("bench", "--json", *mistake, status=2, **rank), "")
 
     def test_values_as_people_type_them(self):
         for size in ["1536", "1.5K", "1.5k", " 1.5 KiB ", "1.5KB\r"]:
@@ -88,7 +96,9 @@ class Usage(CommandTest):
             )
 
     def test_a_setting_with_spaces_and_json_before_the_subcommand(self):
-        output = self.text("--json", "bench", "-e", 8, "--against", "NCCL_NET_UCX_FLOWS = 2\r", *QUICK)
+        output = self.text(
+            "--json", "bench", "-e", 8, "-T", "1 min", "--against", "NCCL_NET_UCX_FLOWS = 2\r", *QUICK
+        )
         self.assertEqual(json.loads(output)["plugins"][1]["settings"], ["NCCL_NET_UCX_FLOWS=2"])
 
     def test_what_is_not_a_plugin(self):
@@ -101,9 +111,10 @@ class Usage(CommandTest):
         self.refuses("empty", "info", "--plugin", "", status=2)
 
     def test_odd_text_stays_text(self):
-        name = 'a"\\\n\x1b[2J\udcff'
+        name = 'a"\\\n\x1b[2J\x9b2J\udcff'
         self.assertSome(self.json("info", "--plugin", name, status=1)["errors"], re.escape(name[:-1]))
-        self.assertNotIn("\x1b", self.finish(self.start("info", "--plugin", name), 1)[1])
+        for printed in self.finish(self.start("info", "--json", "--plugin", name), 1):
+            self.assertNotRegex(printed, "[\x1b\x9b]")
 
     def test_a_full_disk_is_a_failure(self):
         self.refuses("standard output", "info", "--json", prefix=["sh", "-c", '"$@" >/dev/full', "sh"])
