@@ -18,12 +18,12 @@ endif
 
 catch_args = ['-DNCCL_UCX_CATCH_MAJOR=' + catch2.version().split('.')[0]]
 
-# Optimising Catch2 itself would only slow the build.
+# Optimising or instrumenting Catch2 itself would only slow the build.
 catch_main = static_library('catch_main', 'support/catch_main.cpp',
   cpp_args: catch_args,
   dependencies: catch2,
   include_directories: test_includes,
-  override_options: ['optimization=0', 'debug=false'],
+  override_options: ['optimization=0', 'debug=false', 'b_sanitize=none'],
 )
 
 # Gives "support/catch.h" and main().

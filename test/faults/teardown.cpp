@@ -1,4 +1,6 @@
 // Teardown in every order that NCCL can leave it in, and what it gives back.
+#include <dlfcn.h>
+
 #include <thread>
 
 #include "support/harness.h"
@@ -32,6 +34,11 @@ void expectCyclesLeakNothing(int cycles, const std::function<void()>& cycle) {
   const Holdings before;
   for (int i = 0; i < cappedCount(cycles); ++i) cycle();
   expectNoGrowth(before, 30 * kKiB);
+}
+
+// LeakSanitizer checks only once. At an exit it would miss that UCX's own mappings point to open endpoints.
+void checkForLeaksNow() {
+  if (void* check = dlsym(RTLD_DEFAULT, "__lsan_do_leak_check")) reinterpret_cast<void (*)()>(check)();
 }
 
 }  // namespace
@@ -96,7 +103,9 @@ TEST_CASE("finalize reaps abandoned connects and listeners that were never close
 
 TEST_CASE("a process may exit with no teardown, while a thread is inside the plugin") {
   const Plan plan = steadyPlan(100000, 32 * kKiB);
-  runNets(2, {.table = GENERATE(from_range(endTables()))}, [&](Rank& rank, Net& net) {
+  runRanks(2, {.table = GENERATE(from_range(endTables()))}, [&](Rank& rank) {
+    checkForLeaksNow();
+    Net net(rank);
     Duplex link(net, rank.peer(), plan.slots);
     net.listen();
     rank.barrier();
