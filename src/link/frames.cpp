@@ -26,7 +26,7 @@ void fields(auto& wire, MaybeConst<Party> auto& party) {
 }
 
 void fields(auto& wire, MaybeConst<Connect> auto& frame) {
-  wire(frame.attempt, frame.rail, frame.rails, frame.listener, frame.secret, frame.channel);
+  wire(frame.attempt, frame.rail, frame.rails, frame.listener, frame.secret, frame.channel, frame.redirected);
   fields(wire, frame.from);
 }
 
@@ -45,6 +45,14 @@ void fields(auto& wire, MaybeConst<Leave> auto& frame) {
 
 void fields(auto& wire, MaybeConst<Ping> auto& frame) {
   wire(frame.isAnswer);
+}
+
+void fields(auto& wire, MaybeConst<Redirect> auto& frame) {
+  wire(frame.attempt, frame.rail, frame.address);
+}
+
+bool inRange(const Redirect& frame) {
+  return frame.rail < kMaxRails && (frame.address.family == AF_INET || frame.address.family == AF_INET6);
 }
 
 bool inRange(const Connect& frame) {

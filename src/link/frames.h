@@ -25,6 +25,7 @@ struct Connect {
   Secret secret{};
   uint32_t channel = 0;
   Party from;
+  bool redirected = false;
 };
 
 struct Welcome {
@@ -52,7 +53,14 @@ struct Ping {
   bool isAnswer = false;
 };
 
-using Frame = std::variant<Connect, Welcome, Refuse, Leave, Ping>;
+// Has a rail asked for again at its own address, so that a link watches the way that its data takes.
+struct Redirect {
+  uint64_t attempt = 0;
+  uint8_t rail = 0;
+  Address address;
+};
+
+using Frame = std::variant<Connect, Welcome, Refuse, Leave, Ping, Redirect>;
 
 std::string encode(const Frame& frame);
 // Takes one frame off the front; empty if it is not whole yet. Throws if it is not one of ours.

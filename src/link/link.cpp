@@ -76,6 +76,11 @@ unsigned Link::ping(Clock::time_point now) {
   return pingsAnswered_;
 }
 
+Clock::duration Link::silence(Clock::time_point now) const {
+  const std::lock_guard lock(mutex_);
+  return pinging_ ? now - lastPing_ : Clock::duration::zero();
+}
+
 void Link::onPing(const Ping& ping) {
   if (!ping.isAnswer) {
     output_ += encode(Ping{.isAnswer = true});
@@ -129,7 +134,8 @@ void Link::read(std::vector<Frame>& frames) {
   std::string_view rest = input_;
   try {
     while (std::optional<Frame> frame = takeFrame(rest)) {
-      const bool answers = std::holds_alternative<Welcome>(*frame) || std::holds_alternative<Refuse>(*frame);
+      const bool answers = std::holds_alternative<Welcome>(*frame) ||
+                           std::holds_alternative<Refuse>(*frame) || std::holds_alternative<Redirect>(*frame);
       if (answers && unanswered_ > 0) --unanswered_;
       if (const Ping* ping = std::get_if<Ping>(&*frame)) onPing(*ping);
       frames.push_back(std::move(*frame));

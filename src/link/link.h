@@ -37,6 +37,8 @@ class Link {
   // Pings, at most once a second, and returns how many pings have been answered: a count of the seconds
   // for which the peer was seen to run.
   unsigned ping(Clock::time_point now);
+  // How long a ping has gone unanswered.
+  Clock::duration silence(Clock::time_point now) const;
 
   // Writes what waits, and returns the frames that have come.
   std::vector<Frame> exchange();

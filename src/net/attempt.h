@@ -13,18 +13,27 @@ class Attempt {
   Attempt(uintptr_t context, const link::Ticket& ticket, Workers workers, link::Switchboard& switchboard);
 
   uintptr_t context() const { return context_; }
-  bool uses(const link::Link& link) const { return link_.get() == &link; }
+  bool uses(const link::Link& link) const;
 
   void onWelcome(const link::Welcome& frame);
   void onRefuse(const link::Refuse& frame);
-  void onLoss(const link::Link::Loss& loss);
+  void onRedirect(const link::Redirect& frame);
+  void onLoss(const link::Link& link, const link::Link::Loss& loss);
 
   bool isOver() const;
   // Throws if the handshake has failed.
   ConnectionHandle finish();
 
  private:
-  void call();
+  struct Rail {
+    link::Address address;
+    uint32_t channel;
+    std::shared_ptr<link::Link> link;
+    unsigned calls = 0;
+    ConnectionHandle sender;
+  };
+
+  void call(size_t rail);
   ucx::Worker& workerFor(size_t rail) const { return *workers_[rail % workers_.size()]; }
   void fail(Status status, const std::string& reason);
 
@@ -32,10 +41,7 @@ class Attempt {
   const link::Ticket ticket_;
   const Workers workers_;
   link::Switchboard& switchboard_;
-  std::shared_ptr<link::Link> link_;
-  std::vector<uint32_t> channels_;
-  std::vector<ConnectionHandle> rails_;
-  unsigned calls_ = 0;
+  std::vector<Rail> rails_;
   std::optional<Error> failure_;
 };
 

@@ -16,6 +16,7 @@ struct Process {
   std::weak_ptr<Runtime> runtime;
   std::shared_ptr<Runtime> heldForOldTables;
   std::map<uintptr_t, std::shared_ptr<Communicator>> communicators;
+  DeviceTable::Entries lastDevices;
   uintptr_t lastContext = kProcessContext;
 };
 
@@ -49,7 +50,7 @@ const char* pluginPath() {
 
 std::shared_ptr<Runtime> startRuntime() {
   std::shared_ptr<Runtime> runtime = process->runtime.lock();
-  if (!runtime) process->runtime = runtime = std::make_shared<Runtime>();
+  if (!runtime) process->runtime = runtime = std::make_shared<Runtime>(process->lastDevices);
   log::info("nccl-ucx %s (%s), UCX %s, devices: %s", NCCL_UCX_VERSION, pluginPath(),
             ucx::libraryDescription().c_str(), runtime->devices().summary().c_str());
   return runtime;
@@ -76,6 +77,7 @@ void openProcessContext() {
 void closeContext(uintptr_t context) {
   std::unique_lock lock(process->mutex);
   const auto closed = process->communicators.extract(context);
+  if (closed) process->lastDevices = closed.mapped()->runtime->devices().entries();
   lock.unlock();
   if (closed) closed.mapped()->runtime->exchange().reap(context);
 }

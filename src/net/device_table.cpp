@@ -15,8 +15,16 @@ constexpr int kMaxComms = 1 << 20;
 
 }  // namespace
 
-DeviceTable::DeviceTable(std::vector<ucx::Device> ports) : ports_(std::move(ports)) {
+DeviceTable::DeviceTable(std::vector<ucx::Device> ports, const Entries& earlier) : ports_(std::move(ports)) {
   for (const ucx::Device& port : ports_) entries_.push_back({port.name, {static_cast<int>(entries_.size())}});
+  if (earlier.size() > entries_.size() && std::equal(entries_.begin(), entries_.end(), earlier.begin())) {
+    inherited_ = earlier;
+  }
+}
+
+DeviceTable::Entries DeviceTable::entries() const {
+  const std::lock_guard lock(mutex_);
+  return entries_.size() == ports_.size() && !inherited_.empty() ? inherited_ : entries_;
 }
 
 int DeviceTable::count() const {
@@ -34,6 +42,9 @@ std::string DeviceTable::summary() const {
 
 const DeviceTable::Entry& DeviceTable::entry(int device) const {
   const std::lock_guard lock(mutex_);
+  if (entries_.size() == ports_.size() && device >= portCount() && device < std::ssize(inherited_)) {
+    entries_.insert(entries_.end(), inherited_.begin() + portCount(), inherited_.end());
+  }
   if (device < 0 || static_cast<size_t>(device) >= entries_.size()) {
     throw Error(Status::InvalidArgument,
                 formatted("there is no device %d: the last is %zu", device, entries_.size() - 1));
@@ -87,6 +98,11 @@ int DeviceTable::fuse(std::span<const int> devices) {
   if (fused.ports.size() == 1) fused.name += "+";
   if (fused.name.size() > kMaxNameSize) fused.name = formatted("fused%zu", entries_.size());
   log::detail("fused device %zu is %s", entries_.size(), fused.name.c_str());
+  // NCCL 2.28 and later lose a new device whose ports have no PCI path, but will reuse a port's own place.
+  const auto hasNoPath = [&](int index) { return ports_[index].pciPath.empty(); };
+  if (fused.ports.size() > 1 && std::ranges::all_of(fused.ports, hasNoPath)) {
+    fused.name = ports_[fused.ports[0]].name;
+  }
   entries_.push_back(std::move(fused));
   return static_cast<int>(entries_.size() - 1);
 }

@@ -14,7 +14,18 @@ namespace nccl_ucx::net {
 // The devices as NCCL numbers them: the ports, then those it has fused. Any thread may call.
 class DeviceTable {
  public:
-  explicit DeviceTable(std::vector<ucx::Device> ports);
+  struct Entry {
+    std::string name;
+    std::vector<int> ports;
+
+    bool operator==(const Entry&) const = default;
+  };
+  using Entries = std::deque<Entry>;
+
+  // NCCL may remember fused devices past the last `finalize`, or count anew and take them for ports. So those
+  // of an `earlier` table come back only when one of them is asked for.
+  DeviceTable(std::vector<ucx::Device> ports, const Entries& earlier);
+  Entries entries() const;
 
   int count() const;
   int portCount() const { return static_cast<int>(ports_.size()); }
@@ -30,16 +41,12 @@ class DeviceTable {
   int fuse(std::span<const int> devices);
 
  private:
-  struct Entry {
-    std::string name;
-    std::vector<int> ports;
-  };
-
   const Entry& entry(int device) const;
 
   const std::vector<ucx::Device> ports_;
   mutable std::mutex mutex_;
-  std::deque<Entry> entries_;  // never moved, since NCCL keeps pointers to the names
+  mutable Entries entries_;  // never moved, since NCCL keeps pointers to the names
+  Entries inherited_;
 };
 
 }  // namespace nccl_ucx::net

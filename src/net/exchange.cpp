@@ -93,6 +93,8 @@ void Exchange::onFrame(const std::shared_ptr<link::Link>& link, const link::Fram
   } else if (const auto* welcome = std::get_if<link::Welcome>(&frame)) {
     if (Attempt* attempt = attemptOn(*link, welcome->attempt)) attempt->onWelcome(*welcome);
     housekeeper_.wake();  // a new endpoint needs progress, and NCCL may call no more
+  } else if (const auto* redirect = std::get_if<link::Redirect>(&frame)) {
+    if (Attempt* attempt = attemptOn(*link, redirect->attempt)) attempt->onRedirect(*redirect);
   } else if (const auto* refusal = std::get_if<link::Refuse>(&frame)) {
     if (Attempt* attempt = attemptOn(*link, refusal->attempt)) attempt->onRefuse(*refusal);
   } else if (const auto* leave = std::get_if<link::Leave>(&frame)) {
@@ -110,7 +112,7 @@ void Exchange::onConnect(const std::shared_ptr<link::Link>& link, const link::Co
                                    "connect needs a fresh handle from listen"});
   }
   switchboard_.trust(*link);
-  link->send(found->second.answer(link, call));
+  link->send(found->second.answer(link, call, switchboard_));
   housekeeper_.wake();
 }
 
@@ -122,7 +124,7 @@ Attempt* Exchange::attemptOn(const link::Link& link, uint64_t number) {
 void Exchange::onLoss(const link::Link& link, const link::Link::Loss& loss) {
   housekeeper_.forEachWorker([&](ucx::Worker& worker) { worker.onLoss(link, loss.reason); });
   for (auto& [number, attempt] : attempts_) {
-    if (attempt.uses(link)) attempt.onLoss(loss);
+    if (attempt.uses(link)) attempt.onLoss(link, loss);
   }
 }
 

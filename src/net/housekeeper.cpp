@@ -76,7 +76,12 @@ void Housekeeper::run(Links& links) {
       if (sweeps) {
         nextSweep = now + kSweepInterval;
         links.sweep(now);
-        forEachWorker([&](ucx::Worker& worker) { worker.tend(now); });
+        bool rollCall = false;
+        forEachWorker([&](ucx::Worker& worker) {
+          worker.tend(now);
+          rollCall |= worker.takeRollCallRequest();
+        });
+        if (rollCall) forEachWorker([&](ucx::Worker& worker) { worker.pingPeers(now); });
       }
       const Clock::duration sleep = serveWorkers(now, sweeps || rings > 0 || watched[1].revents, watched);
       const milliseconds timeout = std::chrono::ceil<milliseconds>(std::min(sleep, nextSweep - now));

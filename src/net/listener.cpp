@@ -23,13 +23,18 @@ ucx::Worker& Listener::workerFor(const link::Connect& call) {
   return other ? *detours_.emplace_back(std::move(other)) : asked;
 }
 
-link::Frame Listener::answer(const std::shared_ptr<link::Link>& link, const link::Connect& call) {
+link::Frame Listener::answer(const std::shared_ptr<link::Link>& link, const link::Connect& call,
+                             link::Switchboard& switchboard) {
   attempt_ = call.attempt;
   rails_.resize(call.rails);
   try {
     ucx::Worker& worker = workerFor(call);
     if (const auto why = link::disagreement(call.from, worker.self()))
       throw Error(Status::InvalidUsage, *why);
+    const link::Address& address = worker.device().linkAddress;
+    if (!call.redirected && !worker.device().rdma && address != workers_[0]->device().linkAddress) {
+      return link::Redirect{call.attempt, call.rail, switchboard.listenOn(address)};
+    }
     const ucx::Worker::Lock lock = worker.lock();
     ucx::Receiver& receiver = worker.sessionWith(call.from, link).addReceiver(call.channel);
     rails_[call.rail].reset(&receiver);
@@ -43,7 +48,7 @@ link::Frame Listener::answer(const std::shared_ptr<link::Link>& link, const link
 ConnectionHandle Listener::accept() {
   if (failure_) throw Error(*failure_);
   bool ready = !rails_.empty();
-  for (const ConnectionHandle& rail : rails_) ready &= rail && static_cast<ucx::Receiver&>(*rail).pollOpen();
+  for (const ConnectionHandle& rail : rails_) ready &= rail && static_cast<ucx::Receiver&>(*rail).pollTaken();
   if (!ready) return nullptr;
   workers_.clear();
   detours_.clear();

@@ -3,7 +3,7 @@
 #include <functional>
 #include <optional>
 
-#include "link/link.h"
+#include "link/switchboard.h"
 #include "net/rails.h"
 
 namespace nccl_ucx::net {
@@ -20,7 +20,8 @@ class Listener {
   const link::Secret& secret() const { return secret_; }
   bool admits(const link::Connect& call) const;
 
-  link::Frame answer(const std::shared_ptr<link::Link>& link, const link::Connect& call);
+  link::Frame answer(const std::shared_ptr<link::Link>& link, const link::Connect& call,
+                     link::Switchboard& switchboard);
   // Null until every rail is through. Throws if the handshake has failed.
   ConnectionHandle accept();
 

@@ -18,10 +18,10 @@ std::shared_ptr<trace::Recorder> makeRecorder(const Settings& settings) {
 
 }  // namespace
 
-Runtime::Runtime()
+Runtime::Runtime(const DeviceTable::Entries& earlierDevices)
     : environment_(processEnvironment()),
       settings_(parseSettings(environment_)),
-      devices_(ucx::discoverDevices(settings_, environment_)),
+      devices_(ucx::discoverDevices(settings_, environment_), earlierDevices),
       recorder_(makeRecorder(settings_)),
       exchange_(housekeeper_, settings_.peerTimeout) {
   housekeeper_.start(exchange_);

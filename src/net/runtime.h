@@ -18,7 +18,7 @@ using WorkerSet = std::map<Lane, std::weak_ptr<ucx::Worker>>;
 // All that communicators share. Contexts and workers own it, so it lasts until the last of either is gone.
 class Runtime : public std::enable_shared_from_this<Runtime> {
  public:
-  Runtime();
+  explicit Runtime(const DeviceTable::Entries& earlierDevices);
   ~Runtime();
 
   DeviceTable& devices() { return devices_; }

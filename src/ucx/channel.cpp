@@ -1,17 +1,12 @@
 #include "ucx/channel.h"
 
+#include <algorithm>
 #include <thread>
 
 #include "base/log.h"
 #include "base/text.h"
 
 namespace nccl_ucx::ucx {
-namespace {
-
-// With Session::kCancelTime, this keeps a close under two seconds.
-constexpr std::chrono::milliseconds kFarewellTime{1400};
-
-}  // namespace
 
 Channel::Channel(Session& session, Flow& flow, uint32_t number, RecordKind farewell)
     : session_(session),
@@ -43,10 +38,17 @@ void Channel::deregisterMemory(Registration* registration) {
   std::shared_ptr<Region> region;  // unpinned after the lock is released
   Worker::Lock lock = worker().lock();
   if (!memories_.contains(registration)) return;
-  if (memories_.at(registration)->transfers > 0) finish(lock);
-  if (operations_ > 0 && memories_.at(registration)->transfers > 0) return;  // UCX still names it
-  region = std::move(memories_.at(registration)->region);
-  memories_.erase(registration);
+  Memory& memory = *memories_.at(registration);
+  if (memory.transfers > 0) finish(lock);
+  if (operations_ > 0 && memory.transfers > 0) return;  // UCX still names it
+  memory.loopbackKey.reset();
+  region = std::move(memory.region);
+  if (memory.transfers == 0) memories_.erase(registration);  // a request may yet be tested, and points to it
+}
+
+bool Channel::hasTransfers() const {
+  return unregistered_.transfers > 0 ||
+         std::ranges::any_of(memories_, [](const auto& entry) { return entry.second->transfers > 0; });
 }
 
 void Channel::close() noexcept try {
@@ -65,15 +67,13 @@ void Channel::close() noexcept try {
 }
 
 template <class Condition>
-bool Channel::waitFor(Worker::Lock& lock, Clock::duration limit, Condition holds) {
+void Channel::waitUntil(Worker::Lock& lock, Condition holds) {
   constexpr std::chrono::microseconds kSpinTime{200};
-  const Clock::time_point start = Clock::now();
-  Clock::time_point lastEvent = start;
+  Clock::time_point lastEvent = Clock::now();
   for (;;) {
     const bool moved = worker().progressAside();
-    if (holds()) return true;
+    if (holds()) return;
     const Clock::time_point now = Clock::now();
-    if (now - start >= limit) return false;
     if (moved) lastEvent = now;
     lock.unlock();
     if (now - lastEvent < kSpinTime) {
@@ -91,6 +91,7 @@ void Channel::finish(Worker::Lock& lock) {
   if (std::exchange(finished_, true)) return;
   const bool peerMayWrite = hasOpenGrants();
   const bool owesDelivery = !flow_.isSynced(owedSync_) && failure_ != Failure::PeerClosed;
+  if (hasTransfers()) session_.noteAbandonedTransfers();
   fail(Failure::Aborted);
   flow_.note({.kind = farewell_, .channel = number_});
   const uint32_t sync = peerMayWrite || owesDelivery ? flow_.sync() : 0;
@@ -99,15 +100,15 @@ void Channel::finish(Worker::Lock& lock) {
 
   const auto isSettled = [&] { return flow_.isSynced(sync) && operations_ == 0; };
   if (isSettled()) return;
-  const auto isOver = [&] { return isSettled() || session_.isDoomed(); };
-  const Clock::duration patience = session_.isUnresponsive() ? Clock::duration::zero() : kFarewellTime;
-  if (!waitFor(lock, patience, isOver)) session_.markUnresponsive();
+  const Clock::time_point start = Clock::now();
+  waitUntil(lock, [&] { return isSettled() || session_.isDoomed() || !session_.isWorthWaitingFor(start); });
   if (operations_ == 0 && (!peerMayWrite || flow_.isSynced(sync))) return;
 
   session_.abort("transfers to it were aborted here while it did not answer");
-  if (!waitFor(lock, Session::kCancelTime, [&] { return session_.isQuiet() && operations_ == 0; })) {
-    log::warn("UCX has not given up its transfers with %s", session_.description().c_str());
-  }
+  const auto isReleased = [&] { return session_.isQuiet() && operations_ == 0; };
+  const Clock::time_point deadline = Clock::now() + Session::kCancelTime;
+  waitUntil(lock, [&] { return isReleased() || Clock::now() >= deadline; });
+  if (!isReleased()) log::warn("UCX has not given up its transfers with %s", session_.description().c_str());
 }
 
 void Channel::onSessionEnded() {

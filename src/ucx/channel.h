@@ -40,6 +40,7 @@ class Channel : public Connection {
   uint32_t number() const { return number_; }
   uint32_t flowIndex() const { return flow_.index(); }
   bool hasFailed() const { return failure_ != Failure::None; }
+  bool hasTransfers() const;
   int operations() const { return operations_; }
 
   // Gives the flow the next thing that this channel has to say.
@@ -95,7 +96,7 @@ class Channel : public Connection {
  private:
   void finish(Worker::Lock& lock);
   template <class Condition>
-  bool waitFor(Worker::Lock& lock, Clock::duration limit, Condition holds);
+  void waitUntil(Worker::Lock& lock, Condition holds);
 
   std::shared_ptr<Worker> worker_;
   const uint32_t number_;

@@ -2,15 +2,18 @@
 
 #include <algorithm>
 
+#include "ucx/delivery.h"
 #include "ucx/loopback.h"
 
 namespace nccl_ucx::ucx {
 
-bool Receiver::pollOpen() {
+bool Receiver::pollTaken() {
   const Worker::Lock lock = worker().lock();
-  if (!open_) worker().progressAside();
-  if (!open_) session_.requireAlive();
-  return open_;
+  if (!taken_) worker().progressAside();
+  if (taken_) return true;
+  session_.requireAlive();
+  if (hasFailed()) throw Error(Status::Remote, "lost " + session_.description() + ": it gave up connecting");
+  return false;
 }
 
 void Receiver::prepare(Memory& memory) {
@@ -104,7 +107,7 @@ Status Receiver::test(Request& request, bool& done, int* sizes) {
     --buffer.memory->transfers;
     if (receive.isFlush) continue;
     if (sizes) *sizes++ = static_cast<int>(buffer.total);
-    session_.received.count(buffer.size);
+    session_.received.count(buffer.size, buffer.total);
   }
   if (!receive.isFlush) --receiveCount_;
   receives_.release(receive);
@@ -130,6 +133,9 @@ void Receiver::onRecord(const Record& record, Bytes body) {
   switch (record.kind) {
     case RecordKind::Open:
       open_ = true;
+      break;
+    case RecordKind::Taken:
+      taken_ = true;
       break;
     case RecordKind::SenderClosed:
       fail(Failure::PeerClosed);
@@ -186,7 +192,7 @@ bool Receiver::startFilling(Buffer& buffer, const Record& record, Bytes body, ui
 
 bool Receiver::onMore(Bytes body) {
   if (!filling_ || body.size() > unfilledBytes_.size()) return false;
-  copyBytes(body, unfilledBytes_.data());
+  deliver(body, unfilledBytes_.data());
   unfilledBytes_ = unfilledBytes_.subspan(body.size());
   if (unfilledBytes_.empty()) markFilled(*std::exchange(filling_, nullptr));
   return true;

@@ -49,8 +49,9 @@ class Receiver : public Channel {
   Status test(Request& request, bool& done, int* sizes) final;
   Route route() const final { return routeFor(session_.peer().worker); }
 
-  // Whether the sender's first word has come through UCX. Takes the lock, and throws if it never will.
-  bool pollOpen();
+  // Whether the sender's `connect` is done. Takes the lock, and throws if it never will be.
+  bool pollTaken();
+  // Whether the sender's first word has come through UCX.
   bool isOpen() const { return open_; }
 
   void onRecord(const Record& record, Bytes body) final;
@@ -94,6 +95,7 @@ class Receiver : public Channel {
   std::span<std::byte> unfilledBytes_;
   size_t receiveCount_ = 0;
   bool open_ = false;
+  bool taken_ = false;
 };
 
 }  // namespace nccl_ucx::ucx

@@ -24,7 +24,8 @@ struct Envelope {
 
 enum class RecordKind : uint8_t {
   // To a receiver.
-  Open,
+  Open,     // shows that UCX gets through
+  Taken,    // `connect` has returned this channel; NCCL may race several handles and drop the losers
   Message,  // matched by tag and paid for with credits; the body is its first bytes
   Offer,    // matched by tag; the bytes wait for a Want, or come by UCX's rendezvous
   Fill,     // the first bytes for the buffer in `slot`

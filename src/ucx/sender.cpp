@@ -14,6 +14,13 @@ Sender::Sender(Session& session, Flow& flow, uint32_t number)
   oweDelivery();
 }
 
+void Sender::confirm() {
+  const Worker::Lock lock = worker().lock();
+  flow_.note({.kind = RecordKind::Taken, .channel = number()});
+  oweDelivery();
+  worker().pump();
+}
+
 Status Sender::send(const Part& part, Request*& request) {
   const Worker::Lock lock = worker().lockToTransfer();
   if (hasFailed()) return reportFailure();
@@ -52,7 +59,7 @@ Status Sender::test(Request& request, bool& done, int* sizes) {
     return hasFailed() && !mayComplete ? reportFailure() : Status::Ok;
   }
   if (sizes) *sizes = static_cast<int>(send.record().total);
-  session_.sent.count(send.record().size);
+  session_.sent.count(send.record().size, send.record().total);
   --send.memory->transfers;
   if (newest_ == &send) newest_ = nullptr;
   sends_.release(send);

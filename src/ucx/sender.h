@@ -48,6 +48,9 @@ class Sender : public Channel {
   Status test(Request& request, bool& done, int* sizes) final;
   Route route() const final { return routeFor(worker().self().worker); }
 
+  // Lets the peer's `accept` return. Takes the lock.
+  void confirm();
+
   void onRecord(const Record& record, Bytes body) final;
   void findOldestWait(Clock::time_point now, std::optional<Wait>& oldest) final;
 

@@ -15,19 +15,20 @@ namespace {
 
 constexpr std::chrono::milliseconds kGraceTime{100};
 constexpr std::chrono::milliseconds kInspectionInterval{500};
-constexpr std::chrono::milliseconds kSilenceMemory{500};
+// A close that has waited this long starts to ping.
+constexpr std::chrono::milliseconds kPromptTime{200};
+// With Session::kCancelTime, this keeps an abort under two seconds.
+constexpr std::chrono::milliseconds kFarewellTime{1400};
 
-// The peer that a close last waited for in vain, so that its sessions on other devices do not wait in turn.
-struct Silence {
-  std::mutex mutex;
-  uint64_t process = 0;
-  const Session* session = nullptr;
-  Clock::time_point at;
-};
-
-Silence& silence() {
-  static Silence last;
-  return last;
+// A fused device has a session on each rail, and all of them stall together.
+bool isFirstStallWith(uint64_t process, Clock::time_point now) {
+  static std::mutex mutex;
+  static auto* const lastWarned = new std::unordered_map<uint64_t, Clock::time_point>;
+  const std::lock_guard lock(mutex);
+  Clock::time_point& last = (*lastWarned)[process];
+  if (now - last < 2 * kInspectionInterval) return false;
+  last = now;
+  return true;
 }
 
 }  // namespace
@@ -155,6 +156,10 @@ void Session::dispatch(uint32_t flow, const Record& record, Bytes body) {
       return found->second->onRecord(record, body);
     }
     if (record.kind == RecordKind::Message) repay(record, *flows_[flow]);
+    // The farewell may have overtaken the handshake, and found no sender yet.
+    if (record.kind == RecordKind::Open && found == receivers_.end()) {
+      flows_[flow]->note({.kind = RecordKind::ReceiverClosed, .channel = record.channel});
+    }
   } else if (record.kind <= RecordKind::ReceiverClosed) {
     const auto found = senders_.find(record.channel);
     if (found != senders_.end() && !found->second->hasFailed()) found->second->onRecord(record, body);
@@ -226,18 +231,23 @@ void Session::watchWireUp(Clock::time_point now) {
       "RoCE, NCCL_IB_GID_INDEX");
 }
 
-bool Session::isUnresponsive() {
-  const std::lock_guard lock(silence().mutex);
-  const bool justSilent = silence().process == peer_.process && Clock::now() - silence().at < kSilenceMemory;
-  return unresponsive_ |= justSilent && silence().session != this;
+void Session::ping(Clock::time_point now) {
+  if (!ended_) links_.front()->ping(now);
 }
 
-void Session::markUnresponsive() {
-  if (std::exchange(unresponsive_, true)) return;
-  const std::lock_guard lock(silence().mutex);
-  silence().process = peer_.process;
-  silence().session = this;
-  silence().at = Clock::now();
+bool Session::isWorthWaitingFor(Clock::time_point since) {
+  const Clock::time_point now = Clock::now();
+  if (now - since >= kPromptTime) {
+    ping(now);
+    worker_.askForRollCall();
+  }
+  if (links_.front()->silence(now) >= kFarewellTime - kPromptTime) return false;
+  if (!unresponsive_ && now - since < kFarewellTime) return true;
+  unresponsive_ = true;
+  // A slow network must not cost the last messages of a job that is ending well.
+  bool orderly = !worker_.device().rdma && !abandoned_;
+  forEachChannel([&](const Channel& channel) { orderly = orderly && !channel.hasTransfers(); });
+  return orderly && now - since < worker_.settings().peerTimeout;
 }
 
 void Session::reportStall(Clock::time_point now) {
@@ -246,7 +256,7 @@ void Session::reportStall(Clock::time_point now) {
     if (!channel.hasFailed()) channel.findOldestWait(now, oldest);
   });
   const bool stalled = oldest && now - oldest->since >= worker_.settings().stallWarning;
-  if (std::exchange(warnedOfStall_, stalled) || !stalled) return;
+  if (std::exchange(warnedOfStall_, stalled) || !stalled || !isFirstStallWith(peer_.process, now)) return;
   log::warn(
       "a %s of %u bytes has waited %ld s for %s: %s. This is no error; NCCL_NET_UCX_STALL_WARNING=0 "
       "silences it",

@@ -18,8 +18,9 @@ struct Traffic {
   uint64_t messages = 0;
   uint64_t bytes = 0;
 
-  void count(size_t size) {
-    ++messages;
+  // The empty part that an idle rail carries is no message.
+  void count(uint32_t size, uint32_t total) {
+    messages += size > 0 || total == 0;
     bytes += size;
   }
 };
@@ -83,9 +84,10 @@ class Session {
   // Once for all the channels that are open, since an abort takes hundreds at a time.
   void warnOfLoss(const char* reason);
 
-  // Once a close has waited in vain, no other waits until the peer is heard again.
-  bool isUnresponsive();
-  void markUnresponsive();
+  // Whether a close that began at `since` should go on waiting. No second close waits for a silent peer.
+  bool isWorthWaitingFor(Clock::time_point since);
+  void noteAbandonedTransfers() { abandoned_ = true; }
+  void ping(Clock::time_point now);
 
  private:
   Flow& flow(uint32_t index);
@@ -123,6 +125,7 @@ class Session {
   size_t openAtInspection_ = 0;
   std::optional<unsigned> pingsAtWireUp_;
   bool unresponsive_ = false;
+  bool abandoned_ = false;
 };
 
 }  // namespace nccl_ucx::ucx

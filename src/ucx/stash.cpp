@@ -6,6 +6,7 @@
 #include <new>
 
 #include "base/status.h"
+#include "ucx/delivery.h"
 
 namespace nccl_ucx::ucx {
 
@@ -61,7 +62,7 @@ void Stash::copyOut(const Arrival& arrival, std::byte* target) const {
   uint32_t index = firstBlock(arrival);
   for (uint32_t done = 0; done < arrival.stored; done += kBlockSize) {
     if (done > 0) index = following_[index];
-    std::memcpy(target + done, block(index), std::min(kBlockSize, arrival.stored - done));
+    deliver({block(index), std::min(kBlockSize, arrival.stored - done)}, target + done);
   }
 }
 

@@ -180,6 +180,11 @@ void Worker::tend(Clock::time_point now) {
   std::erase_if(sessions_, [](const auto& entry) { return entry.second->isSpent(); });
 }
 
+void Worker::pingPeers(Clock::time_point now) {
+  const Lock guard = lock();
+  for (const auto& [peer, session] : sessions_) session->ping(now);
+}
+
 Worker::Rest Worker::serveIdle() {
   const Lock guard(mutex_, std::try_to_lock);
   if (!guard) return Rest::Taken;

@@ -68,6 +68,11 @@ class Worker : public std::enable_shared_from_this<Worker> {
   void onLeave(const link::Leave& frame);
   void onLoss(const link::Link& link, const std::string& reason);
   void tend(Clock::time_point now);
+  void pingPeers(Clock::time_point now);
+
+  // A close that has to wait has every peer pinged, so that all the frozen ones are found in the same time.
+  void askForRollCall() { wantsRollCall_.store(true); }
+  bool takeRollCallRequest() { return wantsRollCall_.exchange(false); }
 
   // For the housekeeper, while NCCL is not polling.
   enum class Rest { Taken, MoreToDo, Asleep };
@@ -99,6 +104,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
   std::atomic<uint32_t> activity_ = 0;
   std::atomic<uint32_t> lastChannel_ = 0;
   std::atomic<bool> retired_ = false;
+  std::atomic<bool> wantsRollCall_ = false;
 };
 
 }  // namespace nccl_ucx::ucx

@@ -136,6 +136,25 @@ TEST_CASE("many listeners exist before the first connect, and are served in any 
   });
 }
 
+// Before 2.27, NCCL races several handles for one shared comm, and both ends keep the first that is done.
+TEST_CASE("accept returns only the connection that connect has returned") {
+  runPair(
+      {.table = tables().front()},
+      [](Rank& rank, Net& net) {
+        auto loser = rank.hear<Handle>(1);
+        EXPECT(net.tryConnect(loser) == nullptr);
+        Sender(net.connectTo(1)).send({100}).wait();
+        rank.barrier();
+      },
+      [](Rank& rank, Net& net) {
+        Listener loser = net.listenFor(0);
+        Receiver(net.acceptFrom(0)).expect({100});
+        EXPECT(!pollFor(scaled(50ms), [&] { return net.tryAccept(loser) != nullptr; }));
+        EXPECT_OK(net.plugin().closeListen(loser.comm));
+        rank.barrier();
+      });
+}
+
 TEST_CASE("closing a connection leaves the others to that peer working") {
   runNets(2, {.table = GENERATE(from_range(tables()))}, [](Rank& rank, Net& net) {
     std::deque<Duplex> links;

@@ -42,8 +42,9 @@ TEST_CASE("makeVDevice fuses up to 4 devices, or 8 from v12, and refuses what ma
       EXPECT_EQ(fuse(net, members), count++);
       EXPECT_EQ(net.deviceCount(), count);
       const ncclNetProperties_v12_t fused = net.properties(count - 1);
-      // A group of one hides the device that it stands for, so it may have its name.
-      EXPECT(names.insert(fused.name).second || members.size() == 1);
+      // With no PCI path, NCCL finds a group only in the place of one of its ports.
+      if (members.size() > 1) EXPECT_EQ(std::string(fused.name), railName(members[0]));
+      if (members.size() == 1) EXPECT(names.insert(fused.name).second);
       EXPECT_EQ(std::vector(fused.vProps.devs, fused.vProps.devs + fused.vProps.ndevs), members);
       EXPECT_EQ(fused.speed, net.properties(0).speed * static_cast<int>(members.size()));
       EXPECT_EQ(fused.maxRecvs, kMaxGroup);
@@ -90,6 +91,42 @@ TEST_CASE("both rails of a fused device carry large messages, and the contract h
       EXPECT_EQ(link.receiver.receive({kMiB + 8}).outcome(), ncclInvalidUsage);
       rank.expectWarning({show(2 * kMiB), show(kMiB + 8)});
     }
+    rank.barrier();
+  });
+}
+
+TEST_CASE("a fused device outlasts the last finalize, but is not counted until it is asked for",
+          "[tcp][netns]") {
+  runRanks(2, {.table = Plugin::kNewestVersion}, [](Rank& rank) {
+    joinByRails(rank, 2);
+    Net first(rank);
+    const int fused = fuse(first, {0, 1});
+    first.finalize();
+    EXPECT_EQ(Net(rank).deviceCount(), 2);
+    Net net(rank);
+    EXPECT_EQ(net.properties(fused).vProps.ndevs, 2);
+    net.useDevice(fused);
+    Duplex(net, rank.peer()).exchange(steadyPlan(2, 100));
+    rank.barrier();
+  });
+}
+
+TEST_CASE("the loss of one rail is reported on both sides in time", "[tcp][netns][sleeps]") {
+  const JobOptions options{.table = Plugin::kNewestVersion,
+                           .environment = {{"NCCL_NET_UCX_PEER_TIMEOUT", "2"}}};
+  runRanks(2, options, [](Rank& rank) {
+    joinByRails(rank, 2);
+    Net net(rank);
+    net.useDevice(fuse(net, {0, 1}));
+    Duplex link(net, rank.peer());
+    link.exchange(steadyPlan(2, 100));
+    Request request = link.receiver.receive({100});
+    rank.barrier();
+    dropIncomingPackets("iifname " + railName(1));
+    const Stopwatch watch;
+    EXPECT_EQ(request.outcome(), ncclRemoteError);
+    EXPECT_LE(watch.elapsed(), 2s + scaled(5s));
+    rank.expectWarning({railAddress(1, rank.peer()), railName(1)});
     rank.barrier();
   });
 }

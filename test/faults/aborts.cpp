@@ -151,6 +151,67 @@ TEST_CASE("closing hundreds of connections to a frozen peer waits once") {
   });
 }
 
+TEST_CASE("closing connections to several frozen peers waits once") {
+  constexpr int kRanks = 5;
+  runNets(kRanks, {}, [](Rank& rank, Net& net) {
+    std::deque<Sender> senders;
+    if (rank.index() > 0) {
+      Receiver receiver(net.acceptFrom(0));
+      rank.signal(0);
+      rank.waitToBeKilled();
+    }
+    for (int peer = 1; peer < kRanks; ++peer) {
+      senders.emplace_back(net.connectTo(peer));
+      rank.await(peer);
+      rank.freeze(peer);
+      senders.back().send({100}).poll();
+    }
+    const Stopwatch watch;
+    senders.clear();
+    EXPECT_LE(watch.elapsed(), 1s + scaled(2s));
+    rank.allowWarnings();
+    for (int peer = 1; peer < kRanks; ++peer) rank.kill(peer);
+  });
+}
+
+TEST_CASE("a request may be tested after its memory is deregistered") {
+  runPair(
+      {},
+      [](Rank& rank, Net& net) {
+        Sender sender(net.connectTo(1));
+        Request request = sender.send({100});
+        rank.await(1);
+        sender.deregister();
+        rank.allowWarnings();
+        const ncclResult_t result = request.outcome();
+        EXPECT(result == ncclSuccess || result == ncclInvalidUsage);
+      },
+      [](Rank& rank, Net& net) {
+        Receiver receiver(net.acceptFrom(0));
+        receiver.expect({100});
+        rank.signal(0);
+      });
+}
+
+TEST_CASE("what was sent arrives over a slow link, though the sender closes and exits", "[tcp][netns]") {
+  const Plan plan = steadyPlan(8, 16 * kKiB);
+  // On the direct path a send waits for its receive, so little is left at the close.
+  runRanks(2, {.environment = {{"NCCL_NET_UCX_PATH", "tagged"}, {"UCX_TCP_SNDBUF", "1m"}}}, [&](Rank& rank) {
+    joinByRails(rank);
+    Net net(rank);
+    if (rank.index() == 1) {
+      Receiver receiver(net.acceptFrom(0), plan.slots);
+      Stream(receiver, plan).finish();
+      return;
+    }
+    Sender sender(net.connectTo(1), plan.slots);
+    runShell("tc qdisc add dev rail0 root tbf rate 400kbit burst 4k latency 300ms");
+    Stream(sender, plan).finish();
+    sender.close();
+    _exit(0);
+  });
+}
+
 TEST_CASE("what was sent arrives, though the sender closes and exits while the receiver makes no call") {
   const int table = GENERATE(from_range(endTables()));
   const size_t size = GENERATE(size_t{100}, cappedSize(kMiB));

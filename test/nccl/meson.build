@@ -16,6 +16,7 @@ from_v8 = {
   'split and abort': ['--ranks', '4', '--largest', '300000', 'split', 'abort', 'allreduce'],
 }
 from_v10 = {
+  'two interfaces, fused': ['--fused', '--set', 'NCCL_NET_PLUGIN_REF_COUNT=1', 'allreduce', 'recreate', 'allreduce'],
   'bootstrap over the plugin': out_of_band + ['--ranks', '3', '--largest', '100000', 'split', 'allreduce'],
 }
 # Releases 2.26 and 2.27 drop a plugin's error.

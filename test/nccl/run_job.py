@@ -23,6 +23,7 @@ def parse_arguments():
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE")
     parser.add_argument("--logged", action="append", default=[], metavar="REGEX")
     parser.add_argument("--corrupt", action="store_true", help="damage the sends, and expect wrong values")
+    parser.add_argument("--fused", action="store_true", help="on two interfaces, which NCCL fuses")
     parser.add_argument("steps", nargs="*")
     return parser.parse_args()
 
@@ -38,6 +39,9 @@ def run_job(options, nccl, plugin):
         f"-n{options.ranks}",
         f"-e{options.largest}",
     ]
+    if options.fused:
+        command.insert(0, Path(__file__).with_name("with-two-interfaces"))
+        environment["NCCL_SOCKET_IFNAME"] = "rail"
     with tempfile.TemporaryDirectory() as folder:
         name = f"-{environment['NCCL_NET_PLUGIN']}" if "NCCL_NET_PLUGIN" in environment else ""
         Path(folder, f"libnccl-net{name}.so").symlink_to(plugin)
@@ -61,7 +65,7 @@ def check_plugin_was_used(options, log):
     assert ranks_that_log("Using network UCX", log) == options.ranks
     assert ranks_that_log("Using network (?!UCX)", log) == 0
     assert ranks_that_log(r"NET/UCX: nccl-ucx \d", log) == options.ranks
-    assert ranks_that_log("Channel .* via NET/UCX/0", log) == options.ranks
+    assert ranks_that_log(f"Channel .* via NET/UCX/{2 if options.fused else 0}", log) == options.ranks
     assert ranks_that_log("Channel .* via (?!NET/UCX/)", log) == 0
 
     # Older releases speak only when they have to fall back from their own table.

@@ -86,9 +86,11 @@ int64_t bytesReceivedOn(int rail) {
   return std::stoll(railAttribute(rail, "statistics/rx_bytes"));
 }
 
-void dropIncomingPackets() {
+void dropIncomingPackets(const std::string& matching) {
   runShell(
-      "nft 'add table inet cut; add chain inet cut in { type filter hook input priority 0; policy drop; }'");
+      "nft 'add table inet cut; add chain inet cut in { type filter hook input priority 0; }; "
+      "add rule inet cut in " +
+      matching + " drop'");
 }
 
 void admitIncomingPackets() {

@@ -20,7 +20,8 @@ std::string railAddress(int rail, int rank);
 int64_t bytesReceivedOn(int rail);
 
 // Silently drops every packet that arrives at this rank, as a broken switch would.
-void dropIncomingPackets();
+// All, or those that an nftables expression matches.
+void dropIncomingPackets(const std::string& matching = {});
 void admitIncomingPackets();
 
 }  // namespace nccl_ucx::test

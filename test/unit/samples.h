@@ -39,20 +39,23 @@ inline link::Party anyParty(Dice& dice) {
 }
 
 inline link::Frame anyFrame(Dice& dice) {
-  static_assert(std::variant_size_v<link::Frame> == 5, "give the new frame a sample");
+  static_assert(std::variant_size_v<link::Frame> == 6, "give the new frame a sample");
   const auto number = [&] { return dice.any<uint64_t>(); };
   const auto rails = static_cast<uint8_t>(1 + dice.below(kMaxRails));
   const auto rail = static_cast<uint8_t>(dice.below(rails));
   switch (dice.below(std::variant_size_v<link::Frame>)) {
     case 0:
-      return link::Connect{number(),      rail, rails, number(), {number(), number()}, dice.any<uint32_t>(),
-                           anyParty(dice)};
+      return link::Connect{
+          number(),       rail,       rails, number(), {number(), number()}, dice.any<uint32_t>(),
+          anyParty(dice), dice.flip()};
     case 1:
       return link::Welcome{number(), rail, static_cast<uint8_t>(dice.below(link::kMaxFlows)), anyParty(dice)};
     case 2:
       return link::Refuse{number(), dice.flip(), dice.bytes(dice.below(100))};
     case 3:
       return link::Leave{number(), number(), dice.flip()};
+    case 4:
+      return link::Redirect{number(), rail, {.family = AF_INET, .port = dice.any<uint16_t>()}};
     default:
       return link::Ping{dice.flip()};
   }

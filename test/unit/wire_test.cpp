@@ -31,7 +31,8 @@ auto contents(const Party& p) {
 }
 
 auto contents(const Connect& f) {
-  return std::tuple(f.attempt, f.rail, f.rails, f.listener, f.secret, f.channel, contents(f.from));
+  return std::tuple(f.attempt, f.rail, f.rails, f.listener, f.secret, f.channel, contents(f.from),
+                    f.redirected);
 }
 
 auto contents(const Welcome& f) {
@@ -44,6 +45,10 @@ auto contents(const Refuse& f) {
 
 auto contents(const Leave& f) {
   return std::tuple(f.from, f.to, f.aborted);
+}
+
+auto contents(const Redirect& f) {
+  return std::tuple(f.attempt, f.rail, f.address);
 }
 
 auto contents(const Ping& f) {
