@@ -1,6 +1,7 @@
 #include "net/device_table.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/connection.h"
 #include "base/log.h"
@@ -12,6 +13,14 @@ namespace {
 constexpr size_t kMaxDevices = 128;  // NCCL's own limit
 constexpr size_t kMaxNameSize = 250;
 constexpr int kMaxComms = 1 << 20;
+
+// NCCL keeps these pointers, even past the last `finalize`.
+char* forever(const std::string& text) {
+  static std::mutex mutex;
+  static auto* const kept = new std::set<std::string>;
+  const std::lock_guard lock(mutex);
+  return const_cast<char*>(kept->insert(text).first->c_str());
+}
 
 }  // namespace
 
@@ -56,8 +65,8 @@ ncclNetProperties_v12_t DeviceTable::properties(int device) const {
   const Entry& chosen = entry(device);
   const ucx::Device& first = ports_[chosen.ports[0]];
   ncclNetProperties_v12_t properties{};
-  properties.name = const_cast<char*>(chosen.name.c_str());
-  properties.pciPath = first.pciPath.empty() ? nullptr : const_cast<char*>(first.pciPath.c_str());
+  properties.name = forever(chosen.name);
+  properties.pciPath = first.pciPath.empty() ? nullptr : forever(first.pciPath);
   properties.guid = first.guid;
   properties.port = first.port;
   properties.ptrSupport = NCCL_PTR_HOST | NCCL_PTR_CUDA;

@@ -45,7 +45,7 @@ class DeviceTable {
 
   const std::vector<ucx::Device> ports_;
   mutable std::mutex mutex_;
-  mutable Entries entries_;  // never moved, since NCCL keeps pointers to the names
+  mutable Entries entries_;  // never moved, so that `entry` can hand out references
   Entries inherited_;
 };
 
