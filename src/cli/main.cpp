@@ -1,4 +1,6 @@
+#include <fcntl.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
@@ -19,8 +21,16 @@ void raiseDescriptorLimit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+// Otherwise a socket would take the place of a stream that the caller closed, and get its output.
+void fillClosedStreams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
+}
+
 void dispatch(const Options& options, Report& report) {
   if (options.json) console::silence();
+  fillClosedStreams();
   raiseDescriptorLimit();
   std::signal(SIGCHLD, SIG_DFL);  // a caller that ignores it would hide how an agent ended
   if (options.command == "info") info(options, report.emplace<InfoReport>());

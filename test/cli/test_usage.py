@@ -119,6 +119,9 @@ class Usage(CommandTest):
     def test_a_full_disk_is_a_failure(self):
         self.refuses("standard output", "info", "--json", prefix=["sh", "-c", '"$@" >/dev/full', "sh"])
 
+    def test_standard_error_may_be_closed(self):
+        self.json("info", "--verbose", prefix=["sh", "-c", '"$@" 2>&-', "sh"])
+
     def test_finds_its_own_plugin(self):
         installed = self.folder / "prefix/bin/nccl-ucx"
         libraries = (installed.parent / os.environ["NCCL_UCX_LIBDIR_FROM_BINDIR"]).resolve()
