@@ -48,6 +48,7 @@ int findDevice(const std::vector<Device>& devices, const std::string& wanted, co
 Agent::Agent(Node& node, Start start, bool verbose)
     : name(node.name), node_(node), id_(++node.lastAgent_), verbose_(verbose) {
   node_.agents_[id_] = this;
+  start.verbose = verbose;
   ask(start);
 }
 

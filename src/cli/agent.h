@@ -16,7 +16,7 @@ class Agent {
   Agent& operator=(const Agent&) = delete;
 
   const Node& node() const { return node_; }
-  // All that the plugin has logged.
+  // What the plugin has logged. Unless verbose, INFO lines end with its start.
   const std::vector<LogLine>& log() const { return log_; }
 
   void ask(Body request) { node_.send({id_, std::move(request)}); }

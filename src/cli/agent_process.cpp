@@ -21,9 +21,10 @@ namespace {
 constexpr auto kProgressInterval = std::chrono::milliseconds(250);
 
 Channel* upstream = nullptr;  // for the logger, which gets no context
+std::atomic<bool> forwardsInfo = true;
 
 void forwardLog(int level, unsigned long, const char*, int, const char* format, ...) {
-  if (level != NCCL_LOG_WARN && level != NCCL_LOG_INFO) return;
+  if (level != NCCL_LOG_WARN && (level != NCCL_LOG_INFO || !forwardsInfo)) return;
   char text[4096];
   va_list arguments;
   va_start(arguments, format);
@@ -34,7 +35,7 @@ void forwardLog(int level, unsigned long, const char*, int, const char* format, 
 
 class Worker {
  public:
-  explicit Worker(const ReplayPlan* plan) : plan_(plan) {}
+  Worker(const ReplayPlan* plan, bool verbose) : plan_(plan), verbose_(verbose) {}
 
   Loaded load(const Candidate& candidate, int cpu) {
     if (cpu >= 0) pinning_.emplace(cpu);
@@ -72,6 +73,8 @@ class Worker {
       reply.devices.push_back({found.name, found.pciPath ? found.pciPath : "", found.speed, found.maxRecvs,
                                (found.ptrSupport & NCCL_PTR_CUDA) != 0});
     }
+    // From here on they would slow a plugin that logs much, as they do not in NCCL by default.
+    forwardsInfo = verbose_;
     return reply;
   }
 
@@ -130,6 +133,7 @@ class Worker {
   }
 
   const ReplayPlan* plan_;
+  bool verbose_;
   std::optional<Pinning> pinning_;
   std::unique_ptr<Plugin> plugin_;
   Network network_;
@@ -140,13 +144,13 @@ class Worker {
 
 }  // namespace
 
-void runAgent(Channel& channel, const Candidate& candidate, int cpu, const ReplayPlan* plan) {
+void runAgent(Channel& channel, const Candidate& candidate, const Start& start, const ReplayPlan* plan) {
   upstream = &channel;
   // What a plugin prints must not land among the results.
   dup2(STDERR_FILENO, STDOUT_FILENO);
-  Worker worker(plan);
+  Worker worker(plan, start.verbose);
   try {
-    channel.send({0, worker.load(candidate, cpu)});
+    channel.send({0, worker.load(candidate, start.cpu)});
     std::thread(&Worker::reportProgress, &worker).detach();
     while (true) {
       if (const auto request = channel.receive()) {

@@ -8,6 +8,7 @@ namespace nccl_ucx::cli {
 
 // The life of an agent: loads `candidate`, answers requests until told to finish or until one fails, and
 // exits.
-[[noreturn]] void runAgent(Channel& channel, const Candidate& candidate, int cpu, const ReplayPlan* plan);
+[[noreturn]] void runAgent(Channel& channel, const Candidate& candidate, const Start& start,
+                           const ReplayPlan* plan);
 
 }  // namespace nccl_ucx::cli

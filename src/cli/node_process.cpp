@@ -77,7 +77,7 @@ class Relay {
     auto [pid, socket] = forkConnected();
     if (pid == 0) {
       Channel channel(std::move(socket), setup_.timeout);
-      runAgent(channel, candidate, request.cpu, setup_.plan);
+      runAgent(channel, candidate, request, setup_.plan);
     }
     children_.try_emplace(id, pid, std::move(socket), setup_.timeout);
   }

@@ -8,8 +8,8 @@ namespace nccl_ucx::cli {
 namespace {
 
 // Ports may share a name, and then the index that was asked for tells them apart.
-const std::string& preferring(const std::string& name, const std::string& asked,
-                              const std::vector<Device>& devices) {
+std::string preferring(const std::string& name, const std::string& asked,
+                       const std::vector<Device>& devices) {
   const auto index = static_cast<size_t>(parseInteger(asked).value_or(-1));
   if (index < devices.size() && devices[index].name == name) return asked;
   return std::ranges::count(devices, name, &Device::name) > 0 ? name : asked;
@@ -30,7 +30,7 @@ Pair::Pair(Node& first, Node& second, int candidate, const Options& options, con
     const std::string& where = both_[side]->name;
     const std::string& own = both_[side]->node().hello().device;
     const std::string& asked = own.empty() ? options.device : own;
-    const std::string& usual = preferring(preferred[side], asked, devices);
+    const std::string usual = preferring(preferred[side], asked, devices);
     const DeviceChoice choice = chooseDevice(devices, given.device.empty() ? usual : given.device, where);
     devices_[side] = prepareDevice({both_[side]}, choice);
     const Device& device = choice.device;

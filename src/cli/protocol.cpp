@@ -10,7 +10,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hello, protocol, job, rank, host, network, ke
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Goodbye, failed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, cause)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LogLine, warning, text)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Start, candidate, cpu)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Start, candidate, cpu, verbose)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Loaded, path, name, table, tables, canFuse)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Init, gpu)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Device, name, pciPath, speed, maxRecvs, cuda)

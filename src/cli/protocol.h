@@ -48,6 +48,7 @@ struct LogLine {
 struct Start {
   int candidate = 0;
   int cpu = -1;  // an index among the CPUs that the node may use; -1: not pinned
+  bool verbose = false;
 };
 struct Loaded {
   std::string path;

@@ -26,6 +26,7 @@ constexpr uintptr_t kDeviceBit = uintptr_t{1} << 63;
 ncclNet_v12_t real;
 std::string_view oddity;
 int flushes = 0;
+ncclDebugLogger_t logger;
 
 // From a host address to its device address, or back.
 void* flipped(const void* address) {
@@ -50,6 +51,18 @@ void* onHost(void* address) {
   }
   usleep(200'000);
   std::abort();
+}
+
+ncclResult_t init(void** context, uint64_t id, nccl_abi::CommConfig<12>* config, ncclDebugLogger_t log,
+                  ncclProfilerCallback_t profiler) {
+  logger = log;
+  return real.init(context, id, config, log, profiler);
+}
+
+bool infoIsFormatted() {
+  int length = 0;
+  logger(NCCL_LOG_INFO, 0, "", 0, "sending%n", &length);
+  return length > 0;
 }
 
 // The only device gets a namesake, which works with "aliases" and not with "twins".
@@ -93,6 +106,7 @@ ncclResult_t isend(void* comm, void* data, size_t size, int tag, void* mhandle, 
     if (oddity == "linger") dieSlowly();
     if (oddity == "block") sleep(600);
     if (oddity == "slow") usleep(2000);
+    if (oddity == "logging" && infoIsFormatted()) return ncclInternalError;
     if (oddity == "fail") return ncclSystemError;
     *request = nullptr;
     if (oddity == "stall") return ncclSuccess;
@@ -123,6 +137,7 @@ ncclResult_t iflush(void*, int, void**, int*, void**, void** request) {
   void* library = dlopen(std::getenv("NCCL_PLUGIN_UNDER_TEST"), RTLD_NOW);
   ncclNetPlugin_v12 = real = *static_cast<ncclNet_v12_t*>(dlsym(library, "ncclNetPlugin_v12"));
   ncclNetPlugin_v12.name = "Odd";
+  ncclNetPlugin_v12.init = init;
   ncclNetPlugin_v12.devices = devices;
   ncclNetPlugin_v12.getProperties = getProperties;
   ncclNetPlugin_v12.listen = listenOn;

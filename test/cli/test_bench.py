@@ -42,6 +42,12 @@ class Bench(CommandTest):
         self.assertSome(warnings, "both sides share one CPU")
         self.assertSome(warnings, "--partners has no effect.*srun")
 
+    def test_info_lines_cost_a_plugin_nothing_unless_verbose(self):
+        """The plugin fails as soon as it sees one formatted."""
+        arguments = ["bench", "-b", "1K", "-e", "1K", *QUICK]
+        self.json(*arguments, ODDITY="logging")
+        self.assertIn(": sending\n", self.finish(self.start(*arguments, "-v", ODDITY="logging"), 1)[1])
+
     def test_data_left_by_an_earlier_pass_does_not_count(self):
         arguments = ["bench", "-b", "1K", "-e", "1K", "--connections", 1, *QUICK]
         (row,) = self.json(*arguments, ODDITY="stale", status=1)["sizes"]
