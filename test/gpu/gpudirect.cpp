@@ -66,9 +66,9 @@ Cases gpuDirectCases() {
          onGpu([](Rank& rank, Net& net) { checkPairings(rank, net, Cuda::Forbidden, someSizes()); })});
   }
   cases.push_back({"regMrDmaBuf, and addresses that are used again", {}, onGpu([](Rank& rank, Net& net) {
-                       takesRegMrDmaBuf(rank, net);
-                       reusesAddresses(rank, net);
-                     })});
+                     takesRegMrDmaBuf(rank, net);
+                     reusesAddresses(rank, net);
+                   })});
   return onBothPaths(cases);
 }
 

@@ -25,7 +25,7 @@ void crossings(Rank& rank) {
   void* request = nullptr;
   EXPECT_OK(plugin.isend(sender.raw(), sender.buffer().data(), size, 0, sender.registration(), &request));
   for (int done = 0; done == 0;) {
-    sleepFor(2ms);
+    sleepFor(20ms);
     EXPECT_OK(plugin.test(request, &done, nullptr));
   }
 }
@@ -39,6 +39,7 @@ void sends(Rank& rank, size_t size, int count) {
     sender.send({size}).wait();  // wires up, and unpacks the key
     for (int i = 0; i < count; ++i) {
       rank.await(1);
+      sleepFor(50ms);  // the housekeeper reads the grant
       measuredSend(net.plugin(), sender, size);
     }
     return;

@@ -31,9 +31,11 @@ TEST_CASE("a tagged rendezvous crosses it three times") {
 
 TEST_CASE("with two paths to a peer the notice waits for its data, and the log says so") {
   runNets(2, {.environment = {{"NCCL_UCX_IB_NUM_PATHS", "2"}}}, [](Rank& rank, Net& net) {
-    expectCrossings(rank, net, {32 * kKiB}, 3);
+    // UCX 1.13 opens no lane on the second path, so there the notice need not wait.
+    const bool twoLanes = logged(NCCL_LOG_INFO, {"UCX 1.13."}).empty();
+    expectCrossings(rank, net, {32 * kKiB}, twoLanes ? 3 : 1);
     exchangeRandomly(rank, net);
-    EXPECT(!logged(NCCL_LOG_INFO, {"flush"}).empty());
+    EXPECT_EQ(!logged(NCCL_LOG_INFO, {"flush"}).empty(), twoLanes);
   });
 }
 

@@ -43,11 +43,13 @@ std::set<Wiretap::Packet> Wiretap::writes() const {
   constexpr int kRocePort = 4791;
   constexpr int kFirstWriteOpcode = 0x06;
   constexpr int kLastWriteOpcode = 0x0B;
+  constexpr int kSmallestWithData = 256;  // UCX flushes an endpoint with an empty write
   std::set<Packet> packets;
   RocePacket packet{};
   while (recv(socket_, &packet, sizeof packet, 0) > 0) {
     if (packet.ip.protocol != IPPROTO_UDP || ntohs(packet.udp.dest) != kRocePort) continue;
     if (packet.opcode < kFirstWriteOpcode || packet.opcode > kLastWriteOpcode) continue;
+    if (ntohs(packet.ip.tot_len) < kSmallestWithData) continue;
     std::array<char, INET_ADDRSTRLEN> source{};
     inet_ntop(AF_INET, &packet.ip.saddr, source.data(), source.size());
     packets.insert({source.data(), packet.ip.tos, ntohs(packet.partitionKey)});

@@ -30,7 +30,7 @@ class Wiretap {
   Wiretap(const Wiretap&) = delete;
   Wiretap& operator=(const Wiretap&) = delete;
 
-  // The different headers of those that have carried an RDMA write since the last call.
+  // The different headers of those that have carried data in an RDMA write since the last call.
   std::set<Packet> writes() const;
 
  private:
