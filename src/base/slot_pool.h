@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <bitset>
 #include <cstddef>
 #include <cstdint>
 #include <new>
@@ -26,17 +25,16 @@ class SlotPool {
   // Null if full.
   template <class... Arguments>
   T* acquire(Arguments&&... arguments) {
-    if (full()) return nullptr;
-    const size_t index = used_ < touched_ ? free_[touched_ - used_ - 1] : touched_++;
+    if (!free_ && full()) return nullptr;
+    Slot* slot = free_ ? std::exchange(free_, free_->next) : &slots_[touched_++];
+    slot->next = slot;
     ++used_;
-    taken_[index] = true;
-    return new (&slots_[index].item) T{std::forward<Arguments>(arguments)...};
+    return new (&slot->item) T{std::forward<Arguments>(arguments)...};
   }
 
   void release(T& item) {
-    const uint16_t index = indexOf(item);
-    taken_[index] = false;
-    free_[touched_ - used_] = index;
+    Slot* slot = reinterpret_cast<Slot*>(&item);
+    slot->next = std::exchange(free_, slot);
     --used_;
   }
 
@@ -45,25 +43,31 @@ class SlotPool {
   }
 
   // Null unless that slot is taken, so an index from a peer is safe here.
-  T* find(size_t index) { return index < touched_ && taken_[index] ? &slots_[index].item : nullptr; }
+  T* find(size_t index) {
+    return index < touched_ && slots_[index].isTaken() ? &slots_[index].item : nullptr;
+  }
 
   template <class Visitor>
   void forEach(Visitor visit) {
     for (size_t index = 0; index < touched_; ++index) {
-      if (taken_[index]) visit(slots_[index].item);
+      if (slots_[index].isTaken()) visit(slots_[index].item);
     }
   }
 
  private:
-  union Slot {
+  struct Slot {
     Slot() {}  // NOLINT(modernize-use-equals-default): leaves the item unborn
-    T item;
+    bool isTaken() const { return next == this; }
+
+    union {
+      T item;
+    };
+    Slot* next;  // in the chain of free slots
   };
 
   size_t used_ = 0;
   size_t touched_ = 0;
-  std::bitset<Capacity> taken_;
-  std::array<uint16_t, Capacity> free_;
+  Slot* free_ = nullptr;
   std::array<Slot, Capacity> slots_;
 };
 

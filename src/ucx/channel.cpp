@@ -34,6 +34,11 @@ Registration* Channel::registerMemory(void* address, size_t size, bool onGpu) {
   return registration;
 }
 
+Memory& Channel::withoutHandle(size_t size) {
+  if (size > 0 && worker().self().rdma) throw Error(Status::InvalidArgument, "a buffer has no memory handle");
+  return unregistered_;
+}
+
 void Channel::deregisterMemory(Registration* registration) {
   std::shared_ptr<Region> region;  // unpinned after the lock is released
   Worker::Lock lock = worker().lock();

@@ -76,10 +76,7 @@ class Channel : public Connection {
 
   // The memory of a buffer, or a stand-in if it needs none. Throws if the NIC could not reach the buffer.
   Memory& memoryFor(Registration* registration, size_t size) {
-    if (registration) return *static_cast<Memory*>(registration);
-    if (size > 0 && worker_->self().rdma)
-      throw Error(Status::InvalidArgument, "a buffer has no memory handle");
-    return unregistered_;
+    return registration ? *static_cast<Memory*>(registration) : withoutHandle(size);
   }
 
   // Drops what the channel has queued.
@@ -94,6 +91,7 @@ class Channel : public Connection {
   Flow& flow_;
 
  private:
+  Memory& withoutHandle(size_t size);
   void finish(Worker::Lock& lock);
   template <class Condition>
   void waitUntil(Worker::Lock& lock, Condition holds);

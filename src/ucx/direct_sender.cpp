@@ -16,10 +16,45 @@ ucp_request_param_t callbackParams(ucp_send_nbx_callback_t callback, Send& send)
 
 }  // namespace
 
+// What this calls for the usual send is inlined, and the rest is not: scripts/measure-rdma counts the cost.
 void DirectSender::start(Send& send) {
-  send.remoteKey = nullptr;
   const int tag = send.record().tag;
-  if (Grant* grant = unfilled_.extract([&](const Grant& offered) { return offered.tag == tag; })) {
+  Grant* grant = unfilled_.extract([&](const Grant& offered) { return offered.tag == tag; });
+  if (!grant || !grant->key || send.record().total > grant->capacity || !flow_.isClear()) {
+    return enqueue(send, grant);
+  }
+  sendNow(send, *grant);
+  grants_.release(*grant);
+}
+
+[[gnu::always_inline]] inline bool DirectSender::needsPut(const Send& send, const Grant& grant) {
+  const uint32_t size = send.heading.record.size;
+  if (grant.key && size > kLargestInlined) return true;
+  return size > 0 && (grant.onGpu || (send.memory->region && send.memory->region->onGpu()));
+}
+
+// Skips the flow's queues, which would cost more than the send.
+[[gnu::always_inline]] inline void DirectSender::sendNow(Send& send, const Grant& grant) {
+  Record& record = send.record();
+  record.slot = grant.slot;
+  oweDelivery();
+  if (needsPut(send, grant)) {
+    record.kind = RecordKind::Placed;
+    send.remoteAddress = grant.address + record.offset;
+    send.remoteKey = grant.key;
+    if (!startPut(send)) return;
+  } else {
+    record.kind = RecordKind::Fill;
+    record.body = record.size;
+    --grant.key->users;
+  }
+  send.state = Send::State::Written;
+  send.departed = flow_.sendAlone(record, {send.data, record.body});
+  if (!send.departed) depart(send);
+}
+
+[[gnu::noinline]] void DirectSender::enqueue(Send& send, Grant* grant) {
+  if (grant) {
     match(send, *grant);
     grants_.release(*grant);
     return;
@@ -54,10 +89,8 @@ bool DirectSender::onReply(const Record& record, Bytes body) {
 
 void DirectSender::match(Send& send, const Grant& grant) {
   Record& record = send.record();
-  const bool fromGpu = send.memory->region && send.memory->region->onGpu();
   const bool overruns = record.total > grant.capacity;
-  const bool puts =
-      record.size > 0 && (fromGpu || grant.onGpu || (grant.key && record.size > kLargestInlined));
+  const bool puts = needsPut(send, grant);
   send.state = Send::State::Matched;
   send.remoteAddress = grant.address + record.offset;
   send.remoteKey = grant.key;
@@ -82,20 +115,24 @@ Channel::Output DirectSender::advance(Send& send) {
   return Output::Done;
 }
 
-void DirectSender::put(Send& send) {
-  ucp_ep_h endpoint = flow_.endpoint().get();
+// Returns whether UCX has taken it.
+[[gnu::always_inline]] inline bool DirectSender::startPut(Send& send) {
   ucp_request_param_t params = callbackParams(onPutDone, send);
   // Otherwise UCX tries an inline copy first, which faults on GPU memory.
   params.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
   describeMemory(params, send.memory->region.get());
   send.state = Send::State::InUcx;
-  void* request = ucp_put_nbx(endpoint, send.data, send.record().size, send.remoteAddress,
+  void* request = ucp_put_nbx(flow_.endpoint().get(), send.data, send.record().size, send.remoteAddress,
                               send.remoteKey->handle, &params);
   if (track(send, request) || UCS_PTR_IS_ERR(request)) dropKey(send.remoteKey);
-  if (UCS_PTR_IS_ERR(request)) return;
+  return !UCS_PTR_IS_ERR(request);
+}
+
+void DirectSender::put(Send& send) {
+  if (!startPut(send)) return;
   if (!flow_.keepsOrder()) {
-    params = callbackParams(onPutFlushed, send);
-    request = ucp_ep_flush_nbx(endpoint, &params);
+    const ucp_request_param_t params = callbackParams(onPutFlushed, send);
+    void* request = ucp_ep_flush_nbx(flow_.endpoint().get(), &params);
     if (UCS_PTR_IS_PTR(request)) flow_.countLoosePuts(+1);
     if (!track(send, request)) return;
   }

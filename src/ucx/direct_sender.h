@@ -30,7 +30,11 @@ class DirectSender final : public Sender {
   void onFailure() override;
   void releaseResources(bool) override { keys_.prune(); }
 
+  static bool needsPut(const Send& send, const Grant& grant);
+  void sendNow(Send& send, const Grant& grant);
+  void enqueue(Send& send, Grant* grant);
   void match(Send& send, const Grant& grant);
+  bool startPut(Send& send);
   void put(Send& send);
   void dropKey(RemoteKey*& key);
 

@@ -168,7 +168,13 @@ bool Flow::sendBatch() {
   return true;
 }
 
-bool Flow::postBatch() {
+bool Flow::sendAlone(const Record& record, Bytes body) {
+  copyBytes(body, copyBytes(bytesOf(record), copyBytes(bytesOf(envelope()), batch_.get())));
+  batchSize_ = sizeof(Heading) + body.size();
+  return postBatch();
+}
+
+[[gnu::always_inline]] inline bool Flow::postBatch() {
   ucp_request_param_t params = eagerParams();
   params.op_attr_mask |= UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA;
   params.cb.send = onBatchSent;

@@ -54,6 +54,11 @@ class Flow {
   void withdraw(const Departure& departure) { departures_.remove(departure); }
   Envelope envelope();
 
+  // Whether this is an RC flow on which nothing is waiting, so that a channel need not join the queue.
+  bool isClear() const { return keepsOrder_ && !scheduled && !batchInFlight_ && !stopped_; }
+  // For a clear flow, and a body that fits a batch. Returns whether the record has left already.
+  bool sendAlone(const Record& record, Bytes body);
+
   // A record that goes ahead of the channels' own. Not for the data path.
   void note(const Record& record);
 

@@ -37,7 +37,7 @@ void Receiver::addBuffer(Receive& receive, const Target& target, Memory& memory)
 }
 
 Status Receiver::receive(std::span<const Target> targets, Request*& request) {
-  const Worker::Lock lock = worker().lockToTransfer();
+  const auto lock = worker().lockToTransfer();
   for (const Target& target : targets) memoryFor(target.memory, target.capacity);
   if (receiveCount_ == kMaxReceives || receives_.full()) {
     worker().progress();
@@ -55,7 +55,7 @@ Status Receiver::receive(std::span<const Target> targets, Request*& request) {
 
 // One read would do for a single GPU, but a group's buffers may lie on several.
 Status Receiver::flush(std::span<const Target> targets, Request*& request) {
-  const Worker::Lock lock = worker().lockToTransfer();
+  const auto lock = worker().lockToTransfer();
   Receive* flush = nullptr;
   for (const Target& target : targets) {
     auto* memory = static_cast<Memory*>(target.memory);
@@ -90,7 +90,7 @@ void Receiver::onFlushRead(void* request, ucs_status_t status, void* argument) n
 }
 
 Status Receiver::test(Request& request, bool& done, int* sizes) {
-  const Worker::Lock lock = worker().lockToTransfer();
+  const auto lock = worker().lockToTransfer();
   Receive& receive = static_cast<Receive&>(request);
   if (receive.unfilled > 0) {
     worker().pump();

@@ -22,7 +22,7 @@ void Sender::confirm() {
 }
 
 Status Sender::send(const Part& part, Request*& request) {
-  const Worker::Lock lock = worker().lockToTransfer();
+  const auto lock = worker().lockToTransfer();
   if (hasFailed()) return reportFailure();
   Memory& memory = memoryFor(part.memory, part.size);
   if (memory.region && part.size > 0 && !memory.region->holds(part.message + part.offset, part.size)) {
@@ -44,7 +44,7 @@ Status Sender::send(const Part& part, Request*& request) {
 }
 
 Status Sender::test(Request& request, bool& done, int* sizes) {
-  const Worker::Lock lock = worker().lockToTransfer();
+  const auto lock = worker().lockToTransfer();
   Send& send = static_cast<Send&>(request);
   if (!send.isDone()) hurry(send);
   if (!send.isDone() || ++sendsSincePoll_ > kMaxSendsWithoutPoll) {

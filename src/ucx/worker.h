@@ -33,7 +33,10 @@ class Worker : public std::enable_shared_from_this<Worker> {
   const link::Party& self() const { return self_; }
 
   // A polling thread would take the lock again before any other woke, so it queues behind them.
-  Lock lockToTransfer() { return waiting_.load(std::memory_order_relaxed) > 0 ? lock() : Lock(mutex_); }
+  std::lock_guard<std::mutex> lockToTransfer() {
+    if (waiting_.load(std::memory_order_relaxed) > 0) return {*lock().release(), std::adopt_lock};
+    return std::lock_guard(mutex_);
+  }
   Lock lock();
 
   // A worker that has lost a session takes no new connections: endpoints pair by their order of creation,

@@ -20,14 +20,12 @@ void crossings(Rank& rank) {
   if (rank.index() == 0) dprintf(results, "%.1f at 8 B, %.1f at 32 KiB\n", counts[0], counts[1]);
 }
 
-// Callgrind counts inside this function alone. By the time of the `test`, the NIC has completed the send.
+// Callgrind counts inside this function alone. Soft-RoCE completes a send as it is posted, so one `test`
+// does.
 [[gnu::noinline]] void measuredSend(Plugin& plugin, Sender& sender, size_t size) {
   void* request = nullptr;
   EXPECT_OK(plugin.isend(sender.raw(), sender.buffer().data(), size, 0, sender.registration(), &request));
-  for (int done = 0; done == 0;) {
-    sleepFor(20ms);
-    EXPECT_OK(plugin.test(request, &done, nullptr));
-  }
+  for (int done = 0; done == 0;) EXPECT_OK(plugin.test(request, &done, nullptr));
 }
 
 void sends(Rank& rank, size_t size, int count) {
@@ -38,8 +36,9 @@ void sends(Rank& rank, size_t size, int count) {
     rank.await(1);
     sender.send({size}).wait();  // wires up, and unpacks the key
     for (int i = 0; i < count; ++i) {
+      rank.signal(1);
       rank.await(1);
-      sleepFor(50ms);  // the housekeeper reads the grant
+      sleepFor(100ms);  // the housekeeper reads the grant
       measuredSend(net.plugin(), sender, size);
     }
     return;
@@ -50,6 +49,7 @@ void sends(Rank& rank, size_t size, int count) {
     void* registration = receiver.registration();
     void* request = nullptr;
     int tag = 0;
+    if (i > 0) rank.await(0);
     EXPECT_OK(net.plugin().irecv(receiver.raw(), 1, &data, &size, &tag, &registration, &request));
     rank.signal(0);
     int done = 0;
