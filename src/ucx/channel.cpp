@@ -156,11 +156,6 @@ Status Channel::reportFailure() {
   return Status::InvalidUsage;
 }
 
-void Channel::countOperations(int change) {
-  operations_ += change;
-  session_.countOperations(change);
-}
-
 void Channel::noteWait(Clock::time_point& firstSeen, Clock::time_point now, Wait wait,
                        std::optional<Wait>& oldest) {
   if (firstSeen == Clock::time_point{}) firstSeen = now;

@@ -68,7 +68,10 @@ class Channel : public Connection {
   [[nodiscard]] Status reportFailure();
 
   // For each operation that UCX has taken and will call back about.
-  void countOperations(int change);
+  void countOperations(int change) {
+    operations_ += change;
+    session_.countOperations(change);
+  }
   // The peer may not have all that this end has said, so a close must wait for it.
   void oweDelivery() { owedSync_ = flow_.nextSync(); }
   static void noteWait(Clock::time_point& firstSeen, Clock::time_point now, Wait wait,

@@ -16,8 +16,13 @@ ucp_request_param_t callbackParams(ucp_send_nbx_callback_t callback, Send& send)
 
 }  // namespace
 
-// What this calls for the usual send is inlined, and the rest is not: scripts/measure-rdma counts the cost.
-void DirectSender::start(Send& send) {
+// The usual send is inlined here, and the rest is not: scripts/measure-rdma counts the cost.
+Status DirectSender::send(const Part& part, Request*& request) {
+  return post(
+      part, request, [this](Send & send) __attribute__((always_inline)) { start(send); });
+}
+
+[[gnu::always_inline]] inline void DirectSender::start(Send& send) {
   const int tag = send.record().tag;
   Grant* grant = unfilled_.extract([&](const Grant& offered) { return offered.tag == tag; });
   if (!grant || !grant->key || send.record().total > grant->capacity || !flow_.isClear()) {
@@ -143,8 +148,16 @@ void DirectSender::put(Send& send) {
 void DirectSender::onPutDone(void* request, ucs_status_t status, void* argument) noexcept {
   Send& send = *static_cast<Send*>(argument);
   auto& self = *static_cast<DirectSender*>(send.owner);
-  self.dropKey(send.remoteKey);
-  self.untrack(send, request, status);
+  if (status != UCS_OK || self.hasFailed()) return self.onPutEndedBadly(send, request, status);
+  --std::exchange(send.remoteKey, nullptr)->users;
+  --send.operations;
+  self.countOperations(-1);
+  ucp_request_free(request);
+}
+
+[[gnu::noinline]] void DirectSender::onPutEndedBadly(Send& send, void* request, ucs_status_t status) {
+  dropKey(send.remoteKey);
+  untrack(send, request, status);
 }
 
 void DirectSender::onPutFlushed(void* request, ucs_status_t status, void* argument) noexcept {

@@ -10,6 +10,8 @@ class DirectSender final : public Sender {
  public:
   DirectSender(Session& session, Flow& flow, uint32_t number) : Sender(session, flow, number) {}
 
+  Status send(const Part& part, Request*& request) override;
+
  private:
   struct Grant {
     uint64_t address;
@@ -24,7 +26,7 @@ class DirectSender final : public Sender {
   static void onPutDone(void* request, ucs_status_t status, void* send) noexcept;
   static void onPutFlushed(void* request, ucs_status_t status, void* send) noexcept;
 
-  void start(Send& send) override;
+  void start(Send& send);
   bool onReply(const Record& record, Bytes body) override;
   Output advance(Send& send) override;
   void onFailure() override;
@@ -36,6 +38,7 @@ class DirectSender final : public Sender {
   void match(Send& send, const Grant& grant);
   bool startPut(Send& send);
   void put(Send& send);
+  void onPutEndedBadly(Send& send, void* request, ucs_status_t status);
   void dropKey(RemoteKey*& key);
 
   Queue<Send> ungranted_;

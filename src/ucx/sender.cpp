@@ -21,32 +21,10 @@ void Sender::confirm() {
   worker().pump();
 }
 
-Status Sender::send(const Part& part, Request*& request) {
-  const auto lock = worker().lockToTransfer();
-  if (hasFailed()) return reportFailure();
-  Memory& memory = memoryFor(part.memory, part.size);
-  if (memory.region && part.size > 0 && !memory.region->holds(part.message + part.offset, part.size)) {
-    throw Error(Status::InvalidArgument, "isend was given a buffer that its memory handle does not cover");
-  }
-  Send* send = sends_.acquire(this, part, memory);
-  if (!send) {
-    worker().progress();
-    return Status::Ok;
-  }
-  ++memory.transfers;
-  send->record().channel = number();
-  request = send;
-  newest_ = send;
-  start(*send);
-  // On TCP a write costs microseconds, so small sends posted together wait for `test` and share one.
-  if (!packsSends_ || part.size > Flow::kMaxPackedSize) worker().pump();
-  return Status::Ok;
-}
-
 Status Sender::test(Request& request, bool& done, int* sizes) {
   const auto lock = worker().lockToTransfer();
   Send& send = static_cast<Send&>(request);
-  if (!send.isDone()) hurry(send);
+  if (!send.isDone() && packsSends_) hurry(send);
   if (!send.isDone() || ++sendsSincePoll_ > kMaxSendsWithoutPoll) {
     sendsSincePoll_ = 0;
     worker().progress();
@@ -69,7 +47,7 @@ Status Sender::test(Request& request, bool& done, int* sizes) {
 // NCCL is sure to test a later send, so an earlier one is done once it is in the batch, and a steady stream
 // fills whole batches. The last send is done only when all has left.
 void Sender::hurry(Send& send) {
-  if (packsSends_ && newest_ && newest_ != &send && !hasFailed()) {
+  if (newest_ && newest_ != &send && !hasFailed()) {
     if (send.state != Send::State::Written) flow_.pack();
     if (send.state == Send::State::Written) {
       flow_.withdraw(send.departure);
@@ -108,16 +86,9 @@ void Sender::depart(Send& send) {
   flow_.depart(send.departure);
 }
 
-bool Sender::track(Send& send, void* request) {
-  if (!request) return true;
-  if (UCS_PTR_IS_ERR(request)) {
-    send.operations = UINT8_MAX;  // never done
-    session_.onUcxError(UCS_PTR_STATUS(request));
-  } else {
-    ++send.operations;
-    countOperations(+1);
-  }
-  return false;
+void Sender::onRefused(Send& send, ucs_status_t status) {
+  send.operations = UINT8_MAX;  // never done
+  session_.onUcxError(status);
 }
 
 bool Sender::untrack(Send& send, void* request, ucs_status_t status) {

@@ -44,7 +44,6 @@ struct Send : Request {
 // The sending end of a channel. A path decides how each send finds its buffer.
 class Sender : public Channel {
  public:
-  Status send(const Part& part, Request*& request) final;
   Status test(Request& request, bool& done, int* sizes) final;
   Route route() const final { return routeFor(worker().self().worker); }
 
@@ -57,7 +56,10 @@ class Sender : public Channel {
  protected:
   Sender(Session& session, Flow& flow, uint32_t number);
 
-  virtual void start(Send& send) = 0;
+  // The whole of `send` but the path's own first step, which is inlined into it.
+  template <class Start>
+  Status post(const Part& part, Request*& request, Start start);
+
   // False for a record that makes no sense here.
   virtual bool onReply(const Record& record, Bytes body) = 0;
   // Moves the oldest ready send along; Done takes it off the queue.
@@ -71,7 +73,15 @@ class Sender : public Channel {
   Output stream(Send& send);
   void depart(Send& send);
   // Takes what a UCX call returned; returns whether the operation is over already.
-  bool track(Send& send, void* request);
+  bool track(Send& send, void* request) {
+    if (UCS_PTR_IS_ERR(request)) {
+      onRefused(send, UCS_PTR_STATUS(request));
+    } else if (request) {
+      ++send.operations;
+      countOperations(+1);
+    }
+    return !request;
+  }
   // The opening of each callback; returns whether the operation succeeded.
   bool untrack(Send& send, void* request, ucs_status_t status);
   void onFailure() override;
@@ -81,11 +91,35 @@ class Sender : public Channel {
  private:
   Output emit() final;
   void hurry(Send& send);
+  void onRefused(Send& send, ucs_status_t status);
 
   Queue<Send> ready_;
   const Send* newest_ = nullptr;  // until it is reported done
   const bool packsSends_;
   unsigned sendsSincePoll_ = 0;
 };
+
+template <class Start>
+Status Sender::post(const Part& part, Request*& request, Start start) {
+  const auto lock = worker().lockToTransfer();
+  if (hasFailed()) return reportFailure();
+  Memory& memory = memoryFor(part.memory, part.size);
+  if (memory.region && part.size > 0 && !memory.region->holds(part.message + part.offset, part.size)) {
+    throw Error(Status::InvalidArgument, "isend was given a buffer that its memory handle does not cover");
+  }
+  Send* send = sends_.acquire(this, part, memory);
+  if (!send) {
+    worker().progress();
+    return Status::Ok;
+  }
+  ++memory.transfers;
+  send->record().channel = number();
+  request = send;
+  newest_ = send;
+  start(*send);
+  // On TCP a write costs microseconds, so small sends posted together wait for `test` and share one.
+  if (!packsSends_ || part.size > Flow::kMaxPackedSize) worker().pump();
+  return Status::Ok;
+}
 
 }  // namespace nccl_ucx::ucx

@@ -15,6 +15,10 @@ uint32_t largestCopied(const Session& session) {
 TaggedSender::TaggedSender(Session& session, Flow& flow, uint32_t number)
     : Sender(session, flow, number), largestCopied_(largestCopied(session)) {}
 
+Status TaggedSender::send(const Part& part, Request*& request) {
+  return post(part, request, [this](Send& send) { start(send); });
+}
+
 void TaggedSender::start(Send& send) {
   const uint32_t size = send.record().size;
   send.record().sequence = sequence_++;

@@ -9,10 +9,12 @@ class TaggedSender final : public Sender {
  public:
   TaggedSender(Session& session, Flow& flow, uint32_t number);
 
+  Status send(const Part& part, Request*& request) override;
+
  private:
   static void onRendezvousDone(void* request, ucs_status_t status, void* send) noexcept;
 
-  void start(Send& send) override;
+  void start(Send& send);
   bool onReply(const Record& record, Bytes body) override;
   Output advance(Send& send) override;
   void releaseResources(bool) override {}
