@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/port_name.h"
 #include "base/text.h"
 #include "cli/console.h"
 
@@ -36,8 +37,7 @@ int findDevice(const std::vector<Device>& devices, const std::string& wanted, co
   std::string choices;
   for (size_t i = 0; i < devices.size(); ++i) {
     const std::string& name = devices[i].name;
-    // mlx5_0 stands for mlx5_0:1.
-    if (wanted == std::to_string(i) || name.starts_with(wanted + ":")) return static_cast<int>(i);
+    if (wanted == std::to_string(i) || name == nameForNccl(wanted)) return static_cast<int>(i);
     choices += formatted("%s%zu (%s)", i ? ", " : "", i, name.c_str());
   }
   throw std::runtime_error(where + ": the plugin has no device " + wanted + "; it has " + choices);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/port_name.h"
 #include "cli/agent.h"
 
 namespace nccl_ucx::cli {
@@ -38,6 +39,13 @@ DeviceFinding& deviceNamed(InfoReport& report, const std::string& name) {
   return added;
 }
 
+// The log gives an RDMA device's port, which the name for NCCL leaves out.
+void nameAsInLog(InfoReport& report, const std::string& name) {
+  for (DeviceFinding& finding : report.devices) {
+    if (finding.kept && finding.device.name == nameForNccl(name)) finding.device.name = name;
+  }
+}
+
 void readGpuDirect(const std::string& names, bool on, const std::string& reason, InfoReport& report) {
   std::string list = "," + names + ",";
   std::erase(list, ' ');
@@ -59,6 +67,7 @@ void readLine(const std::string& line, InfoReport& report) {
     report.ucxVersion = parts[2];
     report.ucxPath = parts[3];
   } else if (is("NET/UCX: device * *: *") && (parts[1] == "kept" || parts[1] == "dropped")) {
+    if (parts[1] == "kept") nameAsInLog(report, parts[0]);
     DeviceFinding& finding = deviceNamed(report, parts[0]);
     finding.kept = parts[1] == "kept";
     finding.reason = parts[2];

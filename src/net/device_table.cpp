@@ -5,6 +5,7 @@
 
 #include "base/connection.h"
 #include "base/log.h"
+#include "base/port_name.h"
 #include "base/text.h"
 
 namespace nccl_ucx::net {
@@ -25,7 +26,9 @@ char* forever(const std::string& text) {
 }  // namespace
 
 DeviceTable::DeviceTable(std::vector<ucx::Device> ports, const Entries& earlier) : ports_(std::move(ports)) {
-  for (const ucx::Device& port : ports_) entries_.push_back({port.name, {static_cast<int>(entries_.size())}});
+  for (const ucx::Device& port : ports_) {
+    entries_.push_back({port.rdma ? nameForNccl(port.name) : port.name, {static_cast<int>(entries_.size())}});
+  }
   if (earlier.size() > entries_.size() && std::equal(entries_.begin(), entries_.end(), earlier.begin())) {
     inherited_ = earlier;
   }
@@ -89,7 +92,7 @@ int DeviceTable::fuse(std::span<const int> devices) {
   for (const int device : devices) {
     for (const int index : portsOf(device)) {
       if (std::ranges::count(fused.ports, index) > 0) continue;
-      fused.name += (fused.ports.empty() ? "" : "+") + ports_[index].name;
+      fused.name += (fused.ports.empty() ? "" : "+") + entry(index).name;
       fused.ports.push_back(index);
     }
   }
@@ -110,7 +113,7 @@ int DeviceTable::fuse(std::span<const int> devices) {
   // NCCL 2.28 and later lose a new device whose ports have no PCI path, but will reuse a port's own place.
   const auto hasNoPath = [&](int index) { return ports_[index].pciPath.empty(); };
   if (fused.ports.size() > 1 && std::ranges::all_of(fused.ports, hasNoPath)) {
-    fused.name = ports_[fused.ports[0]].name;
+    fused.name = entries_[fused.ports[0]].name;
   }
   entries_.push_back(std::move(fused));
   return static_cast<int>(entries_.size() - 1);

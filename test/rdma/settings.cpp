@@ -35,7 +35,7 @@ void sendAndWatch(Rank& rank, Net& net, const std::function<void(const Wiretap::
 
 TEST_CASE("RDMA ports are preferred to TCP, and described as the kernel describes them") {
   runNets(1, {}, [](Rank&, Net& net) {
-    EXPECT_EQ(deviceNames(net), Names{"rxe0:1", "rxe1:1"});
+    EXPECT_EQ(deviceNames(net), Names{"rxe0", "rxe1"});
     for (const int device : {0, 1}) {
       const std::string folder = "/sys/class/infiniband/rxe" + std::to_string(device);
       const ncclNetProperties_v12_t properties = net.properties(device);
@@ -55,8 +55,8 @@ TEST_CASE("RDMA ports are preferred to TCP, and described as the kernel describe
 }
 
 TEST_CASE("NCCL_IB_HCA and NCCL_IB_DISABLE choose the devices") {
-  expectDevices({{"NCCL_IB_HCA", "=rxe1:1"}}, {"rxe1:1"});
-  expectDevices({{"NCCL_IB_HCA", "^rxe1"}}, {"rxe0:1"});
+  expectDevices({{"NCCL_IB_HCA", "=rxe1:1"}}, {"rxe1"});
+  expectDevices({{"NCCL_IB_HCA", "^rxe1"}}, {"rxe0"});
   expectDevices({{"NCCL_IB_DISABLE", "1"}}, {"lo"});
 }
 
@@ -88,7 +88,7 @@ TEST_CASE("a job script written for NVIDIA's plugin works") {
       {"NCCL_NET_UCX_PATH", GENERATE("auto", "tagged")},
   };
   runNets(2, {.environment = environment}, [](Rank& rank, Net& net) {
-    EXPECT_EQ(deviceNames(net), Names{"rxe0:1", "rxe1:1"});
+    EXPECT_EQ(deviceNames(net), Names{"rxe0", "rxe1"});
     const Plan plan = randomPlan(testSeed(), 10, 100 * kKiB);
     Duplex(net, rank.peer(), plan.slots).exchange(plan);
   });
