@@ -161,7 +161,9 @@ TEST_CASE("a peer that is only stopped is not dead", "[stopped]") {
   const Seconds stop(number("PLUGIN_TEST_STOP_SECONDS", 5));
   // Enough to fill every buffer between the two.
   const Plan plan = steadyPlan(24, cappedSize(2 * kMiB));
-  const JobOptions options{.environment = {{"NCCL_NET_UCX_PEER_TIMEOUT", "2"}}, .deadline = stop + 60s};
+  // Far shorter than the stop. It also limits UCX's wire-up, which takes seconds under emulation.
+  const std::string timeout = std::to_string(std::max(2, static_cast<int>(stop.count()) / 3));
+  const JobOptions options{.environment = {{"NCCL_NET_UCX_PEER_TIMEOUT", timeout}}, .deadline = stop + 60s};
   runPair(
       options,
       [&](Rank& rank, Net& net) {
