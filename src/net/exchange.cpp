@@ -23,6 +23,7 @@ Map extractContext(Map& from, uintptr_t context) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the check loses the move inside try_emplace
 link::Ticket Exchange::listen(uintptr_t context, Workers workers, Listener::Detour detour) {
   const std::lock_guard lock(mutex_);
   link::Ticket ticket;
