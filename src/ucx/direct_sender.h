@@ -44,7 +44,7 @@ class DirectSender final : public Sender {
   Queue<Send> ungranted_;
   Queue<Grant> unfilled_;
   RemoteKeys keys_;
-  SlotPool<Grant, kMaxSends> grants_;
+  PlainPool<Grant, kMaxSends> grants_;
 };
 
 }  // namespace nccl_ucx::ucx

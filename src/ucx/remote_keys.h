@@ -28,7 +28,7 @@ class RemoteKeys {
  private:
   Queue<RemoteKey> recent_;  // the last used first
   size_t count_ = 0;
-  SlotPool<RemoteKey, 2 * kMaxSends + 1> keys_;  // one for each grant and each put
+  PlainPool<RemoteKey, 2 * kMaxSends + 1> keys_;  // one for each grant and each put
 };
 
 }  // namespace nccl_ucx::ucx
