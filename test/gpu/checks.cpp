@@ -1,5 +1,6 @@
 #include "gpu/checks.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 
@@ -70,7 +71,7 @@ std::vector<size_t> someSizes() {
 void checkPairings(Rank& rank, Net& net, Cuda cuda, const std::vector<size_t>& sizes) {
   EXPECT((net.properties(net.device()).ptrSupport & (NCCL_PTR_CUDA | NCCL_PTR_DMABUF)) == NCCL_PTR_CUDA);
   constexpr size_t kRegisteredFrom = 4099;
-  Memory host(Kind::Host, sizes.back() + 16 * kKiB);
+  Memory host(Kind::Host, std::ranges::max(sizes) + 16 * kKiB);
   Memory device(Kind::Device, host.size());
   End end(rank, net);
   const std::array memories{&host, &device};

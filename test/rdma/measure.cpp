@@ -41,7 +41,7 @@ void sends(Rank& rank, size_t size, int count) {
       sleepFor(100ms);  // the housekeeper reads the grant
       measuredSend(net.plugin(), sender, size);
     }
-    return;
+    return rank.signal(1);
   }
   Receiver receiver(net.acceptFrom(0), slots);
   for (int i = 0; i <= count; ++i) {
@@ -56,6 +56,7 @@ void sends(Rank& rank, size_t size, int count) {
     waitUntil("a message",
               [&] { return net.plugin().test(request, &done, nullptr) == ncclSuccess && done != 0; });
   }
+  rank.await(0);  // or the last send would be charged for this end's farewell
 }
 
 }  // namespace
