@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <thread>
 
 #include "rdma/crossings.h"
 #include "support/job.h"
@@ -41,6 +42,7 @@ void sends(Rank& rank, size_t size, int count) {
       sleepFor(100ms);  // the housekeeper reads the grant
       measuredSend(net.plugin(), sender, size);
     }
+    std::thread([&] { sender.close(); }).join();  // so that its messages do not count as this thread's
     return rank.signal(1);
   }
   Receiver receiver(net.acceptFrom(0), slots);
