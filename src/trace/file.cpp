@@ -71,9 +71,10 @@ File::File(const std::string& pattern, const Origin& origin)
   if (open()) return;
   const std::string taken = path_;
   path_ += expand(".%h.%p", origin);
+  // Containers can share a host name and a process id.
+  while (!open()) path_ += formatted(".%" PRIx64, origin.process);
   log::warn("another process traces to %s, so this one uses %s; put %%h and %%p in NCCL_NET_UCX_TRACE",
             taken.c_str(), path_.c_str());
-  open();
 }
 
 // False if another process has the file.
@@ -108,6 +109,8 @@ std::string File::lossLine(const char* cause) const {
 void File::append(const std::string& lines) {
   if (progress_->failed) return;
   if (progress_->end == 0) {
+    // An earlier trace stays until there is something to put in its place.
+    if (lines.empty() && lseek(file_.get(), 0, SEEK_END) > 0) return;
     const std::string host = jsonText(origin_.host);
     const std::string opening = formatted(
         R"({"format":"nccl-ucx-trace","version":%d,"host":%s,"pid":%u,"process":"%016)" PRIx64

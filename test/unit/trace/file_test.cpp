@@ -110,6 +110,19 @@ TEST_CASE("a second process leaves a trace in use alone, and says where its own 
   CHECK(traceAt(path) == before);
   CHECK_THAT(traceAt(path + ".node7.43"), containsText(R"("pid":43)"));
   CHECK_THAT(log.warnings, containsText("this one uses " + path + ".node7.43"));
+
+  File second(path, processOn("node7", 43));
+  File(path, {"node7", 43, 0xabc}).append(",\n{}");
+  CHECK_THAT(traceAt(path + ".node7.43.abc"), containsText(R"("pid":43)"));
+}
+
+TEST_CASE("a process that connects to nothing leaves an earlier trace alone", "[trace]") {
+  const TemporaryFolder folder;
+  const std::string path = folder / "trace.json";
+  File(path, processOn("node7", 42)).append(",\n{}");
+  const std::string before = traceAt(path);
+  File(path, processOn("node7", 43)).append({});
+  CHECK(traceAt(path) == before);
 }
 
 TEST_CASE("a trace that cannot be created is refused by name", "[trace]") {
