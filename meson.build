@@ -21,3 +21,5 @@ cxx_runtime_args = get_option('static_cxx_runtime') ? ['-static-libstdc++', '-st
 subdir('src')
 subdir('packaging')
 subdir('test')
+
+summary({'UCX': ucx_dep.version(), 'GPU memory': have_cuda, 'nccl-ucx command': have_cli}, bool_yn: true)

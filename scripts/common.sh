@@ -9,7 +9,6 @@ pinned_nccl=2.28.9
 build_packages=(g++ meson pkg-config libucx-dev libcli11-dev libfmt-dev nlohmann-json3-dev python3-venv
   ca-certificates)
 test_packages=(catch2 binutils procps iproute2 nftables libopenmpi-dev openmpi-bin libibverbs-dev)
-guest_packages=(qemu-system-x86 ibverbs-providers kmod cpio xz-utils)
 packaging_packages=(git ccache xz-utils clang g++-aarch64-linux-gnu build-essential debhelper lintian lua5.3
   lua-filesystem lua-json lua-posix lua-term tcl tcl8.6)
 test_build=$root/build-test
@@ -23,7 +22,7 @@ die() {
 }
 
 # Prints the comment at the top of the script.
-usage() { sed -n '2,/^[^#]/s/^# \?//p' "$0"; }
+usage() { sed -n '/^# shellcheck/d; 2,/^[^#]/s/^# \?//p' "$0"; }
 
 answer_help() {
   if [[ ${1:-} == -h || ${1:-} == --help ]]; then
@@ -109,8 +108,6 @@ fetch_for_tests() {
   while read -r release _; do
     "$root/scripts/fetch" nccl "$release" >/dev/null
   done <"$root/test/nccl/releases"
-  install_packages "${guest_packages[@]}"
-  "$root/test/support/soft_roce/make-image" >/dev/null
 }
 
 prepare_tests() {
