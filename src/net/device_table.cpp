@@ -75,6 +75,7 @@ ncclNetProperties_v12_t DeviceTable::properties(int device) const {
   properties.ptrSupport = NCCL_PTR_HOST | NCCL_PTR_CUDA;
   for (const int index : chosen.ports) {
     if (ports_[index].gpu == ucx::GpuAccess::None) properties.ptrSupport = NCCL_PTR_HOST;
+    if (ports_[index].needsFlush()) properties.forceFlush = 1;
     properties.speed += ports_[index].speed;
     properties.vProps.devs[properties.vProps.ndevs++] = index;
   }

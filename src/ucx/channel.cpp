@@ -22,8 +22,9 @@ Route Channel::routeFor(uint64_t sendingWorker) const {
 }
 
 Registration* Channel::registerMemory(void* address, size_t size, bool onGpu) {
-  // Pinning is slow, so it happens outside the lock.
-  const std::shared_ptr<Region> region = worker().context().pin(address, size, onGpu);
+  // Pinning is slow, and may wait for CUDA, so it happens outside the lock.
+  const std::shared_ptr<Region> region = worker().context().pin(worker(), address, size, onGpu);
+  if (onGpu && !worker().self().staged) worker().scratch();
   const Worker::Lock lock = worker().lock();
   auto memory = std::make_unique<Memory>();
   memory->region = region;
@@ -45,7 +46,10 @@ void Channel::deregisterMemory(Registration* registration) {
   if (!memories_.contains(registration)) return;
   Memory& memory = *memories_.at(registration);
   if (memory.transfers > 0) finish(lock);
-  if (operations_ > 0 && memory.transfers > 0) return;  // UCX still names it
+  if (operations_ > 0 && memory.transfers > 0) {  // UCX still names it
+    if (memory.region) worker().context().evict(*memory.region);
+    return;
+  }
   memory.loopbackKey.reset();
   region = std::move(memory.region);
   if (memory.transfers == 0) memories_.erase(registration);  // a request may yet be tested, and points to it
@@ -64,6 +68,7 @@ void Channel::close() noexcept try {
   for (const auto& [registration, memory] : memories_) {
     memory->loopbackKey.reset();
     if (operations_ == 0) regions.push_back(std::move(memory->region));
+    if (memory->region) worker().context().evict(*memory->region);
   }
   keptAlive = std::move(worker_);
   session_.remove(*this);

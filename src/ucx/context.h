@@ -14,6 +14,7 @@
 namespace nccl_ucx::ucx {
 
 class Region;
+class Worker;
 
 // UCX on one device with one traffic class, and the memory registered there. Any thread may call.
 class Context : public std::enable_shared_from_this<Context> {
@@ -25,20 +26,27 @@ class Context : public std::enable_shared_from_this<Context> {
   const Tuning& tuning() const { return tuning_; }
 
   // Pins a range once, however many ask. Null for memory that needs no registration on this device.
-  std::shared_ptr<Region> pin(void* address, size_t size, bool onGpu);
+  std::shared_ptr<Region> pin(const Worker& worker, void* address, size_t size, bool onGpu);
+  // For a region that must outlive its memory: whatever comes to lie at that address needs a new key.
+  void evict(const Region& region);
 
  private:
   friend class Region;
   // Only equal ranges share. A wider one could outlive part of its memory, and so name the wrong pages.
-  using Range = std::tuple<void*, size_t, bool>;
+  using Range = std::tuple<void*, size_t, bool, const Worker*>;
 
-  void forget(const Range& range);
+  struct Pinned {
+    std::weak_ptr<Region> region;
+    uint32_t number;
+  };
+
+  void forget(void* address, size_t size, bool onGpu);
 
   const Device device_;
   const Tuning tuning_;
   ContextHandle handle_;
   std::mutex mutex_;
-  std::map<Range, std::weak_ptr<Region>> regions_;
+  std::map<Range, Pinned> regions_;
   uint32_t lastRegion_ = 0;
 };
 

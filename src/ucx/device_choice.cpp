@@ -120,6 +120,7 @@ class Chooser {
     device.name = port.name();
     device.rdma = true;
     device.roce = port.roce;
+    device.mayHaveDataDirect = port.mayHaveDataDirect;
     device.pciPath = port.pciPath;
     device.guid = port.guid;
     device.speed = port.speed;

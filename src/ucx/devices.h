@@ -25,6 +25,10 @@ struct Device {
   link::Address linkAddress;  // where this process listens for the handshake; port 0
   bool roce = false;
   int partitionKey = -1;  // the key that NCCL_IB_PKEY points to, if that is set
+  bool mayHaveDataDirect = false;
+
+  // Over Data Direct, GPU data takes another PCIe path than the notice in host memory, and may arrive later.
+  bool needsFlush() const { return mayHaveDataDirect && gpu == GpuAccess::DmaBuf; }
 };
 
 // The devices to offer NCCL, in its order. Throws, naming the cause, if there is none.

@@ -120,7 +120,7 @@ Channel::Output DirectSender::advance(Send& send) {
   return Output::Done;
 }
 
-// Returns whether UCX has taken it.
+// Returns whether a notice may follow. UCX can fail a put by calling back before it returns.
 [[gnu::always_inline]] inline bool DirectSender::startPut(Send& send) {
   ucp_request_param_t params = callbackParams(onPutDone, send);
   // Otherwise UCX tries an inline copy first, which faults on GPU memory.
@@ -130,7 +130,7 @@ Channel::Output DirectSender::advance(Send& send) {
   void* request = ucp_put_nbx(flow_.endpoint().get(), send.data, send.record().size, send.remoteAddress,
                               send.remoteKey->handle, &params);
   if (track(send, request) || UCS_PTR_IS_ERR(request)) dropKey(send.remoteKey);
-  return !UCS_PTR_IS_ERR(request);
+  return !session_.isDoomed();
 }
 
 void DirectSender::put(Send& send) {

@@ -6,7 +6,7 @@
 namespace nccl_ucx::ucx {
 
 Loopback::Loopback(Worker& worker)
-    : region_(worker.context().pin(scratch_.data(), scratch_.size(), false)),
+    : scratch_(worker.scratch()),
       endpoint_(worker.get(), worker.self().ucxAddress, {},
                 "cannot connect " + worker.device().name + " to itself, to flush GPU memory") {}
 
@@ -23,8 +23,9 @@ void* Loopback::read(const std::byte* address, ucp_rkey_h key, ucp_send_nbx_call
   params.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA;
   params.cb.send = callback;
   params.user_data = argument;
-  describeMemory(params, region_.get());
-  return ucp_get_nbx(endpoint_.get(), scratch_.data(), 1, reinterpret_cast<uintptr_t>(address), key, &params);
+  describeMemory(params, scratch_.region.get());
+  return ucp_get_nbx(endpoint_.get(), scratch_.bytes.data(), 1, reinterpret_cast<uintptr_t>(address), key,
+                     &params);
 }
 
 }  // namespace nccl_ucx::ucx

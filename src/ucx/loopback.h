@@ -1,13 +1,12 @@
 #pragma once
 
-#include <array>
-
 #include "ucx/endpoint.h"
 #include "ucx/region.h"
 
 namespace nccl_ucx::ucx {
 
 class Worker;
+struct Scratch;
 
 // Reads this process's GPU memory through its own NIC, which pushes the NIC's earlier writes ahead of it.
 class Loopback {
@@ -20,8 +19,7 @@ class Loopback {
   void* read(const std::byte* address, ucp_rkey_h key, ucp_send_nbx_callback_t callback, void* argument);
 
  private:
-  std::array<std::byte, 64> scratch_{};
-  const std::shared_ptr<Region> region_;
+  const Scratch& scratch_;
   Endpoint endpoint_;
 };
 

@@ -66,7 +66,7 @@ Region::Region(std::shared_ptr<Context> context, uint32_t number, void* address,
 }
 
 Region::~Region() {
-  context_->forget({address_, size_, onGpu_});
+  context_->forget(address_, size_, onGpu_);
 }
 
 }  // namespace nccl_ucx::ucx

@@ -101,6 +101,9 @@ std::vector<RdmaPort> Sysfs::rdmaPorts() const {
       port.guid = readGuid(adapter / "sys_image_guid");
       if (port.guid == 0) port.guid = readGuid(adapter / "node_guid");
       port.pciPath = firstFunctionOf(pciFunctionOf(adapter));
+      // From ConnectX-8, whose PCI id is 0x1023.
+      const std::string model = firstLine(adapter / "device/device");
+      port.mayHaveDataDirect = model >= "0x1023" && model <= "0x10ff";
       // A bonded port states the rate of one of its links.
       const std::string interface = firstLine(folder / "gid_attrs/ndevs/0");
       const bool bonded = ucx::exists(root_ + "/class/net/" + interface + "/bonding");

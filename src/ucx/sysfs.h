@@ -12,7 +12,8 @@ struct RdmaPort {
   int number = 0;
   bool active = false;
   bool roce = false;
-  int speed = 0;  // Mbit/s
+  bool mayHaveDataDirect = false;  // a second way into the GPU, beside its own PCIe link
+  int speed = 0;                   // Mbit/s
   uint64_t guid = 0;
   std::string pciPath;  // of the card's first function, as NCCL wants it; empty if there is none
 

@@ -27,6 +27,7 @@ inline constexpr TuningRule kDefaultRules[] = {
     {Scope::Tcp, "TCP_MAX_CONN_RETRIES", "5", "a peer that is gone is reported soon"},
     {Scope::Tcp, "TCP_BRIDGE_ENABLE", "y", "NCCL uses bridges too", 16},
     {Scope::Rdma, "IB_NUM_PATHS", "1", "on one path a notice cannot overtake its data"},
+    {Scope::Rdma, "RC_TIMEOUT", "4295ms", "NCCL's own default, which outlasts a flapping link", 17},
     {Scope::Rdma, "UD_TIMEOUT", "1000000s", "UD takes a stopped peer for dead"},
     {Scope::Rdma, "UD_ETH_DGID_CHECK", "n", "it drops good packets on some RoCE NICs, and wire-up hangs", 0,
      18},

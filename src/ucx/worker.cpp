@@ -99,6 +99,13 @@ Session& Worker::sessionWith(const link::Party& peer, const std::shared_ptr<link
   return *found->second;
 }
 
+const Scratch& Worker::scratch() {
+  const std::lock_guard guard(scratchMutex_);
+  if (!scratch_.region)
+    scratch_.region = context_->pin(*this, scratch_.bytes.data(), scratch_.bytes.size(), false);
+  return scratch_;
+}
+
 Loopback& Worker::loopback() {
   if (!loopback_) loopback_ = std::make_unique<Loopback>(*this);
   return *loopback_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <memory>
 #include <mutex>
@@ -16,6 +17,11 @@
 namespace nccl_ucx::ucx {
 
 class Loopback;
+
+struct Scratch {
+  mutable std::array<std::byte, 64> bytes{};
+  std::shared_ptr<Region> region;
+};
 
 // A UCX worker, serving one communicator on one device, and its sessions with other workers.
 // Its lock guards all of them, their flows and their channels.
@@ -45,6 +51,9 @@ class Worker : public std::enable_shared_from_this<Worker> {
   void retire() { retired_.store(true); }
 
   uint32_t nextChannel() { return ++lastChannel_; }
+
+  // Where flushes put what they read. The first call pins it, and must not hold the lock.
+  const Scratch& scratch();
 
   // The rest of this block needs the lock.
   Session& sessionWith(const link::Party& peer, const std::shared_ptr<link::Link>& link);
@@ -95,6 +104,8 @@ class Worker : public std::enable_shared_from_this<Worker> {
   Queue<Flow> scheduled_;
   // Declared before the handle: destroying that may still call back into a session.
   std::unordered_map<uint64_t, std::unique_ptr<Session>> sessions_;
+  std::mutex scratchMutex_;
+  Scratch scratch_;
   std::unique_ptr<Loopback> loopback_;
   WorkerHandle handle_;
   int descriptor_ = -1;

@@ -20,6 +20,7 @@ COMMON = {
     "NCCL_MNNVL_ENABLE": "0",  # it could join the ranks again
     "NCCL_DEBUG": "INFO",
     "NCCL_DEBUG_SUBSYS": "INIT,NET",
+    "CUDA_DEVICE_MAX_CONNECTIONS": "32",  # or UCX's copies may queue behind the kernel that awaits them
 }
 PLUGIN = {"NCCL_NET": "UCX", "NCCL_NET_PLUGIN": "ucx"}
 GPU_POINTERS = {"NCCL_NET_GDR_LEVEL": "SYS", "NCCL_NET_GDR_READ": "1", "NCCL_NET_FORCE_FLUSH": "1"}

@@ -46,6 +46,20 @@ TEST_CASE("a port that cannot put carries messages all the same") {
   });
 }
 
+TEST_CASE("a put that fails at once is followed by no notice") {
+  const Variables noPuts{{"NCCL_NET_UCX_GPU_MEMORY", "off"}, {"NCCL_UCX_PROTOS", "^put*"}};
+  runNets(2, {.environment = noPuts}, [](Rank& rank, Net& net) {
+    // UCX 1.13 takes no list of protocols, so there the put succeeds.
+    const ncclResult_t expected =
+        logged(NCCL_LOG_INFO, {"UCX 1.13."}).empty() ? ncclRemoteError : ncclSuccess;
+    rank.allowWarnings();
+    Duplex link(net, rank.peer());
+    EXPECT_EQ((rank.index() == 0 ? link.sender.send({4000}) : link.receiver.receive({4000})).outcome(),
+              expected);
+    rank.barrier();
+  });
+}
+
 TEST_CASE("both ports of a fused device carry data, and the ends may be fused differently") {
   runNets(2, {.environment = {{"NCCL_NET_UCX_PATH", GENERATE("tagged", "direct")}}},
           [](Rank& rank, Net& net) {

@@ -81,7 +81,8 @@ TEST_CASE("a trace is whole after every append, and this process continues its o
     File file(path, processOn("a\"b", 42));
     CHECK(file.nextConnection() == opening);
     for (int round = 0; round < 10; ++round) {
-      const std::string lines = dice.flip() ? "" : ",\n{\"name\":" + jsonText(dice.text("abc", 300)) + "}";
+      const std::string lines =
+          round > 0 && dice.flip() ? "" : ",\n{\"name\":" + jsonText(dice.text("abc", 300)) + "}";
       file.append(lines);
       expected += lines;
       REQUIRE(traceAt(path) == expected + "\n]}\n");
