@@ -1,6 +1,7 @@
 #include "support/expect.h"
 
 #include <unistd.h>
+#include <algorithm>
 
 #include <cstdio>
 #include <cstring>
@@ -24,10 +25,10 @@ bool pollFor(Seconds time, const std::function<bool()>& condition) {
     const Seconds elapsed = watch.elapsed();
     if (elapsed > time) return false;
     // Most waits are short. The long ones must leave the cores to other cases.
-    if (elapsed < 2ms) {
+    if (elapsed < 300us) {
       std::this_thread::yield();
     } else {
-      sleepFor(elapsed < 1s ? 50us : 1ms);
+      sleepFor(std::clamp<Seconds>(elapsed / 20, 50us, 1ms));
     }
   }
   return true;
