@@ -14,6 +14,8 @@ std::thread startThread(const char* name, Body body) {
   sigset_t all;
   sigset_t previous;
   sigfillset(&all);
+  // A fault that is blocked ends the process without the host's handler.
+  for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) sigdelset(&all, fault);
   pthread_sigmask(SIG_SETMASK, &all, &previous);
   const auto restore = [](const sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); };
   const std::unique_ptr<sigset_t, decltype(restore)> restorer(&previous);
