@@ -1,5 +1,9 @@
 #pragma once
 
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
+
 #include <atomic>
 
 #include "ucx/records.h"
@@ -28,6 +32,25 @@ inline void deliver(Bytes bytes, std::byte* target) {
   }
   for (; done < pairs; ++done) to[done].words = from[done].words;
   copyBytes(bytes.subspan(pairs * sizeof(Pair)), target + pairs * sizeof(Pair));
+}
+
+// No LL or LL128 message is longer, unless the user has enlarged NCCL's buffers.
+inline constexpr size_t kLargestPolled = 600 << 10;
+
+// For larger messages, which would only push everything else out of the cache. Words stay whole.
+inline void deliverPastCache(Bytes bytes, std::byte* target) {
+#ifdef __x86_64__
+  constexpr size_t kStep = sizeof(__m128i);
+  if (reinterpret_cast<uintptr_t>(target) % kStep == 0) {
+#pragma GCC unroll 4
+    for (; bytes.size() >= kStep; bytes = bytes.subspan(kStep), target += kStep) {
+      _mm_stream_si128(reinterpret_cast<__m128i*>(target),
+                       _mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes.data())));
+    }
+    _mm_sfence();
+  }
+#endif
+  deliver(bytes, target);
 }
 
 }  // namespace nccl_ucx::ucx

@@ -112,10 +112,11 @@ size_t Flow::pieceSize(size_t left, size_t room) const {
   return (left / pieces + kPieceAlignment - 1) / kPieceAlignment * kPieceAlignment;
 }
 
-std::optional<uint32_t> Flow::write(Record record, Bytes body) {
+std::optional<uint32_t> Flow::write(Record record, Bytes body, bool alone) {
   if (immediate_ && body.size() > kMaxPackedSize) {
     if (!drain()) return std::nullopt;
-    record.body = pieceSize(body.size(), segment_);
+    const bool othersWait = channels_.front().next != nullptr;
+    record.body = pieceSize(body.size(), alone || othersWait ? batchCapacity_ : segment_);
     const Heading heading{envelope(), record};
     if (sendAtOnce(heading.envelope, bytesOf(heading), body.first(record.body))) return record.body;
     if (immediate_) return std::nullopt;

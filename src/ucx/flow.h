@@ -47,7 +47,9 @@ class Flow {
   // For Channel::emit. Each returns false, or nothing, if the way is blocked.
   bool append(const Record& record, Bytes body = {}, Bytes moreBody = {});
   // Returns how much of the body went. UCX keeps no hold on it, so an abort has nothing to wait for.
-  std::optional<uint32_t> write(Record record, Bytes body);
+  // Pieces are single packets if the message travels `alone`, so that the receiver copies one while the next
+  // is written, or if other channels are waiting their turn.
+  std::optional<uint32_t> write(Record record, Bytes body, bool alone);
   // Sends the batch, so that what the caller gives UCX next comes after it.
   bool drain();
   void depart(Departure& departure) { departures_.push(departure); }

@@ -192,7 +192,11 @@ bool Receiver::startFilling(Buffer& buffer, const Record& record, Bytes body, ui
 
 bool Receiver::onMore(Bytes body) {
   if (!filling_ || body.size() > unfilledBytes_.size()) return false;
-  deliver(body, unfilledBytes_.data());
+  if (filling_->total > kLargestPolled) {
+    deliverPastCache(body, unfilledBytes_.data());
+  } else {
+    deliver(body, unfilledBytes_.data());
+  }
   unfilledBytes_ = unfilledBytes_.subspan(body.size());
   if (unfilledBytes_.empty()) markFilled(*std::exchange(filling_, nullptr));
   return true;

@@ -71,7 +71,7 @@ Channel::Output Sender::emit() {
 Channel::Output Sender::stream(Send& send) {
   const Record more{.kind = RecordKind::More, .channel = number()};
   const Bytes rest(send.data + send.written, send.record().size - send.written);
-  const std::optional<uint32_t> written = flow_.write(send.written == 0 ? send.record() : more, rest);
+  const std::optional<uint32_t> written = flow_.write(send.written == 0 ? send.record() : more, rest, alone_);
   if (!written) return Output::Blocked;
   send.state = Send::State::Streaming;
   send.written += *written;

@@ -95,6 +95,7 @@ class Sender : public Channel {
 
   Queue<Send> ready_;
   const Send* newest_ = nullptr;  // until it is reported done
+  bool alone_ = true;             // no other send was outstanding when it came
   const bool packsSends_;
   unsigned sendsSincePoll_ = 0;
 };
@@ -115,7 +116,7 @@ Status Sender::post(const Part& part, Request*& request, Start start) {
   ++memory.transfers;
   send->record().channel = number();
   request = send;
-  newest_ = send;
+  alone_ = !std::exchange(newest_, send);
   start(*send);
   // On TCP a write costs microseconds, so small sends posted together wait for `test` and share one.
   if (!packsSends_ || part.size > Flow::kMaxPackedSize) worker().pump();

@@ -20,8 +20,8 @@ struct TuningRule {
 // The user's UCX_KEY or NCCL_UCX_KEY wins over these.
 inline constexpr TuningRule kDefaultRules[] = {
     {Scope::All, "KEEPALIVE_INTERVAL", "inf", "UCX's keepalive takes a stopped peer for dead"},
-    {Scope::Tcp, "TCP_TX_SEG_SIZE", "264K", "large messages take few system calls"},
-    {Scope::Tcp, "TCP_RX_SEG_SIZE", "264K", "it must hold what a peer writes in one piece"},
+    {Scope::Tcp, "TCP_TX_SEG_SIZE", "520K", "large messages take few system calls"},
+    {Scope::Tcp, "TCP_RX_SEG_SIZE", "520K", "it must hold what a peer writes in one piece"},
     {Scope::Tcp, "TCP_TX_BUFS_GROW", "2", "segments are large"},
     {Scope::Tcp, "TCP_RX_BUFS_GROW", "2", "segments are large"},
     {Scope::Tcp, "TCP_MAX_CONN_RETRIES", "5", "a peer that is gone is reported soon"},
