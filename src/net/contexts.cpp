@@ -1,6 +1,7 @@
 #include "net/contexts.h"
 
 #include <algorithm>
+#include <deque>
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -17,7 +18,9 @@ struct Process {
   std::shared_ptr<Runtime> heldForOldTables;
   std::map<uintptr_t, std::shared_ptr<Communicator>> communicators;
   DeviceTable::Entries lastDevices;
-  uintptr_t lastContext = kProcessContext;
+  // NCCL 2.29.7 to 2.30.7 reads and writes a traffic class through a context, so each is the address of one.
+  // None is freed or reused, and none is read back.
+  std::deque<int> contexts;
 };
 
 // Never destroyed, since NCCL's threads may still call while the process exits.
@@ -31,7 +34,6 @@ Process* process = nullptr;
     std::shift_right(ancestors.begin(), ancestors.end(), 1);
     ancestors[0] = process;
     process = new Process;
-    process->lastContext = ancestors[0]->lastContext;
   });
 }
 
@@ -61,8 +63,9 @@ std::shared_ptr<Runtime> startRuntime() {
 uintptr_t openContext(int trafficClass) {
   const std::lock_guard lock(process->mutex);
   auto communicator = std::make_shared<Communicator>(Communicator{startRuntime(), trafficClass});
-  process->communicators.emplace(++process->lastContext, std::move(communicator));
-  return process->lastContext;
+  const auto context = reinterpret_cast<uintptr_t>(&process->contexts.emplace_back(trafficClass));
+  process->communicators.emplace(context, std::move(communicator));
+  return context;
 }
 
 // NCCL 2.22 to 2.25 call `init` again after an unload. The settings are then read anew, unless the runtime is

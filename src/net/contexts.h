@@ -5,8 +5,8 @@
 
 #include "net/runtime.h"
 
-// What `init` and `finalize` stand for. NCCL gets a context's number, not its address, since some releases
-// finalize one that was never made, and go on using one that was finalized.
+// What `init` and `finalize` stand for. A context is only ever looked up, never followed, since some
+// releases of NCCL finalize one that was never made, and go on using one that was finalized.
 namespace nccl_ucx::net {
 
 // The context of the tables before v11, which have no `finalize`.

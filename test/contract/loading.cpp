@@ -116,6 +116,21 @@ TEST_CASE("init logs one line on what was loaded, and every property is set") {
   });
 }
 
+// NCCL 2.29.7 to 2.30.7 hands our context to its own RMA transport, which takes it for its own.
+TEST_CASE("a context is writable memory that starts with the traffic class, even after finalize") {
+  runRanks(2, {.table = Plugin::kNewestVersion}, [](Rank& rank) {
+    Net finalized(rank, 5);
+    int* const stale = static_cast<int*>(finalized.context());
+    finalized.finalize();
+    Net net(rank, 7);
+    int* const trafficClass = static_cast<int*>(net.context());
+    EXPECT_EQ(*stale, 5);
+    EXPECT_EQ(*trafficClass, 7);
+    *stale = *trafficClass = 1 << 20;
+    Duplex(net, rank.peer()).exchange(steadyPlan(2, 100));
+  });
+}
+
 TEST_CASE("a bad setting fails init with the accepted form, and a later init can succeed") {
   runRanks(1, {.table = GENERATE(from_range(tables()))}, [](Rank& rank) {
     struct BadSetting {
