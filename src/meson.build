@@ -15,17 +15,18 @@ have_cuda = get_option('cuda').require(cuda_include != '',
   error_message: 'cuda.h was not found: put nvcc on PATH or set CUDA_HOME').allowed()
 cuda_dep = dependency('', required: false)
 if have_cuda
-  cuda_dep = declare_dependency(compile_args: ['-isystem' + cuda_include, '-DNCCL_UCX_HAVE_CUDA'])
+  cuda_dep = declare_dependency(compile_args: ['-isystem' + cuda_include])
 endif
 
 subdir('base')
-subdir('link')
+subdir('oob')
+subdir('gpu')
 subdir('ucx')
-subdir('trace')
+subdir('telemetry')
 subdir('net')
 subdir('compat')
 
-core_lib = static_library('core', base_sources, link_sources, ucx_sources, trace_sources,
+core_lib = static_library('core', base_sources, oob_sources, gpu_sources, ucx_sources, telemetry_sources,
   dependencies: [ucx_dep, cuda_dep, system_deps],
   gnu_symbol_visibility: 'inlineshidden',
   include_directories: includes,

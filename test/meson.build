@@ -39,6 +39,7 @@ harness_dep = declare_dependency(dependencies: [catch_dep, loader_dep], link_wit
 
 subdir('rdma')
 subdir('unit')
+subdir('simulation')
 subdir('fuzz')
 
 add_languages('c', native: false)

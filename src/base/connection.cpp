@@ -2,7 +2,7 @@
 
 namespace nccl_ucx {
 
-Status Connection::send(const Part&, Request*&) {
+Status Connection::send(const Message&, Request*&) {
   throw Error(Status::InvalidArgument, "isend was given a receiving comm");
 }
 

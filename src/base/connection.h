@@ -26,21 +26,31 @@ struct Request {
 // What NCCL holds for registered memory. Only the connection that made one knows what is in it.
 struct Registration {};
 
-// Bytes [offset, offset + size) of a message of `total` bytes: all of it, unless it is spread over rails.
-struct Part {
-  const std::byte* message;
-  uint32_t total;
-  uint32_t offset;
+// Memory that NCCL asks to register.
+struct MemoryRange {
+  void* address;
+  size_t size;
+  bool onGpu;
+  int dmaBuf = -1;  // NCCL's descriptor for it, which is closed after the call
+  uint64_t dmaBufOffset = 0;
+};
+
+struct Message {
+  const std::byte* data;
   uint32_t size;
   int tag;
   Registration* memory;
 };
+
+// Whether a kernel polls a receive buffer while it fills, as under LL and LL128.
+enum class Polling : uint8_t { No, Yes, Unknown };
 
 struct Target {
   std::byte* data;
   uint32_t capacity;
   int tag;
   Registration* memory;
+  Polling polling;
 };
 
 // Who is at the other end, and how it is reached.
@@ -58,12 +68,12 @@ class Connection {
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
 
-  virtual Registration* registerMemory(void* address, size_t size, bool onGpu) = 0;
+  virtual Registration* registerMemory(const MemoryRange& range) = 0;
   // Nothing touches the memory afterwards, even if that takes ending the connection.
   virtual void deregisterMemory(Registration* memory) = 0;
 
   // These leave `request` null if too many are in flight, or if there is nothing to flush.
-  [[nodiscard]] virtual Status send(const Part& part, Request*& request);
+  [[nodiscard]] virtual Status send(const Message& message, Request*& request);
   [[nodiscard]] virtual Status receive(std::span<const Target> targets, Request*& request);
   [[nodiscard]] virtual Status flush(std::span<const Target> targets, Request*& request);
   // Once done, the request is gone and `sizes`, unless null, holds a size for each of its buffers.

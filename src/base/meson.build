@@ -1,7 +1,9 @@
 base_sources = files(
   'connection.cpp',
   'file_descriptor.cpp',
+  'headroom.cpp',
   'log.cpp',
+  'polling_thread.cpp',
   'protocols.cpp',
   'selection.cpp',
   'settings.cpp',

@@ -36,6 +36,31 @@ class Queue {
     return nullptr;
   }
 
+  template <class Visitor>
+  void forEach(Visitor visit) const {
+    for (T* item = head_; item; item = item->next) visit(*item);
+  }
+
+  // The oldest item that fits; null if none does.
+  template <class Predicate>
+  T* find(Predicate fits) const {
+    T* item = head_;
+    while (item && !fits(*item)) item = item->next;
+    return item;
+  }
+
+  // Takes out every item that fits, oldest first, and hands it to `take`, which may put it on another queue.
+  template <class Predicate, class Taker>
+  void extractAll(Predicate fits, Taker take) {
+    for (T** place = &head_; *place;) {
+      if (fits(**place)) {
+        take(unlink(place));
+      } else {
+        place = &(*place)->next;
+      }
+    }
+  }
+
   void remove(const T& item) {
     extract([&](const T& other) { return &other == &item; });
   }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <type_traits>
 
 #include "base/log.h"
@@ -45,6 +46,15 @@ bool number(std::string_view value, Settings& settings) {
   return parsed && *parsed >= Least && *parsed <= Most && store<Member>(settings, *parsed);
 }
 
+// As NCCL reads its own numbers: whatever follows the digits is passed over, and so is a value with none.
+template <auto Member>
+bool ncclNumber(std::string_view value, Settings& settings) {
+  const std::string text(value);
+  char* end = nullptr;
+  const int64_t parsed = std::strtoll(text.c_str(), &end, 0);
+  return end == text.c_str() || store<Member>(settings, parsed);
+}
+
 template <auto Member, const auto& Names>
 bool choice(std::string_view value, Settings& settings) {
   const auto found = std::ranges::find_if(Names, [&](auto name) { return equalIgnoringCase(name, value); });
@@ -53,11 +63,11 @@ bool choice(std::string_view value, Settings& settings) {
 
 constexpr Setting kSettings[] = {
     {"NCCL_NET_UCX_PATH", "auto", choice<&Settings::path, kPaths>, "auto, tagged or direct",
-     "How messages travel. `direct` writes into buffers that the receiver has granted; `tagged` sends and "
-     "lets the receiver match. `auto` is `direct` where the NIC can write remote memory."},
+     "How messages travel. With `direct` every send waits for a clear-to-send; with `tagged` it may go "
+     "ahead of its receive. `auto` is `direct` where the NIC can write remote memory."},
     {"NCCL_NET_UCX_GPU_MEMORY", "auto", choice<&Settings::gpuMemory, kGpuMemories>, "auto, off or staged",
      "`auto` takes GPU buffers where the NIC can register them. `off` leaves NCCL to copy through the host. "
-     "`staged` lets UCX copy them, on any transport."},
+     "`staged` has the plugin copy them, on any transport."},
     {"NCCL_NET_UCX_PEER_TIMEOUT", "30s", number<&Settings::peerTimeout, 2, 24 * 3600, parseSeconds>,
      "a time from 2s to 24h", "How long a peer's host may be unreachable before the peer counts as lost."},
     {"NCCL_NET_UCX_STALL_WARNING", "300s", number<&Settings::stallWarning, 0, kWeek, parseSeconds>,
@@ -65,10 +75,14 @@ constexpr Setting kSettings[] = {
     {"NCCL_NET_UCX_TRACE", "", text<&Settings::trace>, "a file name",
      "Records every transfer as Chrome trace JSON. `%h` becomes the host name and `%p` the process id."},
     {"NCCL_NET_UCX_FLOWS", "4", number<&Settings::flows, 1, 16>, "a number from 1 to 16",
-     "The most UCX endpoints (TCP flows or RDMA queue pairs) that a communicator's connections to one peer "
-     "are spread over."},
+     "The most UCX endpoints (TCP flows or RDMA queue pairs) that a communicator's bulk traffic from one "
+     "peer is spread over."},
     {"NCCL_NET_UCX_EAGER_WINDOW", "8M", number<&Settings::eagerWindow, 64 << 10, 1 << 30, parseBytes>,
      "a size from 64K to 1G", "How much data a peer may send ahead of the receives posted for it."},
+    {"NCCL_NET_UCX_EAGER_BUDGET", "40M", number<&Settings::eagerBudget, 0, int64_t{64} << 30, parseBytes>,
+     "a size up to 64G",
+     "How much all of a process's peers together may send ahead, beyond 128K each. It is never less than one "
+     "window."},
 
     {"NCCL_SOCKET_IFNAME", "", text<&Settings::socketInterfaces>, "a list of interfaces",
      "The TCP devices. With RDMA devices, the first match carries the handshake."},
@@ -94,6 +108,13 @@ constexpr Setting kSettings[] = {
     {"NCCL_IB_PCI_RELAXED_ORDERING", "", number<&Settings::ibRelaxedOrdering, 0, 2>, "0, 1 or 2",
      "PCIe relaxed ordering: off, on, or as UCX sees fit."},
     {"NCCL_DMABUF_ENABLE", "", flag<&Settings::dmaBufEnabled>, "0 or 1", "0 rules out GPUDirect by DMA-BUF."},
+    {"NCCL_NET_OPTIONAL_RECV_COMPLETION", "", ncclNumber<&Settings::marksPolledBuffers>, "0 or 1",
+     "With 0, NCCL does not say which receives are LL or LL128, so over TCP every message that could be one "
+     "is copied."},
+    {"NCCL_LL_BUFFSIZE", "", ncclNumber<&Settings::llBufferSize>, "a number of bytes",
+     "Says how long an LL message can be."},
+    {"NCCL_LL128_BUFFSIZE", "", ncclNumber<&Settings::ll128BufferSize>, "a number of bytes",
+     "Says how long an LL128 message can be."},
 };
 
 bool isOurs(const Setting& setting) {

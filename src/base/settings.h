@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <span>
 #include <string>
@@ -26,6 +28,7 @@ struct Settings {
   std::string trace;
   unsigned flows{};
   size_t eagerWindow{};
+  size_t eagerBudget{};
 
   // NCCL's own variables. A negative number is one that the user left open.
   std::string socketInterfaces;
@@ -41,6 +44,15 @@ struct Settings {
   int ibRetryCount = -1;
   int ibRelaxedOrdering = -1;
   bool dmaBufEnabled = true;
+  bool marksPolledBuffers = true;
+  int64_t llBufferSize = 0;
+  int64_t ll128BufferSize = 0;
+
+  // No LL or LL128 message is longer: an eighth of NCCL's buffer, and never less than by default.
+  uint32_t largestPolled() const {
+    return static_cast<uint32_t>(
+        std::clamp<int64_t>(std::max(llBufferSize, ll128BufferSize) / 8, 600 << 10, INT32_MAX));
+  }
 };
 
 struct Setting {

@@ -38,6 +38,10 @@ class SlotPool {
     --used_;
   }
 
+  bool holds(const void* item) const {
+    return reinterpret_cast<uintptr_t>(item) - reinterpret_cast<uintptr_t>(slots_.data()) < sizeof slots_;
+  }
+
   uint16_t indexOf(const T& item) const {
     return static_cast<uint16_t>(reinterpret_cast<const Slot*>(&item) - slots_.data());
   }
@@ -66,42 +70,6 @@ class SlotPool {
   };
 
   size_t used_ = 0;
-  size_t touched_ = 0;
-  Slot* free_ = nullptr;
-  std::array<Slot, Capacity> slots_;
-};
-
-// As SlotPool, for items that are never looked up, and so take no room but their own.
-template <class T, size_t Capacity>
-class PlainPool {
-  static_assert(std::is_trivially_destructible_v<T>);
-
- public:
-  PlainPool() {}  // NOLINT(modernize-use-equals-default): a defaulted one would zero every slot
-  PlainPool(const PlainPool&) = delete;
-  PlainPool& operator=(const PlainPool&) = delete;
-
-  bool full() const { return !free_ && touched_ == Capacity; }
-
-  // The pool must not be full.
-  template <class... Arguments>
-  T* acquire(Arguments&&... arguments) {
-    Slot* slot = free_ ? std::exchange(free_, free_->next) : &slots_[touched_++];
-    return new (&slot->item) T{std::forward<Arguments>(arguments)...};
-  }
-
-  void release(T& item) {
-    Slot* slot = reinterpret_cast<Slot*>(&item);
-    slot->next = std::exchange(free_, slot);
-  }
-
- private:
-  union Slot {
-    Slot() {}  // NOLINT(modernize-use-equals-default): leaves the item unborn
-    T item;
-    Slot* next;
-  };
-
   size_t touched_ = 0;
   Slot* free_ = nullptr;
   std::array<Slot, Capacity> slots_;

@@ -10,11 +10,11 @@ namespace nccl_ucx {
 // Numbered as ncclResult_t, so that the entry points only cast.
 enum class Status {
   Ok = 0,
-  System = 2,           // no memory, descriptor or device
+  System = 2,           // this host's fault: no memory, descriptor or device
   Internal = 3,         // our bug
   InvalidArgument = 4,  // the caller's bug
   InvalidUsage = 5,     // a bad setting, or sizes or settings that do not agree
-  Remote = 6,           // a lost peer
+  Remote = 6,           // a lost peer, or the network to it
 };
 
 // What set-up code throws. The entry point logs the message.
@@ -28,7 +28,8 @@ class Error : public std::runtime_error {
 };
 
 inline Error systemError(const std::string& what, int code = errno) {
-  return {Status::System, what + ": " + std::generic_category().message(code)};
+  const char* cure = code == EMFILE ? "; raise ulimit -n" : code == ENOMEM ? "; raise ulimit -v" : "";
+  return {Status::System, what + ": " + std::generic_category().message(code) + cure};
 }
 
 }  // namespace nccl_ucx

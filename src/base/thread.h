@@ -6,6 +6,8 @@
 #include <memory>
 #include <thread>
 
+#include "base/status.h"
+
 namespace nccl_ucx {
 
 // Starts a thread that takes none of the host's signals.
@@ -19,10 +21,15 @@ std::thread startThread(const char* name, Body body) {
   pthread_sigmask(SIG_SETMASK, &all, &previous);
   const auto restore = [](const sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); };
   const std::unique_ptr<sigset_t, decltype(restore)> restorer(&previous);
-  return std::thread([name, body] {
-    pthread_setname_np(pthread_self(), name);
-    body();
-  });
+  try {
+    return std::thread([name, body] {
+      pthread_setname_np(pthread_self(), name);
+      body();
+    });
+  } catch (const std::system_error& error) {
+    throw Error(Status::System,
+                "cannot start a thread: " + error.code().message() + "; raise ulimit -u or ulimit -v");
+  }
 }
 
 }  // namespace nccl_ucx

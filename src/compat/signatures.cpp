@@ -89,7 +89,8 @@ ncclResult_t irecv(void* recvComm, int count, void** data, int* sizes, int* tags
     if (sizes[i] < 0) return rejectNegativeSize(request);
     widened[i] = sizes[i];
   }
-  return irecv(recvComm, count, data, sizes ? widened.data() : nullptr, tags, mhandles, request);
+  return net::irecvPolled(recvComm, count, data, sizes ? widened.data() : nullptr, tags, mhandles,
+                          Polling::Unknown, request);
 }
 
 }  // namespace nccl_ucx::compat

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/connection.h"
 #include "nccl/net.h"
 
 // The entry points, in the shapes of the newest table.
@@ -31,6 +32,10 @@ ncclResult_t irecv(void* recvComm, int count, void** data, size_t* sizes, int* t
 ncclResult_t iflush(void* recvComm, int count, void** data, int* sizes, void** mhandles,
                     void** request) noexcept;
 ncclResult_t test(void* request, int* done, int* sizes) noexcept;
+
+// For the tables before v9, under which NCCL does not mark the receives that its kernel polls.
+ncclResult_t irecvPolled(void* recvComm, int count, void** data, size_t* sizes, int* tags, void** mhandles,
+                         Polling polling, void** request) noexcept;
 
 // For the tables that have no contexts: they pass a null one from then on.
 ncclResult_t initProcessContext(ncclDebugLogger_t logger) noexcept;

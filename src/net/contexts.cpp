@@ -7,7 +7,7 @@
 #include <pthread.h>
 
 #include "base/log.h"
-#include "ucx/library.h"
+#include "ucx/config/library.h"
 
 namespace nccl_ucx::net {
 namespace {
@@ -37,12 +37,12 @@ Process* process = nullptr;
   });
 }
 
-// Runs before UCX's own destructors, which must not find the housekeeper inside UCX.
+// Runs before UCX's own destructors, which must not find our threads inside UCX.
 [[gnu::destructor]] void onExit() {
   const std::unique_lock lock(process->mutex, std::try_to_lock);
   if (!lock) return;
   process->heldForOldTables = process->runtime.lock();
-  if (process->heldForOldTables) process->heldForOldTables->housekeeper().halt();
+  if (process->heldForOldTables) process->heldForOldTables->halt();
 }
 
 const char* pluginPath() {
@@ -82,7 +82,7 @@ void closeContext(uintptr_t context) {
   const auto closed = process->communicators.extract(context);
   if (closed) process->lastDevices = closed.mapped()->runtime->devices().entries();
   lock.unlock();
-  if (closed) closed.mapped()->runtime->exchange().reap(context);
+  if (closed) closed.mapped()->runtime->connections().reap(context);
 }
 
 std::shared_ptr<Communicator> findCommunicator(uintptr_t context) {

@@ -72,9 +72,10 @@ ncclNetProperties_v12_t DeviceTable::properties(int device) const {
   properties.pciPath = first.pciPath.empty() ? nullptr : forever(first.pciPath);
   properties.guid = first.guid;
   properties.port = first.port;
-  properties.ptrSupport = NCCL_PTR_HOST | NCCL_PTR_CUDA;
+  properties.ptrSupport = NCCL_PTR_HOST | NCCL_PTR_CUDA | NCCL_PTR_DMABUF;
   for (const int index : chosen.ports) {
     if (ports_[index].gpu == ucx::GpuAccess::None) properties.ptrSupport = NCCL_PTR_HOST;
+    if (!ports_[index].takesDmaBuf) properties.ptrSupport &= ~NCCL_PTR_DMABUF;
     if (ports_[index].needsFlush()) properties.forceFlush = 1;
     properties.speed += ports_[index].speed;
     properties.vProps.devs[properties.vProps.ndevs++] = index;

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "nccl/net.h"
-#include "ucx/devices.h"
+#include "ucx/config/device.h"
 
 namespace nccl_ucx::net {
 

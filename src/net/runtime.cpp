@@ -1,81 +1,115 @@
 #include "net/runtime.h"
 
-#include <algorithm>
-
 #include <unistd.h>
 
-#include "link/route.h"
-#include "trace/traced.h"
+#include <algorithm>
+
+#include "base/log.h"
+#include "oob/route.h"
+#include "telemetry/traced.h"
+#include "ucx/device/devices.h"
 
 namespace nccl_ucx::net {
 namespace {
 
-std::shared_ptr<trace::Recorder> makeRecorder(const Settings& settings) {
+std::shared_ptr<telemetry::Recorder> makeRecorder(const Settings& settings) {
   if (settings.trace.empty()) return nullptr;
-  const link::Party self = link::thisProcess();
-  return std::make_shared<trace::Recorder>(settings.trace, trace::Origin{self.host, self.pid, self.process});
+  const oob::PeerInfo self = oob::thisProcess();
+  return telemetry::Recorder::start(settings.trace, {self.host, self.pid, self.process});
 }
 
 }  // namespace
 
+// A worker with its progress thread, known to the connection manager.
+class Runtime::RunningWorker {
+ public:
+  RunningWorker(std::shared_ptr<Runtime> runtime, int trafficClass)
+      : runtime_(std::move(runtime)),
+        worker_({runtime_->settings_, runtime_->ports_, runtime_->budget_, runtime_->connections_},
+                trafficClass),
+        thread_(std::in_place, worker_) {
+    runtime_->connections_.add(worker_);
+    const std::lock_guard lock(runtime_->threadsMutex_);
+    runtime_->threads_.insert(&*thread_);
+  }
+  RunningWorker(const RunningWorker&) = delete;
+  RunningWorker& operator=(const RunningWorker&) = delete;
+
+  ~RunningWorker() {
+    runtime_->connections_.remove(worker_);
+    std::unique_lock lock(runtime_->threadsMutex_);
+    runtime_->threads_.erase(&*thread_);
+    lock.unlock();
+    thread_.reset();
+    try {
+      worker_.runTasks();  // a connect request that has just come still gets its refusal
+    } catch (const std::exception& error) {
+      log::warn("cannot close a connection: %s", error.what());
+    }
+  }
+
+  ucx::Worker& worker() { return worker_; }
+
+ private:
+  const std::shared_ptr<Runtime> runtime_;
+  ucx::Worker worker_;
+  std::optional<ProgressThread> thread_;
+};
+
 Runtime::Runtime(const DeviceTable::Entries& earlierDevices)
     : environment_(processEnvironment()),
       settings_(parseSettings(environment_)),
-      devices_(ucx::discoverDevices(settings_, environment_), earlierDevices),
+      ports_(ucx::discoverDevices(settings_, environment_), settings_, environment_),
+      devices_(ports_.devices(), earlierDevices),
+      budget_(std::max(settings_.eagerBudget, settings_.eagerWindow)),
       recorder_(makeRecorder(settings_)),
-      exchange_(housekeeper_, settings_.peerTimeout) {
-  housekeeper_.start(exchange_);
-}
+      connections_(settings_.peerTimeout) {}
 
-Runtime::~Runtime() {
-  housekeeper_.stop();
-}
-
-Workers Runtime::workersFor(WorkerSet& set, int device, int trafficClass) {
-  Workers workers;
-  const std::lock_guard lock(workersMutex_);
-  for (const int port : devices_.portsOf(device)) {
-    const Lane lane{port, devices_.port(port).rdma ? std::max(trafficClass, -1) : -1};
-    std::shared_ptr<ucx::Worker> worker = set[lane].lock();
-    const bool usable =
-        worker && !worker->isRetired() && worker->self().pid == static_cast<uint32_t>(getpid());
-    if (!usable) set[lane] = worker = makeWorker(lane);
-    workers.push_back(std::move(worker));
-  }
-  return workers;
-}
-
-std::shared_ptr<ucx::Worker> Runtime::detour(WorkerSet& set, const ucx::Worker& asked,
-                                             const link::Party& peer) {
-  if (asked.device().rdma || devices_.portCount() == 1) return nullptr;
-  const std::string name = link::interfaceTowards(asked.device().linkAddress, peer.ip);
-  if (name == asked.device().name) return nullptr;
-  for (int port = 0; port < devices_.portCount(); ++port) {
-    if (devices_.port(port).name == name) return workersFor(set, port, -1)[0];
-  }
-  return nullptr;
-}
-
-std::shared_ptr<ucx::Worker> Runtime::makeWorker(const Lane& lane) {
-  std::shared_ptr<ucx::Context>& context = contexts_[lane];
-  if (!context) {
-    const ucx::Device& device = devices_.port(lane.first);
-    context = std::make_shared<ucx::Context>(device, ucx::tune(device, settings_, environment_, lane.second));
-  }
-  // The deleter lets go of the runtime at once, since weak pointers keep the deleter itself.
-  std::shared_ptr<ucx::Worker> worker(new ucx::Worker(context, settings_),
-                                      [runtime = shared_from_this()](ucx::Worker* doomed) mutable {
-                                        runtime->housekeeper_.remove(*doomed);
-                                        delete doomed;
-                                        runtime.reset();
-                                      });
-  housekeeper_.add(*worker);
+std::shared_ptr<ucx::Worker> Runtime::workerFor(WorkerSet& set, int trafficClass) {
+  const std::lock_guard lock(workerSetsMutex_);
+  std::shared_ptr<ucx::Worker> worker = set[trafficClass].lock();
+  if (worker && worker->self().pid == static_cast<uint32_t>(getpid())) return worker;
+  const std::shared_ptr<RunningWorker> running =
+      std::make_unique<RunningWorker>(shared_from_this(), trafficClass);
+  worker = {running, &running->worker()};
+  set[trafficClass] = worker;
   return worker;
 }
 
-ConnectionHandle Runtime::traced(ConnectionHandle connection, trace::Direction direction) {
+cm::Side Runtime::sideFor(uintptr_t context, WorkerSet& set, int device, int trafficClass) {
+  const std::vector<int>& ports = devices_.portsOf(device);
+  cm::Side side{
+      context, workerFor(set, devices_.port(ports.front()).rdma ? std::max(trafficClass, -1) : -1), {}, {}};
+  side.self = side.worker->self();
+  for (const int port : ports) {
+    side.ports.push_back(side.worker->portInfo(port));
+    const oob::Address address = connections_.listenOn(devices_.port(port).controlAddress);
+    if (std::ranges::count(side.self.controlAddresses, address) == 0)
+      side.self.controlAddresses.push_back(address);
+  }
+  return side;
+}
+
+int Runtime::portTowards(int asked, const oob::PortInfo& caller) const {
+  if (devices_.port(asked).rdma || devices_.portCount() == 1) return asked;
+  const std::string name = oob::interfaceTowards(devices_.port(asked).controlAddress, caller.ip);
+  for (int port = 0; port < devices_.portCount(); ++port) {
+    if (devices_.port(port).name == name) return port;
+  }
+  return asked;
+}
+
+ConnectionHandle Runtime::traced(ConnectionHandle connection, telemetry::Direction direction) {
   if (!connection || !recorder_) return connection;
-  return trace::traced(std::move(connection), direction, recorder_);
+  return telemetry::traced(std::move(connection), direction, recorder_);
+}
+
+void Runtime::halt() {
+  const Clock::time_point deadline = Clock::now() + std::chrono::seconds(1);
+  connections_.halt(deadline);
+  const std::unique_lock lock(threadsMutex_, std::try_to_lock);
+  if (!lock) return;
+  for (ProgressThread* thread : threads_) thread->halt(deadline);
 }
 
 }  // namespace nccl_ucx::net

@@ -8,14 +8,14 @@
 namespace nccl_ucx::net {
 namespace {
 
-static_assert(link::Ticket::kSize == NCCL_NET_HANDLE_MAXSIZE);
+static_assert(oob::Handle::kSize == NCCL_NET_HANDLE_MAXSIZE);
 
 uintptr_t numberOf(void* opaque) {
   return reinterpret_cast<uintptr_t>(opaque);
 }
 
-std::span<std::byte, link::Ticket::kSize> bytesOf(void* handle) {
-  return std::span<std::byte, link::Ticket::kSize>(static_cast<std::byte*>(handle), link::Ticket::kSize);
+std::span<std::byte, oob::Handle::kSize> bytesOf(void* handle) {
+  return std::span<std::byte, oob::Handle::kSize>(static_cast<std::byte*>(handle), oob::Handle::kSize);
 }
 
 // Before v11 there is no context, but each communicator connects from a thread of its own.
@@ -88,13 +88,13 @@ ncclResult_t listen(void* context, int device, void* handle, void** listenComm) 
     require(handle && listenComm, "listen was given a null pointer");
     const std::shared_ptr<Runtime> runtime = requireRuntime();
     const Communicator owner = communicatorOf(context, NCCL_NET_TRAFFIC_CLASS_UNDEF);
-    const link::Ticket ticket = runtime->exchange().listen(
-        numberOf(context), runtime->workersFor(*owner.workers, device, owner.trafficClass),
-        [&home = *runtime, set = owner.workers](const ucx::Worker& asked, const link::Party& peer) {
-          return home.detour(*set, asked, peer);
+    const oob::Handle contents = runtime->connections().listen(
+        runtime->sideFor(numberOf(context), *owner.workers, device, owner.trafficClass),
+        [&home = *runtime](int asked, const oob::PortInfo& caller) {
+          return home.portTowards(asked, caller);
         });
-    link::encode(ticket, bytesOf(handle));
-    *listenComm = reinterpret_cast<void*>(ticket.listener);
+    oob::encode(contents, bytesOf(handle));
+    *listenComm = reinterpret_cast<void*>(contents.listener);
   });
 }
 
@@ -104,13 +104,13 @@ ncclResult_t connectWithClass(void* context, int device, int trafficClass, void*
     if (sendComm) *sendComm = nullptr;
     require(handle && sendComm, "connect was given a null pointer");
     const std::shared_ptr<Runtime> runtime = requireRuntime();
-    link::Ticket ticket = link::decodeTicket(bytesOf(handle));
-    ConnectionHandle connection = runtime->exchange().connect(numberOf(context), ticket, [&] {
+    oob::Handle contents = oob::decodeHandle(bytesOf(handle));
+    ConnectionHandle connection = runtime->connections().connect(contents, [&] {
       const Communicator owner = communicatorOf(context, trafficClass);
-      return runtime->workersFor(*owner.workers, device, owner.trafficClass);
+      return runtime->sideFor(numberOf(context), *owner.workers, device, owner.trafficClass);
     });
-    link::encode(ticket, bytesOf(handle));
-    *sendComm = runtime->traced(std::move(connection), trace::Direction::Send).release();
+    oob::encode(contents, bytesOf(handle));
+    *sendComm = runtime->traced(std::move(connection), telemetry::Direction::Send).release();
   });
 }
 
@@ -124,15 +124,16 @@ ncclResult_t accept(void* listenComm, void** recvComm, ncclNetDeviceHandle_t**) 
     if (recvComm) *recvComm = nullptr;
     require(listenComm && recvComm, "accept was given a null pointer");
     const std::shared_ptr<Runtime> runtime = requireRuntime();
-    *recvComm = runtime->traced(runtime->exchange().accept(numberOf(listenComm)), trace::Direction::Receive)
-                    .release();
+    *recvComm =
+        runtime->traced(runtime->connections().accept(numberOf(listenComm)), telemetry::Direction::Receive)
+            .release();
   });
 }
 
 ncclResult_t closeListen(void* listenComm) noexcept {
   return alwaysSucceed([&] {
     if (const std::shared_ptr<Runtime> runtime = findRuntime())
-      runtime->exchange().closeListener(numberOf(listenComm));
+      runtime->connections().closeListener(numberOf(listenComm));
   });
 }
 
@@ -142,18 +143,18 @@ ncclResult_t closeComm(void* comm) noexcept {
 }
 
 ncclResult_t regMr(void* comm, void* data, size_t size, int type, void** mhandle) noexcept {
+  return regMrDmaBuf(comm, data, size, type, 0, -1, mhandle);
+}
+
+ncclResult_t regMrDmaBuf(void* comm, void* data, size_t size, int type, uint64_t offset, int fd,
+                         void** mhandle) noexcept {
   return guard([&] {
     if (mhandle) *mhandle = nullptr;
     require(comm && mhandle && (data || size == 0), "regMr was given a null pointer");
     require(type == NCCL_PTR_HOST || type == NCCL_PTR_CUDA, "regMr was given an unknown kind of memory");
-    *mhandle = static_cast<Connection*>(comm)->registerMemory(data, size, type == NCCL_PTR_CUDA);
+    *mhandle =
+        static_cast<Connection*>(comm)->registerMemory({data, size, type == NCCL_PTR_CUDA, fd, offset});
   });
-}
-
-// UCX takes no descriptor; where it needs one, it exports the same memory itself.
-ncclResult_t regMrDmaBuf(void* comm, void* data, size_t size, int type, uint64_t, int,
-                         void** mhandle) noexcept {
-  return regMr(comm, data, size, type, mhandle);
 }
 
 ncclResult_t deregMr(void* comm, void* mhandle) noexcept {

@@ -7,7 +7,7 @@
 #include <cstring>
 
 #include "faults/troubleshooting.h"
-#include "link/ticket.h"
+#include "oob/handle.h"
 
 namespace nccl_ucx::test {
 namespace {
@@ -17,14 +17,14 @@ constexpr int kMostStrangers = 64;
 constexpr auto kStrangerLifetime = 10s;
 
 Handle withWrongSecret(Handle handle) {
-  link::Ticket ticket = link::decodeTicket(handle);
-  ticket.secret.back() ^= 1;
-  link::encode(ticket, handle);
+  oob::Handle contents = oob::decodeHandle(handle);
+  contents.secret.back() ^= 1;
+  oob::encode(contents, handle);
   return handle;
 }
 
 Handle withWireVersion(Handle handle, uint16_t version) {
-  std::memcpy(&handle[link::Ticket::kVersionOffset], &version, sizeof version);
+  std::memcpy(&handle[oob::Handle::kVersionOffset], &version, sizeof version);
   return handle;
 }
 
@@ -33,7 +33,7 @@ class Stranger {
  public:
   explicit Stranger(const Handle& handle) {
     sockaddr_storage address{};
-    const socklen_t length = link::decodeTicket(handle).address.to(address);
+    const socklen_t length = oob::decodeHandle(handle).address.to(address);
     socket_ = socket(address.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     EXPECT(connect(socket_, reinterpret_cast<sockaddr*>(&address), length) == 0);
   }
@@ -221,7 +221,7 @@ TEST_CASE("a foreign, stale or newer handle is refused promptly", "[tcp][netns]"
     expectRefusal(foreign, ncclInvalidUsage, {"NCCL_NET"});
     fillPattern(foreign, testSeed());
     expectRefusal(foreign, ncclInvalidUsage, {"NCCL_NET"});
-    expectRefusal(withWireVersion(open, 77), ncclInvalidUsage, {"77", "version " + show(link::kWireVersion)});
+    expectRefusal(withWireVersion(open, 77), ncclInvalidUsage, {"77", "version " + show(oob::kWireVersion)});
     expectRefusal(closed, ncclRemoteError, {"handle"});
     rank.kill(1);
     expectRefusal(open, ncclRemoteError, {railAddress(0, 1)});

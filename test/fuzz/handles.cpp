@@ -1,33 +1,32 @@
-// Any 128 bytes are refused with an Error, or are a ticket that is safe to act on.
+// Any 128 bytes are refused with an Error, or are a handle that is safe to act on.
 #include <algorithm>
 
-#include "base/connection.h"
-#include "link/ticket.h"
+#include "base/status.h"
+#include "oob/handle.h"
 #include "unit/ensure.h"
 
 using namespace nccl_ucx;
-using link::Ticket;
+using oob::Handle;
 using test::ensure;
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  std::array<std::byte, Ticket::kSize> handle{};
-  std::copy_n(reinterpret_cast<const std::byte*>(data), std::min(size, handle.size()), handle.begin());
-  Ticket ticket;
+  std::array<std::byte, Handle::kSize> bytes{};
+  std::copy_n(reinterpret_cast<const std::byte*>(data), std::min(size, bytes.size()), bytes.begin());
+  Handle handle;
   try {
-    ticket = link::decodeTicket(handle);
+    handle = oob::decodeHandle(bytes);
   } catch (const Error&) {
     return 0;
   }
-  ensure(ticket.rails >= 1 && ticket.rails <= kMaxRails, "a ticket has an impossible number of rails");
   sockaddr_storage address{};
-  ticket.address.to(address);
-  ensure(link::Address::from(reinterpret_cast<sockaddr&>(address)).text() == ticket.address.text(),
-         "a ticket would call another address than it shows");
+  handle.address.to(address);
+  ensure(oob::Address::from(reinterpret_cast<sockaddr&>(address)).text() == handle.address.text(),
+         "a handle would call another address than it shows");
 
-  std::array<std::byte, Ticket::kSize> again{};
-  encode(ticket, again);
-  const auto difference = std::ranges::mismatch(again, handle).in1;
+  std::array<std::byte, Handle::kSize> again{};
+  encode(handle, again);
+  const auto difference = std::ranges::mismatch(again, bytes).in1;
   ensure(std::all_of(difference, again.end(), [](std::byte each) { return each == std::byte{}; }),
-         "a ticket's own handle differs in more than its padding");
+         "a handle's own bytes differ in more than their padding");
   return 0;
 }

@@ -14,8 +14,8 @@ int main() {
       file.open(target + "/seed-" + std::to_string(number));
       file << bytes << std::flush;
     };
-    std::array<std::byte, link::Ticket::kSize> handle{};
-    encode(test::anyTicket(dice), handle);
+    std::array<std::byte, oob::Handle::kSize> handle{};
+    encode(test::anyHandle(dice), handle);
     write("handles", test::asText(handle));
 
     std::string frames;

@@ -7,7 +7,7 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "support/catch.h"
-#include "ucx/tuning_table.h"
+#include "ucx/config/tuning_table.h"
 
 namespace nccl_ucx::test {
 namespace {
@@ -39,7 +39,7 @@ std::string settings(bool ours) {
 }
 
 std::string where(const ucx::TuningRule& rule) {
-  constexpr const char* kScopes[] = {"all", "TCP", "RDMA", "GPUDirect", "DMA-BUF", "DMA-BUF, staged"};
+  constexpr const char* kScopes[] = {"TCP", "RDMA", "RDMA, direct path", "RDMA, tagged path or UD"};
   std::string text = kScopes[static_cast<int>(rule.scope)];
   if (rule.since > 0) text += formatted(", from UCX 1.%u", rule.since);
   if (rule.until != UINT_MAX) text += formatted(", up to UCX 1.%u", rule.until);
@@ -47,12 +47,7 @@ std::string where(const ucx::TuningRule& rule) {
 }
 
 std::string shown(std::string_view value) {
-  if (value.empty()) return "empty";
-  if (value.starts_with('(')) return std::string(value.substr(1, value.size() - 2));
-  // A long list must be able to wrap.
-  std::vector<std::string> items;
-  for (const std::string_view item : split(value, ',')) items.push_back(code(item));
-  return joined(items, ", ");
+  return value.starts_with('(') ? std::string(value.substr(1, value.size() - 2)) : code(value);
 }
 
 std::string rules(std::span<const ucx::TuningRule> rules) {

@@ -1,19 +1,16 @@
 // The containers of the data path, each against a model made of the standard library's.
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <deque>
+#include <map>
 #include <vector>
 
+#include "base/id_table.h"
 #include "base/queue.h"
 #include "base/slot_pool.h"
 #include "support/catch.h"
-#include "unit/checked_stash.h"
+#include "unit/helpers.h"
 
 namespace nccl_ucx::test {
 namespace {
-
-using ucx::Stash;
 
 constexpr int kSteps = 2000;
 
@@ -114,72 +111,22 @@ TEST_CASE("a queue behaves as a deque", "[queue]") {
   }
 }
 
-TEST_CASE("a message costs a credit for each block begun, and one at least", "[stash]") {
-  CHECK(Stash::creditsFor(0) == 1);
-  CHECK(Stash::creditsFor(Stash::kBlockSize) == 1);
-  CHECK(Stash::creditsFor(Stash::kBlockSize + 1) == 2);
-  CHECK(Stash::creditsFor(UINT32_MAX) == 1 << 20);
-}
-
-TEST_CASE("a stash sets room aside for bytes that have yet to come", "[stash]") {
-  Stash stash(4);
-  CHECK_FALSE(stash.open({.size = UINT32_MAX}));
-  ucx::Arrival* large = stash.open({.size = 3 * Stash::kBlockSize});
-  REQUIRE(large);
-  CHECK_FALSE(stash.open({.size = Stash::kBlockSize + 1}));
-  CHECK(stash.open({.size = 0}));
-  CHECK_FALSE(stash.open({.size = 0}));
-  stash.release(*large);
-  CHECK(stash.open({.size = 3 * Stash::kBlockSize}));
-}
-
-TEST_CASE("a stash gives back what it took, however messages interleave", "[stash]") {
-  constexpr uint32_t kBlocks = 12;
+TEST_CASE("an id table finds what it holds, and nothing by a stale id", "[id_table]") {
   Dice dice(GENERATE(1, 2, 3));
-  const std::string noise = dice.bytes(8 * Stash::kBlockSize);
-  const auto anySize = [&] {
-    const size_t whole = dice.below(4) * Stash::kBlockSize;
-    return static_cast<uint32_t>(
-        whole + dice.pick<size_t>({0, 1, Stash::kBlockSize - 1, dice.below(Stash::kBlockSize)}));
-  };
-  CheckedStash stash(kBlocks);
-  int refused = 0;
+  std::array<Item, 8> items;
+  IdTable<Item> table;
+  std::map<uint32_t, Item*> model{{0, nullptr}};
   for (int step = 0; step < kSteps; ++step) {
-    const uint32_t key = dice.below(6);
-    const size_t action = dice.below(50);
-    if (action == 0) stash.releaseAll();
-    if (action < 3) {
-      stash.trim();
-    } else if (action < 8) {
-      stash.release(key);
-    } else if (action < 20) {
-      if (!stash.open(key, {.tag = step, .size = anySize()})) ++refused;
+    auto& [id, held] = *std::next(model.begin(), static_cast<ptrdiff_t>(dice.below(model.size())));
+    REQUIRE(table.find(id) == held);
+    if (dice.below(4) == 0) {
+      Item& item = items[dice.below(items.size())];
+      REQUIRE(model.emplace(table.add(item), &item).second);
     } else {
-      const ucx::Bytes rest = asBytes(noise).subspan(dice.below(noise.size() / 2));
-      stash.append(key, rest.first(anySize()));
+      table.remove(id);
+      held = nullptr;
     }
   }
-  CHECK(refused > 0);
-  stash.releaseAll();
-  CHECK(stash.open(0, {.size = kBlocks * Stash::kBlockSize}));
-}
-
-TEST_CASE("a stash gives its pages back only once it is empty", "[stash]") {
-  Stash stash(16);
-  ucx::Arrival* arrival = stash.open({.size = 5});
-  REQUIRE(arrival);
-  stash.append(*arrival, asBytes("early"));
-  const uintptr_t page = reinterpret_cast<uintptr_t>(arrival) / getpagesize() * getpagesize();
-  const auto isResident = [&] {
-    unsigned char state = 0;
-    REQUIRE(mincore(reinterpret_cast<void*>(page), 1, &state) == 0);
-    return (state & 1) != 0;
-  };
-  stash.trim();
-  CHECK(isResident());
-  stash.release(*arrival);
-  stash.trim();
-  CHECK_FALSE(isResident());
 }
 
 }  // namespace nccl_ucx::test

@@ -13,15 +13,15 @@ namespace nccl_ucx::test {
 
 namespace fs = std::filesystem;
 
-link::Address ipAddress(const std::string& text) {
-  link::Address address;
+oob::Address ipAddress(const std::string& text) {
+  oob::Address address;
   address.family = text.find(':') == std::string::npos ? AF_INET : AF_INET6;
   if (inet_pton(address.family, text.c_str(), address.ip.data()) != 1) throw std::invalid_argument(text);
   return address;
 }
 
-link::Interface interfaceAt(const std::string& name, const std::string& ip, unsigned prefixLength) {
-  link::Interface interface {
+oob::Interface interfaceAt(const std::string& name, const std::string& ip, unsigned prefixLength) {
+  oob::Interface interface {
     name, ipAddress(ip), {}
   };
   for (unsigned bit = 0; bit < prefixLength; ++bit) interface.netmask.ip[bit / 8] |= 0x80 >> (bit % 8);
@@ -45,7 +45,7 @@ void MadeUpMachine::add(const Adapter& adapter) {
   adapters_.push_back(adapter);
 }
 
-void MadeUpMachine::add(const link::Interface& interface, const std::string& device,
+void MadeUpMachine::add(const oob::Interface& interface, const std::string& device,
                         const std::string& speed) {
   write("class/net/" + interface.name + "/speed", speed);
   attach("class/net/" + interface.name, device);
@@ -82,7 +82,7 @@ std::string MadeUpMachine::chosenNames(const Environment& environment) const {
 std::vector<ucx::Resource> MadeUpMachine::tcpInterfaces(SocketFamily /*family*/) const {
   opened.emplace_back("tcp");
   std::vector<ucx::Resource> resources;
-  for (const link::Interface& interface : interfaces_) {
+  for (const oob::Interface& interface : interfaces_) {
     if (interface.running) resources.push_back({interface.name, {"tcp"}});
   }
   return resources;
@@ -102,7 +102,7 @@ std::vector<ucx::Resource> MadeUpMachine::rdmaPorts(const std::string& name) con
   return resources;
 }
 
-bool MadeUpMachine::copiesGpuMemory() const {
+bool MadeUpMachine::hasGpu() const {
   opened.emplace_back("cuda");
   return hasCuda;
 }

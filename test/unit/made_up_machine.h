@@ -4,13 +4,13 @@
 #include <vector>
 
 #include "support/temporary_folder.h"
-#include "ucx/device_choice.h"
+#include "ucx/device/device_choice.h"
 
 namespace nccl_ucx::test {
 
-link::Address ipAddress(const std::string& text);
+oob::Address ipAddress(const std::string& text);
 // From "192.0.2.1" and 24.
-link::Interface interfaceAt(const std::string& name, const std::string& ip, unsigned prefixLength = 24);
+oob::Interface interfaceAt(const std::string& name, const std::string& ip, unsigned prefixLength = 24);
 
 struct Adapter {
   std::string name;
@@ -29,7 +29,7 @@ class MadeUpMachine : public ucx::Probe {
 
   void add(const Adapter& adapter);
   // The device is a path under the PCI root, or empty for a virtual interface.
-  void add(const link::Interface& interface, const std::string& device = "", const std::string& speed = "-1");
+  void add(const oob::Interface& interface, const std::string& device = "", const std::string& speed = "-1");
   void write(const std::string& file, const std::string& line) const;
   std::string pciPath(const std::string& device) const;
 
@@ -37,13 +37,13 @@ class MadeUpMachine : public ucx::Probe {
   // "mlx5_0:1,mlx5_1:1"
   std::string chosenNames(const Environment& environment = {}) const;
 
-  unsigned minorVersion() const override { return version; }
   std::vector<ucx::Resource> tcpInterfaces(SocketFamily family) const override;
   std::vector<ucx::Resource> rdmaPorts(const std::string& adapter) const override;
-  bool copiesGpuMemory() const override;
+  bool isBuiltWithCuda() const override { return builtWithCuda; }
+  bool hasGpu() const override;
   bool exportsDmaBuf() const override;
 
-  unsigned version = 22;
+  bool builtWithCuda = true;
   bool peerMemory = false;
   bool nicTakesDmaBuf = false;
   bool hasCuda = false;
@@ -55,7 +55,7 @@ class MadeUpMachine : public ucx::Probe {
 
   TemporaryFolder root_;
   std::vector<Adapter> adapters_;
-  std::vector<link::Interface> interfaces_;
+  std::vector<oob::Interface> interfaces_;
 };
 
 }  // namespace nccl_ucx::test

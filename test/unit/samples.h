@@ -1,87 +1,104 @@
-// Valid tickets, frames and records with random contents, for property tests and as the fuzzers' seeds.
+// Valid handles, frames and records with random contents, for property tests and as the fuzzers' seeds.
 #pragma once
 
 #include "base/connection.h"
-#include "link/frames.h"
-#include "ucx/stash.h"
+#include "oob/frames.h"
+#include "ucx/p2p/unexpected_pool.h"
 #include "unit/helpers.h"
 
 namespace nccl_ucx::test {
 
-inline link::Ticket anyTicket(Dice& dice) {
-  link::Ticket ticket;
-  std::ranges::generate(ticket.address.ip, [&] { return dice.any<uint8_t>(); });
-  ticket.address.scope = dice.any<uint32_t>();
-  ticket.address.family = dice.pick({AF_INET, AF_INET6});
-  ticket.address.port = dice.any<uint16_t>();
-  ticket.secret = {dice.any<uint64_t>(), dice.any<uint64_t>()};
-  ticket.listener = dice.any<uint64_t>();
-  ticket.rails = 1 + dice.below(kMaxRails);
-  ticket.attempt = dice.any<uint64_t>();
-  return ticket;
+namespace p2p = ucx::p2p;
+
+inline oob::Address anyAddress(Dice& dice) {
+  oob::Address address;
+  std::ranges::generate(address.ip, [&] { return dice.any<uint8_t>(); });
+  address.scope = dice.any<uint32_t>();
+  address.family = dice.pick({AF_INET, AF_INET6});
+  address.port = dice.any<uint16_t>();
+  return address;
 }
 
-inline link::Party anyParty(Dice& dice) {
-  return {.worker = dice.any<uint64_t>(),
-          .process = dice.any<uint64_t>(),
+inline oob::Handle anyHandle(Dice& dice) {
+  const auto number = [&] { return dice.any<uint64_t>(); };
+  return {anyAddress(dice), {number(), number()}, number(), number(), number()};
+}
+
+inline oob::PeerInfo anyPeer(Dice& dice) {
+  return {.process = dice.any<uint64_t>(),
           .pid = dice.any<uint32_t>(),
           .host = dice.bytes(dice.below(80)),
-          .ip = dice.bytes(dice.below(40)),
-          .device = dice.bytes(dice.below(16)),
-          .ucxAddress = dice.bytes(1 + dice.below(200)),
-          .rdma = dice.flip(),
-          .direct = dice.flip(),
-          .staged = dice.flip(),
-          .offersGpu = dice.flip(),
-          .sendSegment = dice.any<uint32_t>(),
-          .receiveSegment = dice.any<uint32_t>(),
+          .controlAddresses = std::vector(dice.below(3), anyAddress(dice)),
           .credits = dice.any<uint32_t>()};
 }
 
-inline link::Frame anyFrame(Dice& dice) {
-  static_assert(std::variant_size_v<link::Frame> == 6, "give the new frame a sample");
+inline oob::PortInfo anyPort(Dice& dice) {
+  return {.index = dice.any<uint16_t>(),
+          .name = dice.bytes(dice.below(16)),
+          .ip = dice.bytes(dice.below(40)),
+          .transport = dice.pick({"tcp", "tcp", "rc_mlx5", "ud_verbs"}),
+          .network = dice.pick({"RoCE", "IPv4"}),
+          .canPut = dice.flip(),
+          .direct = dice.flip(),
+          .staged = dice.flip(),
+          .gpuDirect = dice.flip(),
+          .sendSegment = oob::kSmallestSegment + static_cast<uint32_t>(dice.below(3)),
+          .receiveSegment = oob::kSmallestSegment + static_cast<uint32_t>(dice.below(3))};
+}
+
+inline oob::Frame anyFrame(Dice& dice) {
+  static_assert(std::variant_size_v<oob::Frame> == 6, "give the new frame a sample");
   const auto number = [&] { return dice.any<uint64_t>(); };
-  const auto rails = static_cast<uint8_t>(1 + dice.below(kMaxRails));
-  const auto rail = static_cast<uint8_t>(dice.below(rails));
-  switch (dice.below(std::variant_size_v<link::Frame>)) {
+  const oob::Routing routing{{number(), number()}, {number(), number()}};
+  const size_t rails = 1 + dice.below(kMaxRails);
+  switch (dice.below(std::variant_size_v<oob::Frame>)) {
     case 0:
-      return link::Connect{
-          number(),       rail,       rails, number(), {number(), number()}, dice.any<uint32_t>(),
-          anyParty(dice), dice.flip()};
+      return oob::Connect{routing,       number(),
+                          number(),      {number(), number()},
+                          anyPeer(dice), std::vector(rails, anyPort(dice))};
     case 1:
-      return link::Welcome{number(), rail, static_cast<uint8_t>(dice.below(link::kMaxFlows)), anyParty(dice)};
+      return oob::Accept{routing,
+                         number(),
+                         anyPeer(dice),
+                         std::vector(rails, oob::RailInfo{anyPort(dice), anyPort(dice)}),
+                         dice.any<uint32_t>(),
+                         static_cast<uint8_t>(dice.below(oob::kMaxFlows))};
     case 2:
-      return link::Refuse{number(), dice.flip(), dice.bytes(dice.below(100))};
+      return oob::Refuse{routing, number(), static_cast<oob::Refuse::Kind>(dice.below(3)),
+                         dice.bytes(dice.below(100))};
     case 3:
-      return link::Leave{number(), number(), dice.flip()};
+      return oob::EndpointAddress{routing,
+                                  {dice.any<uint16_t>(), dice.any<uint16_t>(),
+                                   static_cast<oob::PathRole>(dice.below(4)), dice.any<uint8_t>()},
+                                  dice.any<uint32_t>(),
+                                  dice.flip(),
+                                  dice.bytes(1 + dice.below(60))};
     case 4:
-      return link::Redirect{number(), rail, {.family = AF_INET, .port = dice.any<uint16_t>()}};
+      return oob::Disconnect{routing, dice.bytes(dice.below(100))};
     default:
-      return link::Ping{dice.flip()};
+      return oob::Ping{routing, dice.flip()};
   }
 }
 
-inline ucx::Bytes asBytes(std::string_view text) {
+inline Bytes asBytes(std::string_view text) {
   return std::as_bytes(std::span(text));
 }
 
-inline std::string asText(ucx::Bytes bytes) {
+inline std::string asText(Bytes bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-// A record with a body that may span blocks of the stash, as it lies in an active message.
+// A record with a body that may span blocks of the unexpected pool, as it lies in a packet.
 inline std::string anyRecord(Dice& dice) {
-  ucx::Record record;
-  record.kind = static_cast<ucx::RecordKind>(dice.below(static_cast<size_t>(ucx::RecordKind::Synced) + 1));
-  record.slot = dice.any<uint16_t>();
-  record.channel = dice.below(4);
-  record.body = dice.below(dice.pick<size_t>({1, 64, 2 * ucx::Stash::kBlockSize}));
-  record.tag = dice.any<int32_t>();
-  record.size = record.body + dice.pick<uint32_t>({0, 1, 2 * ucx::Stash::kBlockSize});
-  record.offset = dice.below(100);
-  record.total = record.offset + record.size + dice.below(2);
-  record.sequence = dice.any<uint32_t>();
-  return asText(ucx::bytesOf(record)) + dice.bytes(record.body);
+  p2p::Record record;
+  record.kind = static_cast<p2p::RecordKind>(dice.below(static_cast<size_t>(p2p::RecordKind::Hello) + 1));
+  record.connection = dice.below(4);
+  record.message = {dice.pick({0, 1, -1}), static_cast<uint32_t>(dice.below(4))};
+  record.body = dice.below(dice.pick<size_t>({1, 64, 2 * p2p::kBytesPerCredit}));
+  record.value = record.kind == p2p::RecordKind::Eager ? 0 : dice.pick<uint32_t>({0, 1, 5000});
+  record.offset = dice.pick({0, 128});
+  record.size = record.offset + record.value + record.body + dice.below(2);
+  return asText(bytesOf(record)) + dice.bytes(record.body);
 }
 
 }  // namespace nccl_ucx::test

@@ -1,4 +1,4 @@
-// What processes say to each other: tickets, frames, parties and records.
+// What processes say to each other: handles, frames and records.
 #include <unistd.h>
 
 #include <tuple>
@@ -10,10 +10,11 @@
 namespace nccl_ucx::test {
 namespace {
 
-using namespace link;
-using ucx::Record;
-using ucx::RecordKind;
-using Handle = std::array<std::byte, Ticket::kSize>;
+using namespace oob;
+using p2p::isSound;
+using p2p::Record;
+using p2p::RecordKind;
+using HandleBytes = std::array<std::byte, Handle::kSize>;
 
 constexpr int kRounds = 200;
 constexpr size_t kFrameVersionOffset = 4;
@@ -21,34 +22,33 @@ constexpr size_t kFrameKindOffset = 6;
 constexpr size_t kFrameSizeOffset = 8;
 constexpr size_t kFrameHeaderSize = 12;
 
-auto contents(const Ticket& t) {
-  return std::tuple(t.address, t.secret, t.listener, t.rails, t.attempt);
+auto contents(const Handle& h) {
+  return std::tuple(h.address, h.secret, h.listener, h.worker, h.request);
 }
 
-auto contents(const Party& p) {
-  return std::tuple(p.worker, p.process, p.pid, p.host, p.ip, p.device, p.ucxAddress, p.rdma, p.direct,
-                    p.staged, p.offersGpu, p.sendSegment, p.receiveSegment, p.credits);
+auto contents(const PeerInfo& p) {
+  return std::tuple(p.process, p.pid, p.host, p.controlAddresses, p.credits);
 }
 
 auto contents(const Connect& f) {
-  return std::tuple(f.attempt, f.rail, f.rails, f.listener, f.secret, f.channel, contents(f.from),
-                    f.redirected);
+  return std::tuple(f.request, f.listener, f.secret, contents(f.peer), f.ports);
 }
 
-auto contents(const Welcome& f) {
-  return std::tuple(f.attempt, f.rail, f.flow, contents(f.from));
+auto contents(const Accept& f) {
+  return std::tuple(f.request, contents(f.peer), f.rails.size(), f.rails.back().sender,
+                    f.rails.back().receiver, f.receiver, f.flow);
 }
 
 auto contents(const Refuse& f) {
-  return std::tuple(f.attempt, f.mismatch, f.reason);
+  return std::tuple(f.request, f.kind, f.reason);
 }
 
-auto contents(const Leave& f) {
-  return std::tuple(f.from, f.to, f.aborted);
+auto contents(const EndpointAddress& f) {
+  return std::tuple(f.path, f.pathId, f.connected, f.address);
 }
 
-auto contents(const Redirect& f) {
-  return std::tuple(f.attempt, f.rail, f.address);
+auto contents(const Disconnect& f) {
+  return f.cause;
 }
 
 auto contents(const Ping& f) {
@@ -59,14 +59,15 @@ bool isSame(const Frame& a, const Frame& b) {
   const auto matchesB = [&]<class Kind>(const Kind& frame) {
     return contents(frame) == contents(std::get<Kind>(b));
   };
-  return a.index() == b.index() && std::visit(matchesB, a);
+  return a.index() == b.index() && routingOf(a).from == routingOf(b).from &&
+         routingOf(a).to == routingOf(b).to && std::visit(matchesB, a);
 }
 
-Handle handleOf(const Ticket& ticket, std::byte previous = {}) {
-  Handle handle;
-  handle.fill(previous);
-  encode(ticket, handle);
-  return handle;
+HandleBytes bytesFor(const Handle& handle, std::byte previous = {}) {
+  HandleBytes bytes;
+  bytes.fill(previous);
+  encode(handle, bytes);
+  return bytes;
 }
 
 template <class Buffer, class Field>
@@ -75,68 +76,66 @@ Buffer patched(Buffer buffer, size_t offset, Field field) {
   return buffer;
 }
 
-std::string ticketRefusal(Status status, const Handle& handle) {
-  return refusal(status, [&] { decodeTicket(handle); });
+std::string handleRefusal(Status status, const HandleBytes& bytes) {
+  return refusal(status, [&] { decodeHandle(bytes); });
 }
 
 std::string frameRefusal(std::string_view bytes) {
   return refusal(Status::Remote, [&] { takeFrame(bytes); });
 }
 
-Party partyOn(const std::string& host, uint32_t pid) {
-  Party party;
-  party.host = host;
-  party.ip = "192.0.2.7";
-  party.pid = pid;
-  party.device = "eth0";
-  party.ucxAddress = "address";
-  party.sendSegment = party.receiveSegment = 8192;
-  return party;
+PeerInfo peerOn(const std::string& host, uint32_t pid) {
+  PeerInfo peer;
+  peer.host = host;
+  peer.pid = pid;
+  return peer;
 }
 
-// Whether all of the message is sound, and the records that were visited, each with its body.
+PortInfo tcpPort() {
+  return {.name = "eth0",
+          .ip = "192.0.2.7",
+          .transport = "tcp",
+          .network = "IPv4",
+          .sendSegment = 8192,
+          .receiveSegment = 8192};
+}
+
+// Whether all of the packet is sound, and the records that were visited, each with its body.
 std::pair<bool, std::vector<std::string>> recordsIn(std::string_view message) {
   std::vector<std::string> records;
-  const bool sound = ucx::forEachRecord(asBytes(message), [&](const Record& record, ucx::Bytes body) {
-    records.push_back(asText(ucx::bytesOf(record)) + asText(body));
+  const bool sound = p2p::forEachRecord(asBytes(message), [&](const Record& record, Bytes body) {
+    records.push_back(asText(bytesOf(record)) + asText(body));
   });
   return {sound, records};
 }
 
 }  // namespace
 
-TEST_CASE("a ticket survives its handle, which keeps nothing of what it held", "[ticket]") {
+TEST_CASE("a handle survives its bytes, which keep nothing of what they held", "[handle]") {
   Dice dice(1);
   for (int round = 0; round < kRounds; ++round) {
-    const Ticket ticket = anyTicket(dice);
-    const Handle handle = handleOf(ticket, std::byte{0xff});
-    REQUIRE((contents(decodeTicket(handle)) == contents(ticket)));
-    REQUIRE((handle == handleOf(ticket)));
+    const Handle handle = anyHandle(dice);
+    const HandleBytes bytes = bytesFor(handle, std::byte{0xff});
+    REQUIRE((contents(decodeHandle(bytes)) == contents(handle)));
+    REQUIRE((bytes == bytesFor(handle)));
   }
 }
 
-TEST_CASE("a foreign, newer or damaged handle is refused with its cause", "[ticket]") {
+TEST_CASE("a foreign, older, newer or damaged handle is refused with its cause", "[handle]") {
   Dice dice(2);
-  Ticket ticket = anyTicket(dice);
-  const Handle good = handleOf(ticket);
+  Handle handle = anyHandle(dice);
+  const HandleBytes good = bytesFor(handle);
   CHECK(asText(good).starts_with("nccl-ucx"));
-  CHECK_THAT(ticketRefusal(Status::InvalidUsage, {}), containsText("not made by nccl-ucx"));
-  CHECK_THAT(ticketRefusal(Status::InvalidUsage, patched(good, 0, std::array{'\x02', '\xab'})),
+  CHECK_THAT(handleRefusal(Status::InvalidUsage, {}), containsText("not made by nccl-ucx"));
+  CHECK_THAT(handleRefusal(Status::InvalidUsage, patched(good, 0, std::array{'\x02', '\xab'})),
              containsText("starts with 02ab636c2d756378"));
-  CHECK_THAT(ticketRefusal(Status::InvalidUsage, patched(good, Ticket::kVersionOffset, uint16_t{999})),
-             containsText("peer speaks wire version 999") &&
-                 containsText("speaks wire version " + std::to_string(kWireVersion)));
-
-  SECTION("no address") {
-    ticket.address.family = AF_UNIX;
+  for (const uint16_t version : {1, 999}) {
+    CHECK_THAT(handleRefusal(Status::InvalidUsage, patched(good, 8, version)),
+               containsText("peer speaks wire version " + std::to_string(version)) &&
+                   containsText("speaks wire version " + std::to_string(kWireVersion)));
   }
-  SECTION("no rail") {
-    ticket.rails = 0;
-  }
-  SECTION("too many rails") {
-    ticket.rails = kMaxRails + 1;
-  }
-  CHECK_THAT(ticketRefusal(Status::InvalidArgument, handleOf(ticket)), containsText("damaged"));
+  handle.address.family = AF_UNIX;
+  CHECK_THAT(handleRefusal(Status::InvalidArgument, bytesFor(handle)), containsText("damaged"));
 }
 
 TEST_CASE("frames come out as they went in, wherever the stream is cut", "[frames]") {
@@ -160,7 +159,7 @@ TEST_CASE("frames come out as they went in, wherever the stream is cut", "[frame
 }
 
 TEST_CASE("a bad header is refused without waiting for its body", "[frames]") {
-  const std::string header = encode(Leave{}).substr(0, kFrameHeaderSize);
+  const std::string header = encode(Ping{}).substr(0, kFrameHeaderSize);
   CHECK(header.starts_with("nucx"));
   CHECK(frameRefusal(header) == "(no error)");
   CHECK(frameRefusal("GET / HTTP/1.1\r\n") == "it is not nccl-ucx");
@@ -189,63 +188,77 @@ TEST_CASE("a frame never borrows bytes from the next", "[frames]") {
 TEST_CASE("a frame of an unknown kind, or with a value out of range, is refused", "[frames]") {
   const uint16_t unknown = std::variant_size_v<Frame>;
   CHECK_THAT(frameRefusal(patched(encode(Ping{}), kFrameKindOffset, unknown)), containsText("unknown kind"));
-  const Party from = partyOn("node1", 1);
-  const Frame frames[] = {Connect{.rail = 2, .rails = 2, .from = from},
-                          Connect{.rails = 0, .from = from},
-                          Connect{.rails = kMaxRails + 1, .from = from},
-                          Connect{},
-                          Welcome{.rail = kMaxRails, .from = from},
-                          Welcome{.flow = kMaxFlows, .from = from},
-                          Welcome{}};
+  const auto connectFrom = [](std::vector<PortInfo> ports) {
+    Connect call;
+    call.ports = std::move(ports);
+    return call;
+  };
+  const auto acceptOn = [](std::vector<RailInfo> rails, uint8_t flow = 0) {
+    return Accept{{}, 0, {}, std::move(rails), 0, flow};
+  };
+  const RailInfo rail{tcpPort(), tcpPort()};
+  const Frame frames[] = {connectFrom({}),
+                          connectFrom({PortInfo()}),
+                          connectFrom(std::vector(kMaxRails + 1, tcpPort())),
+                          acceptOn({}),
+                          acceptOn({{tcpPort(), {}}}),
+                          acceptOn(std::vector(kMaxRails + 1, rail)),
+                          acceptOn({rail}, kMaxFlows),
+                          Refuse{{}, 0, static_cast<Refuse::Kind>(3), {}},
+                          EndpointAddress{}};
   for (const Frame& frame : frames) CHECK_THAT(frameRefusal(encode(frame)), containsText("out of range"));
 }
 
-TEST_CASE("a party's name is bounded, and this process's is its own", "[party]") {
-  CHECK(partyOn("node%s7", 4242).name() == "node%s7 (192.0.2.7, process 4242)");
-  CHECK(partyOn(std::string(5000, 'x'), 1).name().size() < 100);
+TEST_CASE("a peer's name is bounded, and this process's is its own", "[peer_info]") {
+  CHECK(nameOf(peerOn("node%s7", 4242), tcpPort()) == "node%s7 (192.0.2.7, process 4242)");
+  CHECK(nameOf(peerOn(std::string(5000, 'x'), 1), tcpPort()).size() < 100);
   CHECK(thisProcess().pid == static_cast<uint32_t>(getpid()));
   CHECK(thisProcess().process == thisProcess().process);
 }
 
-TEST_CASE("a disagreement gives each side's value and the cure", "[party]") {
-  const Party ours = partyOn("node1", 1);
-  const auto after = [&](void (*change)(Party&)) {
-    Party theirs = partyOn("node2", 2);
+TEST_CASE("a disagreement gives each side's value and the cure", "[peer_info]") {
+  const auto after = [&](void (*change)(PortInfo&)) {
+    PortInfo theirs = tcpPort();
     change(theirs);
-    return disagreement(ours, theirs).value_or("(none)");
+    return disagreement(peerOn("node1", 1), tcpPort(), peerOn("node2", 2), theirs).value_or("(none)");
   };
-  CHECK(after([](Party&) {}) == "(none)");
-  CHECK(after([](Party& p) { p.direct = true; }) ==
+  CHECK(after([](PortInfo&) {}) == "(none)");
+  CHECK(after([](PortInfo& p) { p.direct = true; }) ==
         "NCCL_NET_UCX_PATH is tagged on node1 (192.0.2.7, process 1) but direct on node2 (192.0.2.7, process "
-        "2); "
-        "set it alike on every rank");
+        "2); set it alike on every rank");
   CHECK_THAT(
-      after([](Party& p) { p.staged = true; }),
+      after([](PortInfo& p) { p.staged = true; }),
       containsText("NCCL_NET_UCX_GPU_MEMORY is auto or off on node1") && containsText("staged on node2"));
-  CHECK_THAT(after([](Party& p) { p.receiveSegment = 4096; }),
+  CHECK_THAT(after([](PortInfo& p) { p.receiveSegment = 4096; }),
              containsText("8192 bytes out and 4096 in on node2") && containsText("UCX_TCP_RX_SEG_SIZE"));
+  CHECK_THAT(after([](PortInfo& p) { p.network = "IPv6"; }),
+             containsText("IPv6 (eth0) on node2") && containsText("NCCL_SOCKET_FAMILY"));
   // The kind of device decides the default path, so it is the cause to name.
-  CHECK_THAT(after([](Party& p) { p.rdma = p.direct = true; }),
+  CHECK_THAT(after([](PortInfo& p) {
+               p.transport = "rc_mlx5";
+               p.direct = true;
+             }),
              containsText("TCP interface eth0 on node1") && containsText("RDMA port eth0 on node2"));
 }
 
-TEST_CASE("both sides reach the same verdict, on nothing but what must agree", "[party]") {
+TEST_CASE("both sides reach the same verdict, on nothing but what must agree", "[peer_info]") {
   Dice dice(5);
   int agreements = 0;
   for (int round = 0; round < 10 * kRounds; ++round) {
-    Party a = anyParty(dice);
-    Party b = anyParty(dice);
-    for (uint32_t* size : {&a.sendSegment, &a.receiveSegment, &b.sendSegment, &b.receiveSegment}) *size %= 3;
-    const bool agree = std::tie(a.rdma, a.direct, a.staged) == std::tie(b.rdma, b.direct, b.staged) &&
-                       a.sendSegment <= b.receiveSegment && b.sendSegment <= a.receiveSegment;
-    REQUIRE(disagreement(a, b).has_value() != agree);
-    REQUIRE(disagreement(b, a).has_value() != agree);
+    const PortInfo a = anyPort(dice);
+    const PortInfo b = anyPort(dice);
+    const bool segmentsFit = a.sendSegment <= b.receiveSegment && b.sendSegment <= a.receiveSegment;
+    const bool agree = std::tie(a.transport, a.network, a.direct, a.staged) ==
+                           std::tie(b.transport, b.network, b.direct, b.staged) &&
+                       (segmentsFit || !a.isTcp());
+    REQUIRE(disagreement(anyPeer(dice), a, anyPeer(dice), b).has_value() != agree);
+    REQUIRE(disagreement(anyPeer(dice), b, anyPeer(dice), a).has_value() != agree);
     if (agree) ++agreements;
   }
   CHECK(agreements > 0);
 }
 
-TEST_CASE("a message yields its whole records, and is sound unless cut inside one", "[records]") {
+TEST_CASE("a packet yields its whole records, and is sound unless cut inside one", "[records]") {
   Dice dice(6);
   for (int round = 0; round < kRounds; ++round) {
     std::vector<std::string> records(dice.below(6));
@@ -259,20 +272,20 @@ TEST_CASE("a message yields its whole records, and is sound unless cut inside on
 }
 
 TEST_CASE("a record's bytes must lie within its message", "[records]") {
-  const RecordKind kind =
-      GENERATE(RecordKind::Message, RecordKind::Offer, RecordKind::Fill, RecordKind::Placed);
-  CHECK(ucx::isSound({.kind = kind, .body = 6, .total = 10, .offset = 4, .size = 6}, 6));
-  CHECK(ucx::isSound({.kind = kind, .total = INT32_MAX, .size = INT32_MAX}, 0));
-  CHECK_FALSE(ucx::isSound({.kind = kind, .body = 6, .total = 10, .offset = 4, .size = 6}, 5));
-  CHECK_FALSE(ucx::isSound({.kind = kind, .body = 7, .total = 10, .offset = 4, .size = 6}, 7));
-  CHECK_FALSE(ucx::isSound({.kind = kind, .total = 10, .offset = 5, .size = 6}, 0));
-  CHECK_FALSE(ucx::isSound({.kind = kind, .total = 10, .offset = UINT32_MAX, .size = 2}, 0));
-  CHECK_FALSE(ucx::isSound({.kind = kind, .total = 1U << 31}, 0));
+  const RecordKind kind = GENERATE(RecordKind::Data, RecordKind::Eager);
+  CHECK(isSound({.kind = kind, .size = 10, .offset = 4, .body = 6}, 6));
+  CHECK(isSound({.kind = kind, .size = INT32_MAX}, 0));
+  CHECK(isSound({.kind = kind, .size = 10, .value = 4, .body = 6}, 6) == (kind == RecordKind::Data));
+  CHECK_FALSE(isSound({.kind = kind, .size = 10, .offset = 4, .body = 6}, 5));
+  CHECK_FALSE(isSound({.kind = kind, .size = 10, .offset = 4, .body = 7}, 7));
+  CHECK_FALSE(isSound({.kind = kind, .size = 10, .offset = 5, .value = 6}, 0));
+  CHECK_FALSE(isSound({.kind = kind, .size = 10, .offset = UINT32_MAX, .body = 2}, 2));
+  CHECK_FALSE(isSound({.kind = kind, .size = 1U << 31}, 0));
 }
 
 TEST_CASE("nothing is visited from a record of an unknown kind on", "[records]") {
-  const std::string good = asText(ucx::bytesOf(Record{.kind = RecordKind::Sync}));
-  const auto unknown = static_cast<uint8_t>(static_cast<int>(RecordKind::Synced) + 1);
+  const std::string good = asText(bytesOf(Record{.kind = RecordKind::Ping}));
+  const auto unknown = static_cast<uint8_t>(static_cast<int>(RecordKind::Hello) + 1);
   CHECK((recordsIn(good + patched(good, offsetof(Record, kind), unknown) + good) ==
          std::pair(false, std::vector{good})));
 }

@@ -17,9 +17,7 @@ class Node : public MadeUpMachine {
     add(Adapter{.name = "mlx5_1", .pci = "0000:86:00.0", .guid = "b859:9f03:00d4:2000"});
   }
 
-  std::string transports(const std::string& list) const {
-    return joined(choose({{"UCX_TLS", list}})[0].transports);
-  }
+  std::string transport(const std::string& list) const { return choose({{"UCX_TLS", list}})[0].transport; }
   std::string failure(Status status, const Environment& environment) const {
     return refusal(status, [&] { choose(environment); });
   }
@@ -44,7 +42,7 @@ TEST_CASE("a TCP device has its true speed and PCI path", "[devices]") {
   CHECK(devices[2].pciPath == devices[0].pciPath);
   CHECK(devices[3].pciPath.empty());
   CHECK(devices[3].guid == 3);
-  CHECK(devices[3].linkAddress.text() == "192.0.2.4");
+  CHECK(devices[3].controlAddress.text() == "192.0.2.4");
   CHECK((!devices[0].rdma && !devices[0].canPut && devices[0].gpu == GpuAccess::None));
 }
 
@@ -67,13 +65,13 @@ TEST_CASE("eight cards come in PCI order, whatever their names", "[devices]") {
   CHECK(devices[0].guid == 0x0c42a1030000000c);
   CHECK(devices[0].speed == 400000);
   CHECK(devices[0].pciPath == machine.pciPath("0000:0c:00.0"));
-  CHECK(joined(devices[0].transports) == "rc_mlx5,ud_mlx5");
+  CHECK(devices[0].transport == "rc_mlx5");
   CHECK(devices[8].pciPath.empty());
   CHECK(devices[8].guid == 0x505400fffe123456);
-  CHECK(joined(devices[8].transports) == "rc_verbs,ud_verbs");
+  CHECK(devices[8].transport == "rc_verbs");
   for (const ucx::Device& device : devices) {
     CHECK((device.rdma && device.canPut && device.port == 1));
-    CHECK(device.linkAddress.text() == "192.0.2.1");
+    CHECK(device.controlAddress.text() == "192.0.2.1");
   }
   CHECK(machine.chosenNames({{"NCCL_IB_HCA", "mlx5_1"}}) == "mlx5_1:1,mlx5_11:1,mlx5_10:1");
   CHECK(machine.chosenNames({{"NCCL_IB_HCA", "=mlx5_1:1,mlx5_2"}}) == "mlx5_2:1,mlx5_1:1");
@@ -144,14 +142,14 @@ TEST_CASE("a card that may reach the GPU by Data Direct has every receive flushe
 
 TEST_CASE("the user's transport list picks among the network transports", "[devices]") {
   const Node node;
-  CHECK(node.transports("all") == "rc_mlx5,ud_mlx5");
-  CHECK(node.transports("ib,sm,self") == "rc_mlx5,ud_mlx5");
-  CHECK(node.transports("RC_X, cuda_copy, gdr_copy") == "rc_mlx5,ud_mlx5");
-  CHECK(node.transports("rc_v") == "rc_verbs,ud_mlx5");
-  CHECK(node.transports("dc,cuda_copy,cuda_ipc") == "dc_mlx5");
-  CHECK(node.transports("^rc") == "dc_mlx5");
-  CHECK(node.transports("^cuda,tcp") == "rc_mlx5,ud_mlx5");
-  CHECK(node.transports("\\ud_verbs") == "ud_verbs");
+  CHECK(node.transport("all") == "rc_mlx5");
+  CHECK(node.transport("ib,sm,self") == "rc_mlx5");
+  CHECK(node.transport("RC_X, cuda_copy, gdr_copy") == "rc_mlx5");
+  CHECK(node.transport("rc_v") == "rc_verbs");
+  CHECK(node.transport("dc,cuda_copy,cuda_ipc") == "dc_mlx5");
+  CHECK(node.transport("^rc") == "dc_mlx5");
+  CHECK(node.transport("^cuda,tcp") == "rc_mlx5");
+  CHECK(node.transport("\\ud_verbs") == "ud_verbs");
   CHECK_FALSE(node.choose({{"UCX_TLS", "ud"}})[0].canPut);
 }
 
@@ -223,36 +221,39 @@ TEST_CASE("NCCL_IB_PKEY is an index, where UCX wants the key", "[devices]") {
 
 TEST_CASE("GPUDirect is on exactly where everything it needs is there", "[devices][property]") {
   Node node;
-  for (unsigned bits = 0; bits < 1 << 8; ++bits) {
+  for (unsigned bits = 0; bits < 1 << 7; ++bits) {
     CAPTURE(bits);
     const auto bit = [&](int index) { return (bits >> index & 1) != 0; };
     node.peerMemory = bit(0);
     node.nicTakesDmaBuf = bit(1);
-    node.hasCuda = bit(2);
     node.gpuGivesDmaBuf = bit(3);
-    node.version = bit(4) ? 16 : 15;
+    node.builtWithCuda = bit(4);
     const Environment environment{{"UCX_TLS", bit(5) ? "rc" : "ud"},
                                   {"NCCL_NET_UCX_GPU_MEMORY", bit(6) ? "auto" : "off"},
-                                  {"NCCL_DMABUF_ENABLE", bit(7) ? "1" : "0"}};
+                                  {"NCCL_DMABUF_ENABLE", bit(2) ? "1" : "0"}};
     GpuAccess expected = GpuAccess::None;
     if (bit(4) && bit(5) && bit(6)) {
-      if (bit(1) && bit(2) && bit(3) && bit(7)) expected = GpuAccess::DmaBuf;
+      if (bit(1) && bit(3) && bit(2)) expected = GpuAccess::DmaBuf;
       if (bit(0)) expected = GpuAccess::PeerMemory;
     }
     const LogTap tap;
-    REQUIRE(node.choose(environment)[1].gpu == expected);
+    const ucx::Device device = node.choose(environment)[1];
+    REQUIRE(device.gpu == expected);
+    REQUIRE(device.takesDmaBuf == (expected != GpuAccess::None && bit(1) && bit(2)));
     REQUIRE_THAT(tap.notes, containsText(formatted("GPUDirect %s mlx5_0:1,mlx5_1:1: ",
                                                    expected == GpuAccess::None ? "off" : "on")));
   }
 }
 
-TEST_CASE("staging needs UCX's CUDA support, on any transport", "[devices]") {
+TEST_CASE("staging needs CUDA, on any transport", "[devices]") {
   Node node;
   const Environment environment{{"NCCL_NET_UCX_GPU_MEMORY", "staged"},
                                 {"NCCL_PROTO", "Simple"},
                                 {"NCCL_IB_DISABLE", GENERATE("0", "1")}};
-  CHECK_THAT(node.failure(Status::InvalidUsage, environment), containsText("CUDA support"));
-  node.hasCuda = true;
+  CHECK_THAT(node.failure(Status::InvalidUsage, environment), containsText("libcuda.so.1"));
+  node.builtWithCuda = false;
+  CHECK_THAT(node.failure(Status::InvalidUsage, environment), containsText("built without cuda.h"));
+  node.builtWithCuda = node.hasCuda = true;
   CHECK(node.choose(environment)[0].gpu == GpuAccess::Staged);
 }
 

@@ -1,9 +1,9 @@
-#include "ucx/tuning.h"
+#include "ucx/config/tuning.h"
 
 #include "base/text.h"
 #include "support/catch.h"
-#include "ucx/tuning_table.h"
-#include "ucx/variables.h"
+#include "ucx/config/tuning_table.h"
+#include "ucx/config/variables.h"
 #include "unit/helpers.h"
 
 namespace nccl_ucx::test {
@@ -17,7 +17,7 @@ constexpr const char* kUnset = "(unset)";
 ucx::Device tcpDevice(GpuAccess gpu = GpuAccess::None) {
   ucx::Device device;
   device.name = "eth0";
-  device.transports = {"tcp"};
+  device.transport = "tcp";
   device.gpu = gpu;
   return device;
 }
@@ -25,14 +25,14 @@ ucx::Device tcpDevice(GpuAccess gpu = GpuAccess::None) {
 ucx::Device rdmaDevice(GpuAccess gpu = GpuAccess::None) {
   ucx::Device device = tcpDevice(gpu);
   device.name = "mlx5_0:1";
-  device.transports = {"rc_mlx5", "ud_mlx5"};
+  device.transport = "rc_mlx5";
   device.rdma = device.canPut = device.roce = true;
   return device;
 }
 
 Tuning tuned(const ucx::Device& device, const Environment& environment = {}, int trafficClass = -1,
              unsigned version = 22) {
-  return ucx::tuneFor(version, device, parseSettings(environment), environment, trafficClass);
+  return ucx::tune(version, device, parseSettings(environment), environment, trafficClass);
 }
 
 // What UCX ends up with for a key, as far as the tuning decides it.
@@ -46,20 +46,20 @@ std::string valueIn(const Tuning& tuning, std::string_view key) {
 
 }  // namespace
 
-TEST_CASE("a context gets one device and only its transports", "[tuning]") {
-  CHECK(valueIn(tuned(tcpDevice()), "NET_DEVICES") == "eth0");
-  CHECK(valueIn(tuned(tcpDevice()), "TLS") == "tcp");
-  CHECK(valueIn(tuned(tcpDevice(GpuAccess::Staged)), "TLS") == "tcp,cuda_copy");
-  CHECK(valueIn(tuned(rdmaDevice(GpuAccess::PeerMemory)), "TLS") == "rc_mlx5,ud_mlx5:aux");
-  CHECK(valueIn(tuned(rdmaDevice(GpuAccess::DmaBuf)), "TLS") == "rc_mlx5,ud_mlx5:aux,cuda_copy");
+TEST_CASE("the user's setting beats a default, under any of its names", "[tuning]") {
+  CHECK(valueIn(tuned(rdmaDevice()), "RC_MLX5_SEG_SIZE") == "448");
+  CHECK(valueIn(tuned(rdmaDevice(), {{"UCX_IB_SEG_SIZE", "2K"}}), "RC_MLX5_SEG_SIZE") == kUnset);
+  CHECK(valueIn(tuned(rdmaDevice(), {{"UCX_RC_MLX5_SEG_SIZE", "2K"}}), "RC_MLX5_SEG_SIZE") == kUnset);
+  CHECK(valueIn(tuned(rdmaDevice(), {{"NCCL_UCX_IB_SEG_SIZE", " '2K'\r"}}), "RC_MLX5_SEG_SIZE") == "2K");
+  CHECK(valueIn(tuned(rdmaDevice(), {{"UCX_RC_TIMEOUT", "2s"}}), "UD_MLX5_TIMEOUT") != kUnset);
 }
 
-TEST_CASE("the user's setting beats a default, under any of its names", "[tuning]") {
-  CHECK(valueIn(tuned(rdmaDevice()), "RC_MLX5_NUM_PATHS") == "1");
-  CHECK(valueIn(tuned(rdmaDevice(), {{"UCX_IB_NUM_PATHS", "2"}}), "RC_MLX5_NUM_PATHS") == kUnset);
-  CHECK(valueIn(tuned(rdmaDevice(), {{"UCX_RC_MLX5_NUM_PATHS", "2"}}), "RC_MLX5_NUM_PATHS") == kUnset);
-  CHECK(valueIn(tuned(rdmaDevice(), {{"NCCL_UCX_IB_NUM_PATHS", " '2'\r"}}), "RC_MLX5_NUM_PATHS") == "2");
-  CHECK(valueIn(tuned(rdmaDevice(), {{"UCX_RC_TIMEOUT", "2s"}}), "UD_MLX5_TIMEOUT") != kUnset);
+TEST_CASE("RC goes on trying for as long as the peer timeout", "[tuning]") {
+  for (const int seconds : {2, 30, 35, 120, 24 * 3600}) {
+    const Tuning tuning = tuned(rdmaDevice(), {{"NCCL_NET_UCX_PEER_TIMEOUT", std::to_string(seconds)}});
+    const double tries = 8 * std::stod(valueIn(tuning, "RC_TIMEOUT")) / 1e9;
+    CHECK((tries >= seconds && tries < std::max(35, 2 * seconds)));
+  }
 }
 
 TEST_CASE("no mix of user settings undoes a required value", "[tuning][property]") {
@@ -82,7 +82,7 @@ TEST_CASE("no mix of user settings undoes a required value", "[tuning][property]
       if (valueIn(plain, key) == kUnset) continue;
       CAPTURE(i, name);
       REQUIRE(valueIn(contested, key) == valueIn(plain, key));
-      REQUIRE(contested.ignored.contains(name) == (key != "TLS" && key != "NET_DEVICES"));
+      REQUIRE(contested.ignored.contains(name));
     }
   }
 }
@@ -100,7 +100,8 @@ TEST_CASE("a script written for NVIDIA's plugin is accepted, and told what has n
   std::vector<std::string> ignored;
   for (const auto& [name, why] : tuning.ignored) ignored.push_back(name);
   CHECK(joined(ignored) ==
-        "NCCL_UCX_CUDA_DISABLE,NCCL_UCX_RNDV_THRESH,NCCL_UCX_TCP_SNDBUF,NCCL_UCX_ZCOPY_THRESH");
+        "NCCL_UCX_CUDA_DISABLE,NCCL_UCX_RNDV_SCHEME,NCCL_UCX_RNDV_THRESH,NCCL_UCX_TCP_SNDBUF,NCCL_UCX_ZCOPY_"
+        "THRESH");
   for (const char* key : {"CUDA_DISABLE", "DISABLE", "TCP_SNDBUF", "PATH"})
     CHECK(valueIn(tuning, key) == kUnset);
 }
@@ -115,8 +116,7 @@ TEST_CASE("a receive segment always holds a sent one", "[tuning][property]") {
     const Tuning tuning = tuned(tcpDevice(), environment);
     const size_t sent = std::stoul(valueIn(tuning, "TCP_TX_SEG_SIZE"));
     REQUIRE(sent <= std::stoul(valueIn(tuning, "TCP_RX_SEG_SIZE")));
-    REQUIRE(tuning.sendSegment < sent);
-    REQUIRE(tuning.sendSegment <= tuning.receiveSegment);
+    REQUIRE(sent <= tuning.receiveSegment);
     if (environment.contains("UCX_TCP_TX_SEG_SIZE")) REQUIRE(sent == send * 1024);
   }
   const Tuning small = tuned(tcpDevice(), {{"UCX_TCP_TX_SEG_SIZE", "1K"}});
@@ -166,13 +166,13 @@ TEST_CASE("a traffic class yields to NCCL's variables, and beats those that MPI 
 }
 
 TEST_CASE("each UCX gets only the keys it has, in its own spelling", "[tuning]") {
-  CHECK(valueIn(tuned(tcpDevice(), {}, -1, 13), "MAX_RMA_RAILS") == kUnset);
+  CHECK(valueIn(tuned(rdmaDevice(), {}, -1, 14), "IB_PCI_RELAXED_ORDERING") == kUnset);
+  CHECK(valueIn(tuned(rdmaDevice(), {}, -1, 15), "IB_PCI_RELAXED_ORDERING") == "try");
   CHECK(valueIn(tuned(tcpDevice(), {}, -1, 21), "TCP_USER_TIMEOUT") == kUnset);
   CHECK(valueIn(tuned(rdmaDevice(), {}, -1, 18), "UD_ETH_DGID_CHECK") == "n");
   CHECK(valueIn(tuned(rdmaDevice(), {}, -1, 16), "IB_REG_METHODS") == kUnset);
   CHECK(ucx::spelledFor(17, "TCP_TX_SEG_SIZE") == "TCP_TX_SEG_SIZE");
   CHECK(ucx::spelledFor(16, "TCP_TX_SEG_SIZE") == "TX_SEG_SIZE");
-  CHECK(ucx::spelledFor(16, "CUDA_COPY_DMABUF") == "DMABUF");
   CHECK(ucx::spelledFor(13, "IB_GID_INDEX") == "GID_INDEX");
   CHECK(ucx::spelledFor(13, "IB_SEG_SIZE") == "IB_SEG_SIZE");
   CHECK(ucx::spelledFor(13, "RC_MLX5_TM_ENABLE") == "RC_TM_ENABLE");

@@ -1,0 +1,67 @@
+#include "net/cm/connect_request.h"
+
+#include "ucx/send_comm.h"
+
+namespace nccl_ucx::net::cm {
+namespace {
+
+// A listener that is crowded with unauthenticated callers, or has waited long for our first word, hangs up.
+constexpr unsigned kMaxCalls = 8;
+
+}  // namespace
+
+void ConnectRequest::call() {
+  ++calls_;
+  const std::shared_ptr<oob::Channel> channel = dialer_.dial(handle_.address);
+  const oob::Routing routing = side_.worker->beginConnect(handle_.worker, channel);
+  const std::lock_guard lock(mutex_);
+  channel_ = channel;
+  answer_.reset();
+  channel->send(
+      oob::Connect{routing, handle_.request, handle_.listener, handle_.secret, side_.self, side_.ports});
+}
+
+void ConnectRequest::onAnswer(const oob::Frame& frame, const std::shared_ptr<oob::Channel>& channel) {
+  const std::lock_guard lock(mutex_);
+  if (channel == channel_) answer_ = frame;
+}
+
+ConnectionHandle ConnectRequest::advance() {
+  using Loss = oob::Channel::Loss;
+  if (calls_ == 0) call();
+  // Looked at first, since an answer may come just ahead of the socket's end.
+  const std::optional<Loss> loss = channel_->loss();
+  std::unique_lock lock(mutex_);
+  const std::optional<oob::Frame> answer = answer_;
+  lock.unlock();
+
+  if (!answer) {
+    if (!loss) return nullptr;
+    if (loss->kind != Loss::Kind::Closed || calls_ >= kMaxCalls) {
+      fail(loss->kind == Loss::Kind::Local ? Status::System : Status::Remote, loss->reason);
+    }
+  } else if (const auto* accept = std::get_if<oob::Accept>(&*answer)) {
+    const auto isOurs = [&](const oob::RailInfo& rail) {
+      return std::ranges::count(side_.ports, rail.sender) > 0;
+    };
+    if (!std::ranges::all_of(accept->rails, isOurs))
+      fail(Status::Remote, "it sent a frame with a value out of range");
+    return ucx::SendComm::open(side_.worker, *accept, channel_);
+  } else {
+    const auto& refusal = std::get<oob::Refuse>(*answer);
+    if (refusal.kind != oob::Refuse::Kind::SessionEnded || calls_ >= kMaxCalls) {
+      fail(refusal.kind == oob::Refuse::Kind::Mismatch ? Status::InvalidUsage : Status::Remote,
+           refusal.reason.substr(0, 800));
+    }
+    side_.worker->onSessionRefused(refusal.routing.to);
+  }
+  call();
+  return nullptr;
+}
+
+void ConnectRequest::fail(Status status, const std::string& reason) const {
+  throw Error(status, "cannot connect to " + handle_.address.text() + " from " + side_.ports.front().name +
+                          ": " + reason);
+}
+
+}  // namespace nccl_ucx::net::cm

@@ -1,0 +1,159 @@
+#include "net/cm/connection_manager.h"
+
+#include "base/random.h"
+
+namespace nccl_ucx::net::cm {
+namespace {
+
+constexpr std::chrono::milliseconds kSocketTick{200};
+
+// Never reused, even by a later runtime, so that a stale number finds nothing.
+uint64_t nextListener() {
+  static std::atomic<uint64_t> last = 0;
+  return ++last;
+}
+
+template <class Map>
+Map extractContext(Map& from, uintptr_t context) {
+  Map taken;
+  for (auto entry = from.begin(); entry != from.end();) {
+    const auto current = entry++;
+    if (current->second->context() == context) taken.insert(from.extract(current));
+  }
+  return taken;
+}
+
+}  // namespace
+
+ConnectionManager::ConnectionManager(std::chrono::seconds peerTimeout)
+    : poller_([this](const auto& channel, const oob::Frame& frame) { onFrame(channel, frame); }, peerTimeout),
+      thread_("nccl-ucx-oob", wakeup_, [this](std::vector<pollfd>& watched) { return step(watched); }) {}
+
+Clock::duration ConnectionManager::step(std::vector<pollfd>& watched) {
+  const std::lock_guard lock(mutex_);
+  poller_.serve();
+  const Clock::time_point now = Clock::now();
+  if (now >= nextTick_) {
+    nextTick_ = now + kSocketTick;
+    poller_.tick(now);
+  }
+  watched.push_back({poller_.descriptor(), POLLIN, 0});
+  return nextTick_ - now;
+}
+
+void ConnectionManager::add(ucx::Worker& worker) {
+  const std::lock_guard lock(mutex_);
+  workers_[worker.id()] = &worker;
+}
+
+void ConnectionManager::remove(ucx::Worker& worker) {
+  const std::lock_guard lock(mutex_);
+  workers_.erase(worker.id());
+}
+
+oob::Address ConnectionManager::listenOn(const oob::Address& address) {
+  const std::lock_guard lock(mutex_);
+  return poller_.listenOn(address);
+}
+
+std::shared_ptr<oob::Channel> ConnectionManager::dial(const oob::Address& peer) {
+  const std::lock_guard lock(mutex_);
+  return poller_.dial(peer);
+}
+
+oob::Handle ConnectionManager::listen(Side side, Listener::Router portTowards) {
+  const oob::Address address = side.self.controlAddresses.front();
+  const auto listener = std::make_shared<Listener>(std::move(side), std::move(portTowards));
+  const oob::Handle handle{address, listener->secret(), nextListener(), listener->workerId()};
+  const std::lock_guard lock(mutex_);
+  listeners_[handle.listener] = listener;
+  return handle;
+}
+
+// The caller is spinning anyway, and serves the sockets sooner than a thread that must first be woken.
+ConnectionHandle ConnectionManager::accept(uint64_t listener) {
+  std::unique_lock lock(mutex_);
+  const auto found = listeners_.find(listener);
+  if (found == listeners_.end()) throw Error(Status::InvalidArgument, "accept was given a closed listener");
+  const std::shared_ptr<Listener> accepting = found->second;
+  poller_.serve();
+  lock.unlock();
+  return accepting->accept();
+}
+
+ConnectionHandle ConnectionManager::connect(oob::Handle& handle, const std::function<Side()>& makeSide) {
+  std::shared_ptr<ConnectRequest> request;  // may be a worker's last owner, so it outlives the lock
+  std::unique_lock lock(mutex_);
+  if (const auto found = requests_.find(handle.request); found != requests_.end()) {
+    request = found->second;
+    poller_.serve();
+  } else {
+    lock.unlock();
+    Side side = makeSide();
+    handle.request = randomNumber();
+    // The scope of a link-local address is a number of this host's.
+    handle.address.scope = side.self.controlAddresses.front().scope;
+    request = std::make_shared<ConnectRequest>(std::move(side), handle, *this);
+    lock.lock();
+    requests_[handle.request] = request;
+  }
+  lock.unlock();
+  const auto forget = [&] {
+    const std::lock_guard guard(mutex_);
+    requests_.erase(std::exchange(handle.request, 0));
+  };
+  try {
+    ConnectionHandle connection = request->advance();
+    if (connection) forget();
+    return connection;
+  } catch (const std::exception&) {
+    forget();
+    throw;
+  }
+}
+
+void ConnectionManager::closeListener(uint64_t listener) {
+  std::unique_lock lock(mutex_);
+  const auto closed = listeners_.extract(listener);
+  lock.unlock();
+  if (closed) closed.mapped()->close();
+}
+
+void ConnectionManager::reap(uintptr_t context) {
+  std::unique_lock lock(mutex_);
+  const auto listeners = extractContext(listeners_, context);
+  const auto requests = extractContext(requests_, context);
+  lock.unlock();
+  for (const auto& [number, listener] : listeners) listener->close();
+}
+
+void ConnectionManager::onFrame(const std::shared_ptr<oob::Channel>& channel, const oob::Frame& frame) {
+  if (const auto* call = std::get_if<oob::Connect>(&frame)) return onConnect(channel, *call);
+  if (const auto* accept = std::get_if<oob::Accept>(&frame)) return onAnswer(accept->request, channel, frame);
+  if (const auto* refusal = std::get_if<oob::Refuse>(&frame))
+    return onAnswer(refusal->request, channel, frame);
+  const oob::Routing& routing = oob::routingOf(frame);
+  if (const auto found = workers_.find(routing.to.worker); found != workers_.end()) {
+    found->second->post([worker = found->second, frame, channel] { worker->onFrame(frame, channel); });
+  } else if (!std::holds_alternative<oob::Disconnect>(frame)) {
+    channel->send(oob::Disconnect{routing.reversed(), {}});
+  }
+}
+
+void ConnectionManager::onConnect(const std::shared_ptr<oob::Channel>& channel, const oob::Connect& call) {
+  const auto found = listeners_.find(call.listener);
+  if (found == listeners_.end() || !found->second->hasSecret(call.secret))
+    return channel->send(staleHandle(call));
+  channel->authenticate();
+  const auto worker = workers_.find(found->second->workerId());
+  if (worker == workers_.end()) return channel->send(staleHandle(call));
+  worker->second->post([listener = found->second, call, channel] { listener->answer(call, channel); });
+}
+
+void ConnectionManager::onAnswer(uint64_t request, const std::shared_ptr<oob::Channel>& channel,
+                                 const oob::Frame& frame) {
+  if (const auto found = requests_.find(request); found != requests_.end())
+    found->second->onAnswer(frame, channel);
+}
+
+}  // namespace nccl_ucx::net::cm

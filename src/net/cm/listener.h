@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+#include <optional>
+
+#include "net/cm/side.h"
+#include "ucx/receive_comm.h"
+
+namespace nccl_ucx::net::cm {
+
+// The receiving side of a handshake. It answers by itself, so that `connect` can finish before `accept`.
+// Any thread may call.
+class Listener {
+ public:
+  // Gives the port whose routes lead to the caller, which need not be the one that NCCL asked for.
+  using Router = std::function<int(int asked, const oob::PortInfo& caller)>;
+
+  Listener(Side side, Router portTowards);
+
+  // These take no lock.
+  uintptr_t context() const { return context_; }
+  uint64_t workerId() const { return workerId_; }
+  const oob::Secret& secret() const { return secret_; }
+  bool hasSecret(const oob::Secret& shown) const;
+
+  void answer(const oob::Connect& call, const std::shared_ptr<oob::Channel>& channel);
+  // Null until the connection is through. Throws if the handshake has failed.
+  ConnectionHandle accept();
+  // Lets go of the worker, so that a task of that worker can never be its last owner.
+  void close();
+
+ private:
+  std::vector<oob::RailInfo> pairPorts(const oob::Connect& call) const;
+
+  const uintptr_t context_;
+  const uint64_t workerId_;
+  const oob::Secret secret_;
+  const Router portTowards_;
+
+  std::mutex mutex_;
+  Side side_;
+  std::optional<oob::Frame> answer_;
+  uint64_t request_ = 0;  // the one that has been answered
+  ucx::ReceiveComm::Handle comm_;
+  std::optional<Error> failure_;
+};
+
+oob::Refuse staleHandle(const oob::Connect& call);
+
+}  // namespace nccl_ucx::net::cm

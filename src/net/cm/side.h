@@ -1,0 +1,18 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "ucx/worker.h"
+
+namespace nccl_ucx::net::cm {
+
+// This process's side of a handshake.
+struct Side {
+  uintptr_t context;
+  std::shared_ptr<ucx::Worker> worker;
+  oob::PeerInfo self;
+  std::vector<oob::PortInfo> ports;  // of the device that NCCL asked for
+};
+
+}  // namespace nccl_ucx::net::cm

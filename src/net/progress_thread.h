@@ -1,0 +1,29 @@
+#pragma once
+
+#include "base/polling_thread.h"
+#include "ucx/worker.h"
+
+namespace nccl_ucx::net {
+
+// Runs one worker's tasks and ticks, and progresses it while NCCL is not polling: NCCL goes silent once its
+// own request is done, while the peer may still need this side.
+class ProgressThread {
+ public:
+  explicit ProgressThread(ucx::Worker& worker)
+      : worker_(worker),
+        thread_("nccl-ucx", worker.wakeup(), [this](std::vector<pollfd>& watched) { return step(watched); }) {
+  }
+
+  void halt(Clock::time_point deadline) { thread_.halt(deadline); }
+
+ private:
+  Clock::duration step(std::vector<pollfd>& watched);
+
+  ucx::Worker& worker_;
+  uint32_t activity_ = 0;
+  Clock::time_point lastActive_;
+  Clock::time_point nextTick_;
+  PollingThread thread_;
+};
+
+}  // namespace nccl_ucx::net

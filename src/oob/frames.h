@@ -1,0 +1,144 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "base/status.h"
+#include "oob/handle.h"
+#include "oob/peer_info.h"
+
+// What two processes say over a control socket. docs/design.md shows the sequence.
+namespace nccl_ucx::oob {
+
+inline constexpr size_t kMaxFrameSize = 8192;
+inline constexpr unsigned kMaxFlows = 16;
+
+// One side of a session. A worker's later sessions have greater numbers, and 0 stands for "not known yet".
+struct SessionId {
+  uint64_t worker = 0;
+  uint64_t number = 0;
+
+  bool operator==(const SessionId&) const = default;
+};
+
+struct Routing {
+  SessionId from;
+  SessionId to;
+
+  Routing reversed() const { return {to, from}; }
+};
+
+// Asks for the connection that a handle stands for.
+struct Connect {
+  Routing routing;
+  uint64_t request = 0;
+  uint64_t listener = 0;
+  Secret secret{};
+  PeerInfo peer;
+  std::vector<PortInfo> ports;  // of the sender's device
+
+  static void fields(auto& wire, auto& self) {
+    wire(self.routing, self.request, self.listener, self.secret, self.peer, self.ports);
+  }
+};
+
+// The two ports of one rail.
+struct RailInfo {
+  PortInfo sender;
+  PortInfo receiver;
+
+  static void fields(auto& wire, auto& self) { wire(self.sender, self.receiver); }
+};
+
+struct Accept {
+  Routing routing;
+  uint64_t request = 0;
+  PeerInfo peer;
+  std::vector<RailInfo> rails;
+  uint32_t receiver = 0;  // the id of the receiving end
+  uint8_t flow = 0;       // which of a rail's bulk paths to take
+
+  static void fields(auto& wire, auto& self) {
+    wire(self.routing, self.request, self.peer, self.rails, self.receiver, self.flow);
+  }
+};
+
+struct Refuse {
+  enum class Kind : uint8_t {
+    Fault,
+    Mismatch,      // the user's to mend
+    SessionEnded,  // the handle is still good, and the caller should ask again from a new session
+  };
+
+  Routing routing;
+  uint64_t request = 0;
+  Kind kind{};
+  std::string reason;
+
+  static void fields(auto& wire, auto& self) { wire(self.routing, self.request, self.kind, self.reason); }
+};
+
+enum class PathRole : uint8_t {
+  Control,  // both ways: clear-to-sends, acknowledgements and the like; on RDMA, small messages too
+  Small,    // both ways: small messages on TCP
+  BulkOut,  // one way: all other messages
+  BulkIn,
+};
+
+// A path as one side calls it.
+struct PathName {
+  uint16_t localPort = 0;
+  uint16_t remotePort = 0;
+  PathRole role{};
+  uint8_t index = 0;
+
+  // As the other side calls it.
+  PathName mirrored() const {
+    using enum PathRole;
+    return {remotePort, localPort, role == BulkOut ? BulkIn : role == BulkIn ? BulkOut : role, index};
+  }
+  bool operator==(const PathName&) const = default;
+};
+
+// Half of the exchange that opens a path.
+struct EndpointAddress {
+  Routing routing;
+  PathName path;
+  uint32_t pathId = 0;     // for the packets that come to this endpoint
+  bool connected = false;  // this endpoint has the other's address already
+  std::string address;
+
+  static void fields(auto& wire, auto& self) {
+    wire(self.routing, self.path, self.pathId, self.connected, self.address);
+  }
+};
+
+// The sender has ended the session.
+struct Disconnect {
+  Routing routing;
+  std::string cause;  // empty if it closed all its connections in good order
+
+  static void fields(auto& wire, auto& self) { wire(self.routing, self.cause); }
+};
+
+// Its answer shows that the peer's worker runs, which its kernel's acknowledgements do not.
+struct Ping {
+  Routing routing;
+  bool isAnswer = false;
+
+  static void fields(auto& wire, auto& self) { wire(self.routing, self.isAnswer); }
+};
+
+using Frame = std::variant<Connect, Accept, Refuse, EndpointAddress, Disconnect, Ping>;
+
+const Routing& routingOf(const Frame& frame);
+
+std::string encode(const Frame& frame);
+// Takes one frame off the front; empty if it is not whole yet. Throws if it is not one of ours.
+std::optional<Frame> takeFrame(std::string_view& bytes);
+
+}  // namespace nccl_ucx::oob

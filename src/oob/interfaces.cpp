@@ -1,0 +1,121 @@
+#include "oob/interfaces.h"
+
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netdb.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "base/status.h"
+#include "oob/name_filter.h"
+
+namespace nccl_ucx::oob {
+namespace {
+
+using Interfaces = std::vector<Interface>;
+
+bool isLinkLocal(const Address& address) {
+  if (address.family == AF_INET) return address.ip[0] == 169 && address.ip[1] == 254;
+  return address.ip[0] == 0xfe && (address.ip[1] & 0xc0) == 0x80;
+}
+
+// Null if it is usable.
+const char* whyUnusable(const Interface& interface, SocketFamily family) {
+  if (!interface.running) return "it is down";
+  if (family != SocketFamily::Any &&
+      (family == SocketFamily::Ipv4) != (interface.address.family == AF_INET)) {
+    return "it has no routable address of the family in NCCL_SOCKET_FAMILY";
+  }
+  return isLinkLocal(interface.address) ? "it has only a link-local address" : nullptr;
+}
+
+template <class Item>
+bool holds(const std::vector<Item>& items, const std::string& name) {
+  return std::ranges::count(items, name, &Item::name) != 0;
+}
+
+template <class Predicate>
+Interfaces firstAddresses(const Interfaces& interfaces, Predicate admits) {
+  Interfaces found;
+  for (const Interface& interface : interfaces) {
+    if (admits(interface) && !holds(found, interface.name)) found.push_back(interface);
+  }
+  return found;
+}
+
+Interfaces named(const Interfaces& interfaces, std::string_view list) {
+  const NameFilter filter("NCCL_SOCKET_IFNAME", list);
+  return firstAddresses(interfaces, [&](const Interface& each) { return filter.admits(each.name); });
+}
+
+// For "HOST:PORT" or "[IPV6]:PORT". No address if it does not resolve, which NCCL itself reports.
+Address resolve(const std::string& root) {
+  std::string host = root.substr(0, root.rfind(':'));
+  if (host.starts_with('[')) host = host.substr(1, host.find_first_of("%]") - 1);
+  addrinfo* found = nullptr;
+  if (getaddrinfo(host.c_str(), nullptr, nullptr, &found) != 0) return {};
+  return Address::from(*std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>(found, freeaddrinfo)->ai_addr);
+}
+
+Interfaces onSubnetOf(const Interfaces& interfaces, const Address& root) {
+  Interfaces found = firstAddresses(interfaces, [&](const Interface& each) {
+    for (size_t i = 0; i < root.ip.size(); ++i) {
+      if ((each.address.ip[i] ^ root.ip[i]) & each.netmask.ip[i]) return false;
+    }
+    return each.address.family == root.family;
+  });
+  found.resize(std::min<size_t>(found.size(), 1));
+  return found;
+}
+
+Interfaces inDefaultOrder(const Interfaces& interfaces, const std::string& root) {
+  Interfaces found = named(interfaces, "ib");
+  if (found.empty() && !root.empty()) found = onSubnetOf(interfaces, resolve(root));
+  for (const char* list : {"^docker,lo,virbr", "docker", "lo", "virbr"}) {
+    if (found.empty()) found = named(interfaces, list);
+  }
+  return found;
+}
+
+}  // namespace
+
+std::vector<Interface> systemInterfaces() {
+  ifaddrs* first = nullptr;
+  if (getifaddrs(&first) != 0) throw systemError("cannot list the network interfaces");
+  const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(first, freeifaddrs);
+  Interfaces interfaces;
+  for (const ifaddrs* each = first; each; each = each->ifa_next) {
+    if (!each->ifa_addr || !each->ifa_netmask) continue;
+    const Address address = Address::from(*each->ifa_addr);
+    if (address.family == AF_UNSPEC) continue;
+    const bool running = (each->ifa_flags & IFF_RUNNING) != 0;
+    interfaces.push_back({each->ifa_name, address, Address::from(*each->ifa_netmask), running});
+  }
+  return interfaces;
+}
+
+InterfaceChoice chooseInterfaces(const std::vector<Interface>& interfaces, const Settings& settings) {
+  Interfaces usable = interfaces;
+  std::erase_if(usable, [&](const Interface& each) { return whyUnusable(each, settings.socketFamily); });
+
+  InterfaceChoice choice;
+  std::string whyNot;
+  if (settings.socketInterfaces.empty()) {
+    choice.kept = inDefaultOrder(usable, settings.rootAddress);
+    choice.why = "first in NCCL's default order";
+    whyNot = "later in NCCL's default order; NCCL_SOCKET_IFNAME can choose it";
+  } else {
+    choice.kept = named(usable, settings.socketInterfaces);
+    choice.why = "chosen by NCCL_SOCKET_IFNAME=" + settings.socketInterfaces;
+    whyNot = "not " + choice.why;
+  }
+  for (const Interface& each : interfaces) {
+    if (holds(choice.kept, each.name) || holds(choice.dropped, each.name)) continue;
+    choice.dropped.push_back(
+        {each.name, holds(usable, each.name) ? whyNot : whyUnusable(each, settings.socketFamily)});
+  }
+  return choice;
+}
+
+}  // namespace nccl_ucx::oob

@@ -1,0 +1,11 @@
+oob_sources = files(
+  'address.cpp',
+  'control_socket.cpp',
+  'frames.cpp',
+  'handle.cpp',
+  'interfaces.cpp',
+  'name_filter.cpp',
+  'peer_info.cpp',
+  'poller.cpp',
+  'route.cpp',
+)

@@ -1,0 +1,73 @@
+#include "oob/peer_info.h"
+
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "base/random.h"
+#include "base/text.h"
+
+namespace nccl_ucx::oob {
+
+PeerInfo thisProcess() {
+  static const uint64_t lineage = randomNumber();
+  utsname system{};
+  uname(&system);
+  PeerInfo peer;
+  peer.pid = getpid();
+  peer.process = lineage + peer.pid;  // a forked child is another process
+  peer.host = system.nodename;
+  return peer;
+}
+
+std::string nameOf(const PeerInfo& peer, const PortInfo& port) {
+  return formatted("%.64s (%.64s, process %u)", peer.host.c_str(), port.ip.c_str(), peer.pid);
+}
+
+std::optional<std::string> disagreement(const PeerInfo& peerA, const PortInfo& a, const PeerInfo& peerB,
+                                        const PortInfo& b) {
+  const auto differs = [&](const char* what, std::string (*value)(const PortInfo&), const char* cure) {
+    return formatted("%s is %.100s on %s but %.100s on %s; %s", what, value(a).c_str(),
+                     nameOf(peerA, a).c_str(), value(b).c_str(), nameOf(peerB, b).c_str(), cure);
+  };
+  // The kind of device decides the default path, so it comes first.
+  if (a.isTcp() != b.isTcp()) {
+    return differs(
+        "the device",
+        [](const PortInfo& port) { return (port.isTcp() ? "TCP interface " : "RDMA port ") + port.name; },
+        "compare NCCL_IB_DISABLE, NCCL_IB_HCA and UCX_TLS on both hosts");
+  }
+  if (a.network != b.network) {
+    return differs(
+        "the network", [](const PortInfo& port) { return port.network + " (" + port.name + ")"; },
+        a.isTcp() ? "compare NCCL_SOCKET_IFNAME and NCCL_SOCKET_FAMILY on both hosts"
+                  : "choose ports of one kind with NCCL_IB_HCA");
+  }
+  if (a.transport != b.transport) {
+    return differs(
+        "UCX's transport", [](const PortInfo& port) { return port.transport; },
+        "name one that both have in NCCL_UCX_TLS");
+  }
+  if (a.staged != b.staged) {
+    return differs(
+        "NCCL_NET_UCX_GPU_MEMORY",
+        [](const PortInfo& port) -> std::string { return port.staged ? "staged" : "auto or off"; },
+        "set it alike on every rank");
+  }
+  if (a.direct != b.direct) {
+    return differs(
+        "NCCL_NET_UCX_PATH",
+        [](const PortInfo& port) -> std::string { return port.direct ? "direct" : "tagged"; },
+        "set it alike on every rank");
+  }
+  if (a.isTcp() && (a.sendSegment > b.receiveSegment || b.sendSegment > a.receiveSegment)) {
+    return differs(
+        "the room in a TCP segment",
+        [](const PortInfo& port) {
+          return formatted("%u bytes out and %u in", port.sendSegment, port.receiveSegment);
+        },
+        "set UCX_TCP_TX_SEG_SIZE and UCX_TCP_RX_SEG_SIZE alike on every rank");
+  }
+  return std::nullopt;
+}
+
+}  // namespace nccl_ucx::oob

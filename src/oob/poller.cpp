@@ -1,0 +1,123 @@
+#include "oob/poller.h"
+
+#include <sys/epoll.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/log.h"
+
+namespace nccl_ucx::oob {
+
+Poller::Poller(FrameHandler onFrame, std::chrono::seconds peerTimeout)
+    : onFrame_(std::move(onFrame)),
+      peerTimeout_(peerTimeout),
+      epoll_(FileDescriptor::from([] { return epoll_create1(EPOLL_CLOEXEC); }, "cannot watch sockets")) {}
+
+Address Poller::listenOn(const Address& address) {
+  if (const auto found = listening_.find(address); found != listening_.end()) return found->second.address;
+  const std::string what = "cannot listen on " + address.text();
+  FileDescriptor socket = FileDescriptor::from(
+      [&] { return ::socket(address.family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); }, what);
+  sockaddr_storage storage{};
+  auto* name = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t length = address.to(storage);
+  epoll_event event{EPOLLIN, {nullptr}};
+  if (bind(socket.get(), name, length) != 0 || listen(socket.get(), INT32_MAX) != 0 ||
+      getsockname(socket.get(), name, &length) != 0 ||
+      epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, socket.get(), &event) != 0) {
+    throw systemError(what);
+  }
+  return listening_.emplace(address, ListeningSocket{std::move(socket), Address::from(*name)})
+      .first->second.address;
+}
+
+std::shared_ptr<Channel> Poller::dial(const Address& peer) {
+  const auto found = dialled_.find(peer);
+  if (found != dialled_.end() && !found->second->loss()) return sockets_.at(found->second);
+  auto socket = std::make_shared<ControlSocket>(peer, epoll_.get(), peerTimeout_);
+  sockets_.emplace(socket.get(), socket);
+  dialled_[peer] = socket.get();
+  return socket;
+}
+
+void Poller::forgetAuthenticated() {
+  std::erase_if(unauthenticated_, std::mem_fn(&ControlSocket::isAuthenticated));
+}
+
+void Poller::serve() {
+  std::array<epoll_event, 64> events;
+  const int count = epoll_wait(epoll_.get(), events.data(), events.size(), 0);
+  bool hasCallers = false;
+  for (int i = 0; i < count; ++i) {
+    if (events[i].data.ptr) {
+      serve(static_cast<ControlSocket*>(events[i].data.ptr));
+    } else {
+      hasCallers = true;
+    }
+  }
+  if (!hasCallers) return;
+  for (const auto& [address, listening] : listening_) acceptFrom(listening);
+}
+
+void Poller::serve(ControlSocket* socket) {
+  const std::shared_ptr<ControlSocket> held = sockets_.at(socket);
+  for (const Frame& frame : socket->exchange()) onFrame_(held, frame);
+  if (socket->loss()) drop(socket);
+}
+
+void Poller::acceptFrom(const ListeningSocket& listening) {
+  for (size_t accepted = 0; accepted < kMaxUnauthenticated; ++accepted) {
+    sockaddr_storage storage{};
+    auto* name = reinterpret_cast<sockaddr*>(&storage);
+    socklen_t length = sizeof storage;
+    FileDescriptor caller = FileDescriptor::from(
+        [&] { return accept4(listening.socket.get(), name, &length, SOCK_NONBLOCK | SOCK_CLOEXEC); });
+    if (!caller) {
+      if (errno != EMFILE && errno != ENFILE) return;
+      if (!std::exchange(warnedOfLimit_, true)) {
+        log::warn("cannot take a peer's call: out of descriptors; raise ulimit -n");
+      }
+      return watchListeningSockets(0);  // until the next tick, or the waiting call would keep us spinning
+    }
+    auto socket =
+        std::make_shared<ControlSocket>(std::move(caller), Address::from(*name), epoll_.get(), peerTimeout_);
+    sockets_.emplace(socket.get(), socket);
+    unauthenticated_.push_back(socket.get());
+    serve(socket.get());
+    forgetAuthenticated();
+    // A real peer that is turned away here calls again.
+    if (unauthenticated_.size() > kMaxUnauthenticated) drop(unauthenticated_.front());
+  }
+}
+
+void Poller::watchListeningSockets(uint32_t events) {
+  acceptsPaused_ = events == 0;
+  epoll_event event{events, {nullptr}};
+  for (const auto& [address, listening] : listening_)
+    epoll_ctl(epoll_.get(), EPOLL_CTL_MOD, listening.socket.get(), &event);
+}
+
+void Poller::tick(Clock::time_point now) {
+  if (acceptsPaused_) watchListeningSockets(EPOLLIN);
+  forgetAuthenticated();
+  while (!unauthenticated_.empty() && now - unauthenticated_.front()->created() > kAuthenticationTime)
+    drop(unauthenticated_.front());
+  std::vector<ControlSocket*> unused;
+  for (const auto& [peer, socket] : dialled_) {
+    if (sockets_.at(socket).use_count() == 1 && !socket->hasOutput()) unused.push_back(socket);
+  }
+  for (ControlSocket* socket : unused) drop(socket);
+  for (const auto& [socket, owner] : sockets_) socket->checkTime(now);
+}
+
+void Poller::drop(ControlSocket* socket) {
+  const std::shared_ptr<ControlSocket> held = std::move(sockets_.extract(socket).mapped());
+  std::erase(unauthenticated_, socket);
+  if (const auto found = dialled_.find(socket->peer()); found != dialled_.end() && found->second == socket) {
+    dialled_.erase(found);
+  }
+  socket->close();
+}
+
+}  // namespace nccl_ucx::oob

@@ -1,0 +1,66 @@
+#include "oob/route.h"
+
+#include <arpa/inet.h>
+#include <linux/rtnetlink.h>
+#include <net/if.h>
+
+#include <cstring>
+
+#include "base/file_descriptor.h"
+
+namespace nccl_ucx::oob {
+namespace {
+
+template <size_t IpSize>
+unsigned askForRoute(const Address& from, const Address& to) {
+  struct Attribute {
+    rtattr header;
+    std::array<uint8_t, IpSize> ip;
+  };
+  const auto attribute = [](uint16_t type, const Address& address) {
+    Attribute made{{sizeof(Attribute), type}, {}};
+    std::memcpy(made.ip.data(), address.ip.data(), IpSize);
+    return made;
+  };
+  struct {
+    nlmsghdr header;
+    rtmsg route;
+    Attribute source;
+    Attribute destination;
+  } question{{}, {}, attribute(RTA_SRC, from), attribute(RTA_DST, to)};
+  question.header.nlmsg_len = sizeof question;
+  question.header.nlmsg_type = RTM_GETROUTE;
+  question.header.nlmsg_flags = NLM_F_REQUEST;
+  question.route.rtm_family = from.family;
+  question.route.rtm_src_len = question.route.rtm_dst_len = IpSize * 8;
+  question.route.rtm_flags = RTM_F_FIB_MATCH;
+
+  const FileDescriptor kernel =
+      FileDescriptor::from([] { return socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE); });
+  struct {
+    nlmsghdr header;
+    rtmsg route;
+    std::array<std::byte, 1024> attributes;
+  } answer{};
+  if (send(kernel.get(), &question, sizeof question, 0) < 0) return 0;
+  const ssize_t size = recv(kernel.get(), &answer, sizeof answer, MSG_DONTWAIT);
+  if (size < 0 || answer.header.nlmsg_type != RTM_NEWROUTE) return 0;
+  ssize_t left = size - static_cast<ssize_t>(NLMSG_LENGTH(sizeof(rtmsg)));
+  for (const rtattr* entry = RTM_RTA(&answer.route); RTA_OK(entry, left); entry = RTA_NEXT(entry, left)) {
+    if (entry->rta_type == RTA_OIF) return *static_cast<const unsigned*>(RTA_DATA(entry));
+  }
+  return 0;
+}
+
+}  // namespace
+
+std::string interfaceTowards(const Address& source, const std::string& ip) {
+  Address peer;
+  if (inet_pton(source.family, ip.c_str(), peer.ip.data()) != 1) return {};
+  const unsigned index =
+      source.family == AF_INET6 ? askForRoute<16>(source, peer) : askForRoute<4>(source, peer);
+  std::array<char, IF_NAMESIZE> name{};
+  return if_indextoname(index, name.data()) ? name.data() : "";
+}
+
+}  // namespace nccl_ucx::oob

@@ -1,0 +1,5 @@
+telemetry_sources = files(
+  'file.cpp',
+  'recorder.cpp',
+  'traced.cpp',
+)

@@ -1,5 +1,0 @@
-trace_sources = files(
-  'file.cpp',
-  'recorder.cpp',
-  'traced.cpp',
-)

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <memory>
+#include <unordered_map>
+
+#include "ucx/worker.h"
+
+namespace nccl_ucx::ucx {
+
+// What NCCL's sendComm and recvComm have in common: registered memory, and a close that waits for the other
+// end. It keeps its worker alive.
+class Comm : public Connection {
+ public:
+  Registration* registerMemory(const MemoryRange& range) final;
+  void deregisterMemory(Registration* memory) final;
+  Route route() const final { return route_; }
+  void close() noexcept final;
+
+ protected:
+  using Lock = std::unique_lock<FairMutex>;
+
+  explicit Comm(std::shared_ptr<Worker> worker) : worker_(std::move(worker)) {}
+  virtual ~Comm();
+
+  // The worker's lock, for the data path. It tells the progress thread to keep away.
+  std::lock_guard<FairMutex> lockToTransfer() {
+    worker_->mutex_.lock();
+    worker_->activity_.store(worker_->activity() + 1, std::memory_order_relaxed);
+    return {worker_->mutex_, std::adopt_lock};
+  }
+  Lock lock() { return Lock(worker_->mutex_); }
+
+  // The rest needs the lock.
+  p2p::Engine& engine() { return *worker_->engine_; }
+  UctWorker& uct() { return worker_->uct_; }
+  bool progress() { return worker_->progress(); }
+  // Progresses a few times, or until the condition holds.
+  template <class Condition>
+  void await(const Request& request, Condition holds);
+  // Progresses for as long as the condition holds, and lets other threads have the lock meanwhile.
+  void progressWhile(Lock& lock, const std::function<bool(Clock::time_point now)>& holds);
+
+  // `receiver` names the connection at both ends.
+  template <class End>
+  End& adopt(p2p::Session& session, std::unique_ptr<End> end, const oob::SessionId& receiver,
+             uint32_t receiverId) {
+    End& adopted = *end;
+    adoptEnd(session, std::move(end), receiver.worker + receiverId);
+    return adopted;
+  }
+  p2p::Session& session() const { return *session_; }
+  // For each of the connection's rails.
+  const std::vector<int>& ports() const { return ports_; }
+
+  virtual void prepareGpuDirect() {}
+  // Ends whatever this comm has under way beside its connection.
+  virtual void finishFlushes(Lock& /*lock*/) {}
+
+ private:
+  struct Memory : p2p::Memory {
+    std::vector<std::shared_ptr<Region>> regions;
+  };
+
+  void adoptEnd(p2p::Session& session, std::unique_ptr<p2p::ConnectionEnd> end, uint64_t number);
+  void finish(Lock& lock);
+
+  const std::shared_ptr<Worker> worker_;
+  p2p::Session* session_ = nullptr;
+  std::unique_ptr<p2p::ConnectionEnd> end_;
+  std::vector<int> ports_;
+  Route route_;
+  std::unique_ptr<gpu::Copier> copier_;
+  std::unordered_map<Registration*, std::unique_ptr<Memory>> memories_;
+  bool finished_ = false;
+};
+
+// UCX reads a socket once for each call, and NCCL yields the processor between two idle tests, which takes
+// longer than a look. So a caller that waits for this request and no other gets a few.
+template <class Condition>
+void Comm::await(const Request& request, Condition holds) {
+  constexpr int kMostLooks = 16;
+  constexpr int kIdleLooks = 8;
+  engine().pump();
+  if (holds()) return;
+  int idleLooks = std::exchange(worker_->awaited_, &request) == &request ? kIdleLooks : 1;
+  for (int look = 0; look < kMostLooks && idleLooks > 0; ++look) {
+    idleLooks = progress() ? 1 : idleLooks - 1;
+    if (holds()) return;
+  }
+}
+
+}  // namespace nccl_ucx::ucx

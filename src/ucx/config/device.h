@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "base/settings.h"
+#include "oob/address.h"
+
+namespace nccl_ucx::ucx {
+
+enum class GpuAccess : uint8_t { None, PeerMemory, DmaBuf, Staged };
+
+// A NIC port that UCX can drive.
+struct Device {
+  std::string name;       // as UCX_NET_DEVICES spells it: "eth0", "mlx5_0:1"
+  std::string transport;  // the one of UCX's to use on it
+  bool rdma = false;
+  bool canPut = false;  // the NIC writes remote memory without the remote CPU
+  GpuAccess gpu = GpuAccess::None;
+  bool takesDmaBuf = false;  // registers GPU memory by NCCL's descriptor
+  std::string pciPath;       // empty if there is none
+  uint64_t guid = 0;
+  int port = 0;
+  int speed = 0;                // Mbit/s
+  oob::Address controlAddress;  // where this process listens for control sockets; port 0
+  bool roce = false;
+  int partitionKey = -1;  // the key that NCCL_IB_PKEY points to, if that is set
+  bool mayHaveDataDirect = false;
+
+  // As UCT names them.
+  const char* component() const { return rdma ? "ib" : "tcp"; }
+  std::string domain() const { return rdma ? name.substr(0, name.rfind(':')) : "tcp"; }
+
+  bool isDc() const { return transport.starts_with("dc"); }
+  bool hasGpuDirect() const { return gpu == GpuAccess::PeerMemory || gpu == GpuAccess::DmaBuf; }
+  bool takesDirectPath(const Settings& settings) const {
+    if (settings.path != DataPath::Auto) return settings.path == DataPath::Direct;
+    return canPut && gpu != GpuAccess::Staged;
+  }
+  // Over Data Direct, GPU data takes another PCIe path than the completion message, and may arrive later.
+  bool needsFlush() const { return mayHaveDataDirect && takesDmaBuf; }
+};
+
+}  // namespace nccl_ucx::ucx

@@ -1,0 +1,148 @@
+#include "ucx/config/library.h"
+
+#include <dlfcn.h>
+#include <execinfo.h>
+#include <link.h>
+#include <pthread.h>
+#include <ucp/api/ucp.h>
+#include <ucs/debug/debug.h>
+#include <ucs/debug/log_def.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <mutex>
+#include <span>
+
+#include "base/log.h"
+#include "base/status.h"
+#include "base/text.h"
+
+namespace nccl_ucx::ucx {
+namespace {
+
+// Set before the log handler is pushed, and constant afterwards.
+bool weLoadedUcx = false;
+bool ucxLogsToFile = false;
+
+thread_local std::array<char, 512> complaint;
+
+// The shared object that holds an address, or null.
+const link_map* objectAt(const void* address) {
+  Dl_info info{};
+  void* object = nullptr;
+  return dladdr1(address, &info, &object, RTLD_DL_LINKMAP) ? static_cast<const link_map*>(object) : nullptr;
+}
+
+const link_map* ourObject() {
+  return objectAt(&weLoadedUcx);
+}
+
+// These are found through a string inside them: a function's address may be that of a stub in the program.
+const link_map* libucs() {
+  return objectAt(ucs_status_string(UCS_OK));
+}
+
+const link_map* libucp() {
+  return objectAt(ucp_get_version_string());
+}
+
+// Loading libucs replaces the process's handlers of SIGHUP and, before 1.20, of the fatal signals. If it was
+// there before us, they are another user's business.
+[[gnu::constructor]] void giveSignalsBack() {
+  const link_map* const ucs = libucs();
+  // The loader chains objects in the order in which they came.
+  for (const link_map* later = ourObject(); later; later = later->l_next) weLoadedUcx |= later == ucs;
+  if (!weLoadedUcx) return;
+  for (int number = 1; number < NSIG; ++number) {
+    struct sigaction action {};
+    if (sigaction(number, nullptr, &action) != 0) continue;
+    if (objectAt(reinterpret_cast<const void*>(action.sa_handler)) == ucs) ucs_debug_disable_signal(number);
+  }
+}
+
+bool onUcxThread() {
+  std::array<char, 16> name{};
+  pthread_getname_np(pthread_self(), name.data(), name.size());
+  return std::string_view(name.data()) == "async";
+}
+
+// UCX has one log for the process. A message raised in a call of MPI's, or any other user's, stays theirs.
+// What UCX says on its own thread, or at exit, goes to whoever brought it in.
+bool messageIsOurs() {
+  if (weLoadedUcx && onUcxThread()) return true;
+  std::array<void*, 64> storage{};
+  const std::span stack(storage.data(), backtrace(storage.data(), storage.size()));
+  // The innermost frames are those of our own handler.
+  const std::span callers(std::ranges::find(stack, libucs(), objectAt), stack.end());
+  const auto passesThrough = [&](const link_map* object) {
+    return std::ranges::count(callers, object, objectAt) > 0;
+  };
+  return passesThrough(ourObject()) || (weLoadedUcx && !passesThrough(libucp()));
+}
+
+ucs_log_func_rc_t routeMessage(const char* /*file*/, unsigned /*line*/, const char* /*function*/,
+                               ucs_log_level_t level, const ucs_log_component_config_t* /*component*/,
+                               const char* format, va_list arguments) noexcept {
+  if (!messageIsOurs()) return UCS_LOG_FUNC_RC_CONTINUE;
+  decltype(complaint) text;
+  std::vsnprintf(text.data(), text.size(), format, arguments);
+  std::ranges::replace(text.begin(), std::ranges::find(text, '\0'), '\n', ' ');
+  if (level <= UCS_LOG_LEVEL_WARN) complaint = text;
+  // UCX's errors are not warnings of ours: whoever gets the status reports it, once, with its context.
+  (level == UCS_LOG_LEVEL_FATAL ? log::warn : log::info)("UCX %s: %s", ucs_log_level_names[level],
+                                                         text.data());
+  return ucxLogsToFile ? UCS_LOG_FUNC_RC_CONTINUE : UCS_LOG_FUNC_RC_STOP;
+}
+
+}  // namespace
+
+void adoptLibrary() {
+  static std::once_flag routed;
+  std::call_once(routed, [] {
+    const char* file = std::getenv("UCX_LOG_FILE");
+    ucxLogsToFile = file && *file;
+    // The first backtrace loads a library, which must not happen under UCX's locks.
+    void* frame = nullptr;
+    backtrace(&frame, 1);
+    ucs_log_push_handler(routeMessage);
+  });
+  if (libraryMinorVersion() < UCP_API_MINOR) {
+    throw Error(Status::System,
+                formatted("UCX %s is too old: this plugin was built for %d.%d or later; put that "
+                          "first on LD_LIBRARY_PATH, or rebuild the plugin against this one",
+                          libraryDescription().c_str(), UCP_API_MAJOR, UCP_API_MINOR));
+  }
+}
+
+unsigned libraryMinorVersion() {
+  unsigned major = 0;
+  unsigned minor = 0;
+  unsigned release = 0;
+  ucp_get_version(&major, &minor, &release);
+  return minor;
+}
+
+std::string libraryDescription() {
+  return formatted("%s (%s)", ucp_get_version_string(), libucp()->l_name);
+}
+
+std::string takeComplaint() {
+  std::string text = complaint.data();
+  complaint[0] = '\0';
+  return text;
+}
+
+std::string withComplaint(const std::string& text) {
+  const std::string detail = takeComplaint();
+  return detail.empty() ? text : text + " (" + detail + ")";
+}
+
+void check(ucs_status_t status, const std::string& what) {
+  if (status != UCS_OK) throw Error(Status::System, withComplaint(what + ": " + ucs_status_string(status)));
+  complaint[0] = '\0';
+}
+
+}  // namespace nccl_ucx::ucx

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <climits>
+#include <string_view>
+
+// What the plugin tells UCX. docs/configuration.md is generated from this.
+namespace nccl_ucx::ucx {
+
+enum class Scope {
+  Tcp,
+  Rdma,
+  RdmaDirect,  // packets hold only control records and tiny messages
+  RdmaCopied,  // the tagged path, and UD: packets hold data
+};
+
+struct TuningRule {
+  Scope scope;
+  std::string_view key;
+  std::string_view value;  // one in parentheses is worked out for each device
+  std::string_view why;
+  unsigned since = 0;  // the minor versions of UCX that it applies to
+  unsigned until = UINT_MAX;
+};
+
+// The user's UCX_KEY or NCCL_UCX_KEY wins over these.
+inline constexpr TuningRule kDefaultRules[] = {
+    {Scope::Tcp, "TCP_TX_SEG_SIZE", "65K", "it holds the largest message that is copied"},
+    {Scope::Tcp, "TCP_RX_SEG_SIZE", "65K", "UCX copies up to this much of a put before it receives in place"},
+    {Scope::Tcp, "TCP_TX_BUFS_GROW", "2", "segments are large"},
+    {Scope::Tcp, "TCP_RX_BUFS_GROW", "2", "segments are large"},
+    {Scope::Tcp, "TCP_MAX_CONN_RETRIES", "5", "a peer that is gone is reported soon"},
+    {Scope::Tcp, "TCP_BRIDGE_ENABLE", "y", "NCCL uses bridges too", 16},
+    {Scope::RdmaDirect, "IB_SEG_SIZE", "448",
+     "thousands of receive buffers are pinned, and data does not use them"},
+    {Scope::RdmaCopied, "IB_SEG_SIZE", "4160", "a packet holds a page"},
+    {Scope::RdmaCopied, "IB_RX_QUEUE_LEN", "512", "each receive buffer is pinned"},
+    {Scope::RdmaCopied, "IB_RX_BUFS_GROW", "128", "each receive buffer is pinned"},
+    {Scope::Rdma, "IB_TX_BUFS_GROW", "128", "each send buffer is pinned"},
+    {Scope::Rdma, "IB_PCI_RELAXED_ORDERING", "try", "as in NCCL; it speeds up GPUDirect", 15},
+    {Scope::Rdma, "RC_TIMEOUT", "(4.3 s, or an eighth of the peer timeout)",
+     "NCCL's own default, unless RC would give up before NCCL_NET_UCX_PEER_TIMEOUT"},
+    {Scope::Rdma, "UD_TIMEOUT", "1000000s", "UD takes a stopped peer for dead"},
+    {Scope::Rdma, "UD_ETH_DGID_CHECK", "n", "it drops good packets on some RoCE NICs", 0, 18},
+};
+
+// These hold whatever the user sets.
+inline constexpr TuningRule kRequiredRules[] = {
+    {Scope::Tcp, "TCP_CONN_NB", "y", "connecting must not block"},
+    {Scope::Tcp, "TCP_MAX_IOV", "6", "several messages may share a put"},
+    {Scope::Tcp, "TCP_AF_PRIO", "(the device's family)", "NCCL_SOCKET_FAMILY chooses the IP version"},
+    {Scope::Tcp, "TCP_KEEPIDLE", "inf", "NCCL_NET_UCX_PEER_TIMEOUT is the only clock"},
+    {Scope::Tcp, "TCP_USER_TIMEOUT", "auto",
+     "it takes a stopped peer for dead; see NCCL_NET_UCX_PEER_TIMEOUT", 22},
+    {Scope::Rdma, "IB_REG_METHODS", "direct",
+     "NCCL reuses addresses, and a cached key would outlive its memory", 0, 15},
+    {Scope::Rdma, "IB_TX_INLINE_RESP", "0", "the flush of GPU memory reads a single byte"},
+};
+
+}  // namespace nccl_ucx::ucx

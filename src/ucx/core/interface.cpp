@@ -1,0 +1,151 @@
+#include "ucx/core/interface.h"
+
+#include "oob/wire.h"
+#include "ucx/config/library.h"
+
+namespace nccl_ucx::ucx {
+namespace {
+
+std::string networkOf(const Device& device) {
+  if (device.rdma) return device.roce ? "RoCE" : "InfiniBand";
+  const oob::Address& address = device.controlAddress;
+  return std::string(address.family == AF_INET6 ? "IPv6" : "IPv4") +
+         (address.isLoopback() ? " loopback" : "");
+}
+
+}  // namespace
+
+Interface::Interface(Domain& domain, uct_worker_h worker, const Tuning& tuning,
+                     Transport::PacketHandler& packets, const Wakeup& wakeup)
+    : domain_(domain), tcpReceiveSegment_(tuning.receiveSegment) {
+  const std::string what = "cannot open a UCX interface on " + device().name;
+  uct_iface_params_t params{};
+  params.field_mask = UCT_IFACE_PARAM_FIELD_OPEN_MODE | UCT_IFACE_PARAM_FIELD_DEVICE |
+                      UCT_IFACE_PARAM_FIELD_ERR_HANDLER | UCT_IFACE_PARAM_FIELD_ERR_HANDLER_ARG |
+                      UCT_IFACE_PARAM_FIELD_ASYNC_EVENT_CB | UCT_IFACE_PARAM_FIELD_ASYNC_EVENT_ARG;
+  params.open_mode = UCT_IFACE_OPEN_MODE_DEVICE;
+  params.mode.device = {device().transport.c_str(), device().name.c_str()};
+  params.err_handler = onError;
+  params.err_handler_arg = this;
+  params.async_event_cb = [](void* target, unsigned) { static_cast<const Wakeup*>(target)->signal(); };
+  params.async_event_arg = const_cast<Wakeup*>(&wakeup);
+  uct_iface_h interface = nullptr;
+  check(uct_iface_open(domain.get(), worker, &params,
+                       makeInterfaceConfig(domain.get(), device().transport, tuning).get(), &interface),
+        what);
+  handle_.reset(interface);
+  check(uct_iface_query(interface, &attributes_), what);
+  if (attributes_.cap.am.max_bcopy < oob::kSmallestSegment) {
+    throw Error(Status::InvalidUsage,
+                what + ": its packets are too small; unset UCX_IB_SEG_SIZE, or make it 448 or more");
+  }
+  deviceAddress_.resize(attributes_.device_addr_len);
+  check(uct_iface_get_device_address(interface, reinterpret_cast<uct_device_addr_t*>(deviceAddress_.data())),
+        what);
+  check(uct_iface_set_am_handler(interface, kActiveMessageId, onPacket, &packets, 0), what);
+  if (attributes_.cap.event_flags & UCT_IFACE_FLAG_EVENT_FD)
+    check(uct_iface_event_fd_get(interface, &descriptor_), what);
+  uct_iface_progress_enable(interface, UCT_PROGRESS_SEND | UCT_PROGRESS_RECV);
+}
+
+oob::PortInfo Interface::describe() const {
+  const auto& packets = attributes_.cap.am;
+  const size_t segment = device().rdma ? std::min(packets.max_bcopy, packets.max_zcopy) : packets.max_short;
+  oob::PortInfo port;
+  port.name = device().name;
+  port.ip = device().controlAddress.text();
+  port.transport = device().transport;
+  port.network = networkOf(device());
+  port.canPut = (attributes_.cap.flags & UCT_IFACE_FLAG_PUT_ZCOPY) != 0;
+  port.staged = device().gpu == GpuAccess::Staged;
+  port.gpuDirect = device().hasGpuDirect();
+  port.sendSegment = segment;
+  port.receiveSegment = device().rdma ? segment : tcpReceiveSegment_;
+  return port;
+}
+
+uct_ep_h Interface::create(uct_ep_params_t& params, unsigned pathIndex, ErrorHandler& handler) {
+  params.field_mask |= UCT_EP_PARAM_FIELD_IFACE | UCT_EP_PARAM_FIELD_PATH_INDEX;
+  params.iface = handle_.get();
+  // DC keeps a pool of queue pairs for each index, and has only a few.
+  params.path_index =
+      connectsToInterface() ? pathIndex % std::max<unsigned>(attributes_.dev_num_paths, 1) : pathIndex;
+  uct_ep_h endpoint = nullptr;
+  check(uct_ep_create(&params, &endpoint), "cannot create a UCX endpoint on " + device().name);
+  handlers_[endpoint] = &handler;
+  return endpoint;
+}
+
+// Joined endpoint to endpoint, which on TCP is the only kind whose socket uct_ep_destroy is sure to close.
+uct_ep_h Interface::createEndpoint(unsigned pathIndex, ErrorHandler& handler) {
+  uct_ep_params_t params{};
+  return connectsToInterface() ? nullptr : create(params, pathIndex, handler);
+}
+
+std::string Interface::addressOf(uct_ep_h endpoint) const {
+  std::string own(connectsToInterface() ? attributes_.iface_addr_len : attributes_.ep_addr_len, '\0');
+  check(connectsToInterface()
+            ? uct_iface_get_address(handle_.get(), reinterpret_cast<uct_iface_addr_t*>(own.data()))
+            : uct_ep_get_address(endpoint, reinterpret_cast<uct_ep_addr_t*>(own.data())),
+        "cannot get the address of a UCX endpoint on " + device().name);
+  oob::WireWriter writer;
+  writer(deviceAddress_, own);
+  return writer.bytes();
+}
+
+void Interface::connect(uct_ep_h& endpoint, const std::string& address, unsigned pathIndex,
+                        ErrorHandler& handler) {
+  std::string ofDevice;
+  std::string own;
+  oob::WireReader{address}(ofDevice, own);
+  // UCX takes no lengths, so zeros behind each part keep a damaged one from being read astray.
+  for (std::string* part : {&ofDevice, &own}) part->append(256, '\0');
+  const auto* deviceAddress = reinterpret_cast<const uct_device_addr_t*>(ofDevice.data());
+  if (connectsToInterface()) {
+    uct_ep_params_t params{};
+    params.field_mask = UCT_EP_PARAM_FIELD_DEV_ADDR | UCT_EP_PARAM_FIELD_IFACE_ADDR;
+    params.dev_addr = deviceAddress;
+    params.iface_addr = reinterpret_cast<const uct_iface_addr_t*>(own.data());
+    endpoint = create(params, pathIndex, handler);
+    return;
+  }
+  takeComplaint();
+  const ucs_status_t status =
+      uct_ep_connect_to_ep(endpoint, deviceAddress, reinterpret_cast<const uct_ep_addr_t*>(own.data()));
+  if (status == UCS_OK) return;
+  throw Error(status == UCS_ERR_NO_MEMORY ? Status::System : Status::Remote,
+              withComplaint("UCX cannot reach it from " + device().name + ": " + ucs_status_string(status)));
+}
+
+void Interface::destroyEndpoint(uct_ep_h endpoint) {
+  if (!endpoint) return;
+  handlers_.erase(endpoint);
+  uct_ep_pending_purge(
+      endpoint, [](uct_pending_req_t*, void*) {}, nullptr);
+  uct_ep_destroy(endpoint);
+}
+
+bool Interface::arm() {
+  return uct_iface_event_arm(handle_.get(), UCT_EVENT_RECV | UCT_EVENT_SEND_COMP) != UCS_ERR_BUSY;
+}
+
+ucs_status_t Interface::onPacket(void* handler, void* data, size_t size, unsigned /*flags*/) {
+  static_cast<Transport::PacketHandler*>(handler)->onPacket({static_cast<const std::byte*>(data), size});
+  return UCS_OK;
+}
+
+// Any other answer would end the process.
+ucs_status_t Interface::onError(void* self, uct_ep_h endpoint, ucs_status_t status) {
+  const auto& handlers = static_cast<Interface*>(self)->handlers_;
+  if (const auto found = handlers.find(endpoint); found != handlers.end()) found->second->onError(status);
+  return UCS_OK;
+}
+
+// Verbs reports a remote fault as a timeout or a reset, and a local one, such as a bad key, as an I/O error.
+Status blameFor(ucs_status_t status, bool rdma) {
+  const bool isLocal =
+      status == UCS_ERR_NO_MEMORY || status == UCS_ERR_INVALID_PARAM || (rdma && status == UCS_ERR_IO_ERROR);
+  return isLocal ? Status::System : Status::Remote;
+}
+
+}  // namespace nccl_ucx::ucx

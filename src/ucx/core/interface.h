@@ -1,0 +1,66 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "base/wakeup.h"
+#include "ucx/core/domain.h"
+#include "ucx/core/transport.h"
+
+namespace nccl_ucx::ucx {
+
+inline constexpr uint8_t kActiveMessageId = 0;
+
+// UCT's interface: one worker's queues on one port.
+class Interface {
+ public:
+  class ErrorHandler {
+   public:
+    virtual void onError(ucs_status_t status) = 0;
+
+   protected:
+    ~ErrorHandler() = default;
+  };
+
+  // `wakeup` is signalled for the events of a transport that has no descriptor.
+  Interface(Domain& domain, uct_worker_h worker, const Tuning& tuning, Transport::PacketHandler& packets,
+            const Wakeup& wakeup);
+  Interface(const Interface&) = delete;
+  Interface& operator=(const Interface&) = delete;
+
+  Domain& domain() const { return domain_; }
+  const Device& device() const { return domain_.device(); }
+  const uct_iface_attr_t& attributes() const { return attributes_; }
+  // As the peer is told of it, but for the fields that the interface does not know.
+  oob::PortInfo describe() const;
+
+  // All four throw if they fail. On DC, `createEndpoint` gives null, and `connect` makes the endpoint.
+  uct_ep_h createEndpoint(unsigned pathIndex, ErrorHandler& handler);
+  std::string addressOf(uct_ep_h endpoint) const;
+  void connect(uct_ep_h& endpoint, const std::string& address, unsigned pathIndex, ErrorHandler& handler);
+  void destroyEndpoint(uct_ep_h endpoint);
+
+  // -1 if the transport has none.
+  int descriptor() const { return descriptor_; }
+  // Asks for an event. False if there is work to do first.
+  bool arm();
+
+ private:
+  static ucs_status_t onPacket(void* handler, void* data, size_t size, unsigned flags);
+  static ucs_status_t onError(void* self, uct_ep_h endpoint, ucs_status_t status);
+
+  bool connectsToInterface() const { return (attributes_.cap.flags & UCT_IFACE_FLAG_CONNECT_TO_EP) == 0; }
+  uct_ep_h create(uct_ep_params_t& params, unsigned pathIndex, ErrorHandler& handler);
+
+  Domain& domain_;
+  const size_t tcpReceiveSegment_;
+  std::unordered_map<uct_ep_h, ErrorHandler*> handlers_;
+  Owned<uct_iface, uct_iface_close> handle_;
+  uct_iface_attr_t attributes_{};
+  std::string deviceAddress_;
+  int descriptor_ = -1;
+};
+
+// Whose fault an endpoint's error is.
+Status blameFor(ucs_status_t status, bool rdma);
+
+}  // namespace nccl_ucx::ucx

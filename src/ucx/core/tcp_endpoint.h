@@ -1,0 +1,53 @@
+#pragma once
+
+#include <array>
+
+#include "ucx/core/uct_endpoint.h"
+
+namespace nccl_ucx::ucx {
+
+// One socket. UCX takes one operation at a time, and keeps whatever the kernel has no room for.
+//
+// A packet is complete once the kernel has it and every put before it has been acknowledged. An
+// acknowledgement that came after this process had exited would make the kernel reset the socket, and drop
+// what it still holds.
+class TcpEndpoint final : public UctEndpoint {
+ public:
+  TcpEndpoint(Interface& interface, std::chrono::microseconds roundTrip, Observer& observer);
+  ~TcpEndpoint() override;
+
+  bool isWritable() override;
+  bool send(Bytes packet) override;
+  bool sendTracked(Bytes head, Payload payload) override;
+  bool put(std::span<const Payload> parts, uint64_t address, uint64_t remoteKey) override;
+  void close() noexcept override { delete this; }
+
+ private:
+  struct Waiter : uct_pending_req_t {
+    TcpEndpoint* endpoint;
+  };
+
+  struct Put : uct_completion_t {
+    TcpEndpoint* endpoint;
+    uint32_t trackedBefore;
+    size_t size;
+  };
+
+  static ucs_status_t onWritable(uct_pending_req_t* waiter);
+  static void onPutAcknowledged(uct_completion_t* put);
+
+  bool wasWritten(ucs_status_t status);
+  void updateCompleted();
+
+  const size_t putWindow_;
+  size_t unacknowledgedBytes_ = 0;
+  Waiter waiter_{};
+  bool blocked_ = false;
+  uint32_t tracked_ = 0;
+  uint32_t inKernel_ = 0;  // tracked packets
+  uint32_t putsPosted_ = 0;
+  uint32_t putsAcknowledged_ = 0;
+  std::array<Put, 32> puts_;
+};
+
+}  // namespace nccl_ucx::ucx

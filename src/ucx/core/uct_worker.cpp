@@ -1,0 +1,111 @@
+#include "ucx/core/uct_worker.h"
+
+#include "base/clock.h"
+#include "base/headroom.h"
+#include "ucx/config/library.h"
+#include "ucx/core/tcp_endpoint.h"
+#include "ucx/device/sysfs.h"
+
+namespace nccl_ucx::ucx {
+namespace {
+
+// UCX's own thread, with its stack and pipes, and an interface with its first buffers.
+constexpr size_t kDescriptorsForInterface = 12;
+constexpr size_t kAddressSpaceForInterface = 32 << 20;
+// UCX accepts on its own thread, a little later, so the sockets of several endpoints may be owed at once.
+constexpr size_t kDescriptorsForSocket = 16;
+constexpr size_t kAddressSpaceForSocket = 2 << 20;
+// Cancelling needs no peer.
+constexpr std::chrono::milliseconds kCancelTime{400};
+
+// What each entry of a worker's progress queue starts with. Before UCX 1.16, eight more bytes follow.
+struct ProgressCallback {
+  unsigned (*function)(void*);
+  void* argument;
+};
+
+}  // namespace
+
+UctWorker::UctWorker(Ports& ports, int trafficClass, PacketHandler& packets, const Wakeup& wakeup)
+    : ports_(ports),
+      trafficClass_(trafficClass),
+      packets_(packets),
+      wakeup_(wakeup),
+      callbackSize_(sizeof(ProgressCallback) + (libraryMinorVersion() < 16 ? 8 : 0)) {
+  const std::string what = "cannot create a UCX worker";
+  ucs_async_context_t* async = nullptr;
+  check(ucs_async_context_create(UCS_ASYNC_MODE_THREAD_MUTEX, &async), what);
+  async_.reset(async);
+  uct_worker_h worker = nullptr;
+  check(uct_worker_create(async, UCS_THREAD_MODE_SERIALIZED, &worker), what);
+  handle_.reset(worker);
+}
+
+UctWorker::~UctWorker() {
+  const Clock::time_point deadline = Clock::now() + kCancelTime;
+  while (!cancelled_.empty() && Clock::now() < deadline) progress();
+}
+
+Interface& UctWorker::interface(int port) {
+  if (const auto found = interfaces_.find(port); found != interfaces_.end()) return found->second;
+  const std::string what = "cannot open a UCX interface on " + ports_.devices()[port].name;
+  requireDescriptors(kDescriptorsForInterface, what);
+  requireAddressSpace(kAddressSpaceForInterface, what);
+  Interface& opened = interfaces_
+                          .try_emplace(port, ports_.domain(port), handle_.get(),
+                                       ports_.tuningFor(port, trafficClass_), packets_, wakeup_)
+                          .first->second;
+  wakeup_.signal();  // there is another descriptor to watch
+  return opened;
+}
+
+Loopback& UctWorker::loopback(int port) {
+  if (const auto found = loopbacks_.find(port); found != loopbacks_.end() && found->second.hasFailed()) {
+    loopbacks_.erase(found);
+  }
+  return loopbacks_.try_emplace(port, interface(port)).first->second;
+}
+
+EndpointHandle UctWorker::openEndpoint(const oob::PathName& path, std::chrono::microseconds roundTrip,
+                                       Endpoint::Observer& observer) {
+  Interface& on = interface(path.localPort);
+  if (on.device().rdma) {
+    const unsigned pathIndex = on.domain().nextPathIndex(path.role == oob::PathRole::BulkOut);
+    return EndpointHandle(new RdmaEndpoint(on, pathIndex, observer, cancelled_));
+  }
+  const std::string what = "cannot create a UCX endpoint on " + on.device().name;
+  requireDescriptors(kDescriptorsForSocket, what);
+  requireAddressSpace(kAddressSpaceForSocket, what);
+  return EndpointHandle(new TcpEndpoint(on, roundTrip, observer));
+}
+
+bool UctWorker::hasCarrier(int port) const {
+  const Device& device = ports_.devices()[port];
+  return Sysfs().hasCarrier(device.name, device.rdma);
+}
+
+// As uct_worker_progress, which is inline and so would take the entries to be as large as in the UCX of the
+// build.
+unsigned UctWorker::progress() {
+  unsigned events = 0;
+  for (auto* entry = reinterpret_cast<const std::byte*>(handle_.get());; entry += callbackSize_) {
+    ProgressCallback callback;
+    std::memcpy(&callback, entry, sizeof callback);
+    if (!callback.function) break;
+    events += callback.function(callback.argument);
+  }
+  if (!cancelled_.empty())
+    std::erase_if(cancelled_, [](const auto& endpoint) { return endpoint->isDrained(); });
+  return events;
+}
+
+bool UctWorker::arm(std::vector<pollfd>& watched) {
+  for (auto& [port, interface] : interfaces_) {
+    if (!interface.arm()) return false;
+    if (interface.descriptor() >= 0) watched.push_back({interface.descriptor(), POLLIN, 0});
+  }
+  // What came just before the arming raises no event.
+  return progress() == 0;
+}
+
+}  // namespace nccl_ucx::ucx

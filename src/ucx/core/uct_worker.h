@@ -1,0 +1,48 @@
+#pragma once
+
+#include <poll.h>
+#include <ucs/async/async_fwd.h>
+
+#include <map>
+#include <vector>
+
+#include "ucx/core/loopback.h"
+#include "ucx/core/ports.h"
+#include "ucx/core/rdma_endpoint.h"
+
+namespace nccl_ucx::ucx {
+
+// UCT's worker, with an interface on each port that has been asked for. The caller serialises access.
+class UctWorker final : public Transport {
+ public:
+  UctWorker(Ports& ports, int trafficClass, PacketHandler& packets, const Wakeup& wakeup);
+  ~UctWorker();
+
+  // These two open it on first use, and throw if that fails.
+  Interface& interface(int port);
+  Loopback& loopback(int port);
+  void closeLoopback(int port) { loopbacks_.erase(port); }
+
+  EndpointHandle openEndpoint(const oob::PathName& path, std::chrono::microseconds roundTrip,
+                              Endpoint::Observer& observer) override;
+  bool hasCarrier(int port) const override;
+
+  // Returns how many events there were.
+  unsigned progress();
+  // Adds the descriptors that become readable when there is more to do. False if there is already.
+  bool arm(std::vector<pollfd>& watched);
+
+ private:
+  Ports& ports_;
+  const int trafficClass_;
+  PacketHandler& packets_;
+  const Wakeup& wakeup_;
+  const size_t callbackSize_;
+  Owned<ucs_async_context_t, ucs_async_context_destroy> async_;
+  Owned<uct_worker, uct_worker_destroy> handle_;
+  std::map<int, Interface> interfaces_;
+  std::map<int, Loopback> loopbacks_;
+  RdmaEndpoint::Cancelled cancelled_;
+};
+
+}  // namespace nccl_ucx::ucx

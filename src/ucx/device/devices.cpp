@@ -1,0 +1,55 @@
+#include "ucx/device/devices.h"
+
+#include <map>
+
+#include "base/log.h"
+#include "ucx/config/library.h"
+#include "ucx/config/uct_config.h"
+#include "ucx/config/variables.h"
+#include "ucx/device/device_choice.h"
+
+namespace nccl_ucx::ucx {
+namespace {
+
+// Throws on a value that UCX will refuse, and logs each variable without effect once.
+void reviewTuning(const std::vector<Device>& devices, const Settings& settings,
+                  const Environment& environment) {
+  std::map<std::string, std::string> ignored;
+  std::set<std::string> reviewedTransports;
+  std::set<std::string> passedOn;
+  Applied applied;
+  for (const Device& device : devices) {
+    if (!reviewedTransports.insert(device.transport).second) continue;
+    Tuning tuning = tune(libraryMinorVersion(), device, settings, environment, -1);
+    const DomainHandle domain =
+        openDomain(findComponent(device.component()), device.domain(), tuning, &applied);
+    if (!domain) throw Error(Status::System, withComplaint("cannot start UCX on " + device.name));
+    makeInterfaceConfig(domain.get(), device.transport, tuning, &applied);
+    for (const Tuning::Entry& entry : tuning.entries) passedOn.insert(entry.variable);
+    ignored.merge(tuning.ignored);
+  }
+  for (const UserVariable& variable : userVariables(environment)) {
+    if (variable.forPlugin && isProcessWide(variable.key)) {
+      ignored[variable.name] = "UCX has one value for the whole process; set UCX_" + variable.key;
+    } else if (passedOn.contains(variable.name) && !applied.contains(variable.name)) {
+      ignored[variable.name] = "the transport in use has no such setting; `ucx_info -c` lists them";
+    }
+    if (ignored.contains(variable.name)) continue;
+    log::detail("setting %s=%s (environment)", variable.name.c_str(), variable.value.c_str());
+  }
+  for (const auto& [name, why] : ignored) log::detail("variable %s ignored: %s", name.c_str(), why.c_str());
+}
+
+}  // namespace
+
+std::vector<Device> discoverDevices(const Settings& settings, const Environment& environment) {
+  declineIfUnwanted(environment);
+  adoptLibrary();
+  const UctProbe probe(environment);
+  std::vector<Device> devices =
+      chooseDevices({probe, Sysfs(), oob::systemInterfaces()}, settings, environment);
+  reviewTuning(devices, settings, environment);
+  return devices;
+}
+
+}  // namespace nccl_ucx::ucx

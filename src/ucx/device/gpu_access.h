@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/settings.h"
+#include "ucx/device/devices.h"
+#include "ucx/device/probe.h"
+
+namespace nccl_ucx::ucx {
+
+// Decides how each device reaches GPU memory.
+class GpuAccessChoice {
+ public:
+  GpuAccessChoice(const Probe& ucx, const Settings& settings) : ucx_(ucx), settings_(settings) {}
+
+  // Throws if the user asked for staging and it cannot be done.
+  void decide(Device& device, const Resource& resource);
+  // Logs one line for all the devices that fared alike.
+  void report() const;
+
+ private:
+  using Verdict = std::pair<GpuAccess, std::string>;  // and why
+  Verdict judge(const Device& device, const Resource& resource);
+
+  const Probe& ucx_;
+  const Settings& settings_;
+  std::optional<bool> exportsDmaBuf_;
+  std::map<Verdict, std::vector<std::string>> devices_;
+};
+
+}  // namespace nccl_ucx::ucx

@@ -1,0 +1,81 @@
+#include "ucx/device/probe.h"
+
+#include <ucp/api/ucp_version.h>
+
+#include <algorithm>
+#include <span>
+
+#include "gpu/cuda.h"
+#include "ucx/config/library.h"
+#include "ucx/config/tuning_table.h"
+#include "ucx/config/uct_config.h"
+#include "ucx/config/variables.h"
+
+namespace nccl_ucx::ucx {
+namespace {
+
+using Overrides = std::vector<Tuning::Entry>;
+
+// A build against 1.13, which lacks the name, may meet a later UCX at run time.
+constexpr uint64_t kRegistersDmaBuf = UCS_BIT(10);
+#if UCP_API_VERSION >= UCP_VERSION(1, 14)
+static_assert(kRegistersDmaBuf == UCT_MD_FLAG_REG_DMABUF);
+#endif
+
+std::vector<Resource> resourcesOf(const DomainHandle& domain) {
+  if (!domain) return {};
+  uct_md_attr_t attributes{};
+  check(uct_md_query(domain.get(), &attributes), "cannot query a UCX memory domain");
+  const bool peerMemory = (attributes.cap.reg_mem_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA)) != 0;
+  const bool dmaBuf = (attributes.cap.flags & kRegistersDmaBuf) != 0;
+
+  uct_tl_resource_desc_t* list = nullptr;
+  unsigned count = 0;
+  check(uct_md_query_tl_resources(domain.get(), &list, &count), "cannot list UCX's transports");
+  const Owned<uct_tl_resource_desc_t, uct_release_tl_resource_list> owner(list);
+  std::vector<Resource> resources;
+  for (const uct_tl_resource_desc_t& each : std::span(list, count)) {
+    if (each.dev_type != UCT_DEVICE_TYPE_NET) continue;
+    auto found = std::ranges::find(resources, std::string(each.dev_name), &Resource::device);
+    if (found == resources.end()) found = resources.insert(found, {each.dev_name, {}, peerMemory, dmaBuf});
+    found->transports.emplace_back(each.tl_name);
+  }
+  return resources;
+}
+
+// Adds the user's settings of one kind, so that a domain opens here as it will for traffic.
+Tuning withUsers(Overrides overrides, const Environment& environment, bool (*isOfKind)(std::string_view)) {
+  for (const UserVariable& variable : userVariables(environment)) {
+    const bool isRequired = std::ranges::count(kRequiredRules, variable.key, &TuningRule::key) > 0;
+    if (isOfKind(variable.key) && !isRequired)
+      overrides.push_back({variable.key, variable.value, variable.name});
+  }
+  return {std::move(overrides), {}};
+}
+
+}  // namespace
+
+std::vector<Resource> UctProbe::tcpInterfaces(SocketFamily family) const {
+  constexpr const char* kFamilies[] = {"inet,inet6", "inet", "inet6"};
+  const Overrides ours{{"TCP_BRIDGE_ENABLE", "y"}, {"TCP_AF_PRIO", kFamilies[static_cast<int>(family)]}};
+  return resourcesOf(openDomain(findComponent("tcp"), "tcp", withUsers(ours, environment_, isTcpKey)));
+}
+
+std::vector<Resource> UctProbe::rdmaPorts(const std::string& adapter) const {
+  const Overrides ours{{"IB_REG_METHODS", "direct"}};
+  return resourcesOf(openDomain(findComponent("ib"), adapter, withUsers(ours, environment_, isRdmaKey)));
+}
+
+bool UctProbe::isBuiltWithCuda() const {
+  return gpu::isBuiltIn();
+}
+
+bool UctProbe::hasGpu() const {
+  return gpu::isPresent();
+}
+
+bool UctProbe::exportsDmaBuf() const {
+  return gpu::exportsDmaBuf();
+}
+
+}  // namespace nccl_ucx::ucx

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "base/clock.h"
+#include "oob/channel.h"
+
+namespace nccl_ucx::ucx::p2p {
+
+// A session's use of control sockets. It sends on one, dials again when that is lost, and keeps track of when
+// the peer was seen to run.
+class ControlPlane {
+ public:
+  struct Outage {
+    Clock::time_point since;
+    oob::Channel::Loss loss;
+  };
+
+  ControlPlane(oob::Dialer& dialer, oob::SessionId self) : dialer_(dialer), routing_{self, {}} {}
+
+  const oob::Routing& routing() const { return routing_; }
+  void aimAt(oob::SessionId peer) { routing_.to = peer; }
+  // Keeps a socket open for as long as the session lasts, since the peer may be using it.
+  void hold(const std::shared_ptr<oob::Channel>& channel);
+  // Sends on this one from now on.
+  void use(const std::shared_ptr<oob::Channel>& channel);
+  bool holdsNone() const { return held_.empty(); }
+
+  template <class Frame>
+  void send(Frame frame) {
+    frame.routing = routing_;
+    if (current_) current_->send(frame);
+  }
+
+  // Returns whether another socket has taken over, so that frames may have been lost.
+  bool tick(Clock::time_point now, const std::vector<oob::Address>& peerAddresses);
+  const std::optional<Outage>& outage() const { return outage_; }
+  std::chrono::microseconds roundTrip() const { return current_->roundTrip(); }
+
+  // Does nothing while a ping is unanswered, or the last is recent.
+  void ping(Clock::time_point now);
+  void onPing(const oob::Ping& ping, const std::shared_ptr<oob::Channel>& channel, Clock::time_point now);
+  // How long a ping has gone unanswered.
+  Clock::duration silence(Clock::time_point now) const {
+    return pinging_ ? now - lastPing_ : Clock::duration();
+  }
+  bool hostAnswers() const { return current_->isAcknowledged(); }
+  // For how long since `start` both processes are known to have run without a pause.
+  Clock::duration runTimeSince(Clock::time_point start) const;
+
+ private:
+  void redial(Clock::time_point now, const std::vector<oob::Address>& peerAddresses);
+
+  oob::Dialer& dialer_;
+  oob::Routing routing_;
+  std::shared_ptr<oob::Channel> current_;
+  std::vector<std::shared_ptr<oob::Channel>> held_;
+  std::vector<std::shared_ptr<oob::Channel>> candidates_;  // to take over
+  std::optional<Outage> outage_;
+  Clock::time_point lastDial_;
+
+  bool pinging_ = false;
+  Clock::time_point lastPing_;
+  Clock::time_point lastTick_;
+  Clock::time_point runningSince_;
+  Clock::time_point lastSeenRunning_;
+};
+
+}  // namespace nccl_ucx::ucx::p2p

@@ -1,0 +1,269 @@
+#include "ucx/p2p/sender.h"
+
+#include <algorithm>
+
+#include "ucx/p2p/striping.h"
+
+namespace nccl_ucx::ucx::p2p {
+namespace {
+
+using Mode = OutgoingMessage::Mode;
+
+// Up to here, a copy at the receiver costs less than a put's acknowledgement and completion message.
+constexpr uint32_t kLargestCopiedOnTcp = 64 << 10;
+// A stream of large messages asks for its CTSs this far ahead, so that it never waits for an RTS's round
+// trip.
+constexpr uint32_t kCtsLead = 16;
+
+uint32_t packetRoomOf(const std::vector<Rail*>& rails) {
+  uint32_t room = UINT32_MAX;
+  for (const Rail* rail : rails)
+    room = std::min({room, rail->local().sendSegment, rail->remote().receiveSegment});
+  return room - sizeof(PacketHead);
+}
+
+// What the rest of an eager stripe costs.
+uint32_t creditsFor(const Stripe& stripe) {
+  const uint32_t size = stripe.end - stripe.cursor;
+  if (size <= stripe.pieceSize) return p2p::creditsFor(size);
+  const uint32_t rest = size % stripe.pieceSize;
+  return size / stripe.pieceSize * p2p::creditsFor(stripe.pieceSize) + (rest > 0 ? p2p::creditsFor(rest) : 0);
+}
+
+}  // namespace
+
+Sender::Sender(IdTable<ConnectionEnd>& ends, Peer& peer, std::vector<Rail*> rails, uint32_t receiverId,
+               uint8_t flow)
+    : ConnectionEnd(ends, peer, std::move(rails)),
+      small_(&rails_.front()->small()),
+      placementSize_((1 + rails_.size()) * sizeof(uint64_t)),
+      packetRoom_(packetRoomOf(rails_)),
+      largestCopied_(isTcp()   ? kLargestCopiedOnTcp
+                     : direct_ ? packetRoom_
+                               : kLargestSmall),
+      // With no CTS a sender cannot know that its bytes are bound for a GPU, which the CPU must not touch.
+      mayGoEagerly_(std::ranges::none_of(
+          rails_, [](Rail* rail) { return rail->local().gpuDirect || rail->remote().gpuDirect; })),
+      placements_(std::make_unique_for_overwrite<std::byte[]>(kMaxSends * placementSize_)) {
+  receiver = remoteId_ = receiverId;
+  for (size_t rail = 0; rail < rails_.size(); ++rail) {
+    rails_[rail]->control().open();
+    bulk_.push_back({&rails_[rail]->path(oob::PathRole::BulkOut, flow), static_cast<uint8_t>(rail)});
+  }
+  small_->open();
+  for (const Way& way : bulk_) way.path->open();
+  weights_.assign(bulk_.size(), 1);
+  plannedPaths_.resize(bulk_.size());
+  plannedSizes_.resize(bulk_.size());
+  stripes_ = std::make_unique_for_overwrite<Stripe[]>(kMaxSends * bulk_.size());
+  post({.kind = RecordKind::Open, .value = id()});
+}
+
+Sender::~Sender() {
+  sends_.forEach([&](Send&) { --peer_.openSends; });
+}
+
+Send* Sender::send(const Message& message) {
+  Memory& memory = memoryFor(message.memory, message.data, message.size);
+  if (sends_.full()) return nullptr;
+  Tag& tag = tags_[message.tag];
+  const MessageId id{message.tag, tag.next++};
+  Send& send =
+      *sends_.acquire(Request{owner_}, OutgoingMessage{this, message.data, &memory, id, message.size, {}, 0},
+                      Send::State::Waiting, uint8_t{0}, Clock::time_point{}, nullptr);
+  ++memory.transfers;
+  ++peer_.openSends;
+  openBytes_ += message.size;
+
+  const bool wantsCts = direct_ || prefersCts(message.size);
+  if (!direct_) {
+    if (isBefore(tag.requested, id.index)) tag.requested = id.index;
+    if (wantsCts) requestCts(send, tag, isTcp() ? kCtsLead : 0);
+  }
+  if (Cts* cts = earlyCts_.extract([&](const Cts& early) { return early.record.message == id; })) {
+    startCleared(send, cts->record, {placementOf(*cts), cts->record.body});
+    ctsPool_.release(*cts);
+  } else if (wantsCts || !startEager(send)) {
+    if (!wantsCts) requestCts(send, tag, 0);
+    waiting_.push(send);
+  }
+  return &send;
+}
+
+// A CTS lets a large message land in place. But NCCL posts only eight receives, so where they would not cover
+// the round trip, eager messages keep more of the link busy.
+bool Sender::prefersCts(uint32_t size) const {
+  if (!mayGoEagerly_) return size > 0;
+  if (!canPut_ || size <= largestCopied_) return false;
+  return !isTcp() ||
+         uint64_t{4} * size >= static_cast<uint64_t>(peer_.roundTrip.count()) * kTcpBytesPerMicrosecond;
+}
+
+void Sender::requestCts(const Send& send, Tag& tag, uint32_t ahead) {
+  if (isBefore(send.id.index + ahead, tag.requested)) return;
+  tag.requested = send.id.index + 1 + 3 * ahead;
+  post({.kind = RecordKind::Rts, .message = {send.id.tag, tag.requested}});
+}
+
+void Sender::onRecord(const Record& record, Bytes body) {
+  switch (record.kind) {
+    case RecordKind::Cts:
+      return onCts(record, body);
+    case RecordKind::Overrun:
+      return onOverrun(record);
+    case RecordKind::Close:
+      closeReceived_ = true;
+      return end(State::PeerClosed);
+    default:
+      rejectRecord();
+  }
+}
+
+void Sender::onCts(const Record& record, Bytes body) {
+  if (!isActive()) return;
+  if (body.empty() ? record.needsPut : body.size() != placementSize_ || !canPut_) rejectRecord();
+  if (Send* send = waiting_.extract([&](const Send& waiting) { return waiting.id == record.message; })) {
+    return startCleared(*send, record, body);
+  }
+  if (isBefore(record.message.index, tags_[record.message.tag].next)) return;  // it has gone eagerly
+  Cts* cts = ctsPool_.acquire(record, nullptr);
+  if (!cts) rejectRecord();
+  copyBytes(body, placementOf(*cts));
+  earlyCts_.push(*cts);
+}
+
+void Sender::startCleared(Send& send, const Record& cts, Bytes placement) {
+  if (send.size > cts.size) {
+    send.state = Send::State::Failed;
+    return failOverrun(send.size, cts.size);
+  }
+  const bool needsPut = cts.needsPut || send.memory->onlyNicReaches;
+  const bool gainsByPut = send.size > std::max(largestCopied_, cts.value) && !send.memory->staging &&
+                          (direct_ || prefersCts(send.size));
+  const bool puts = send.size > 0 && (needsPut || gainsByPut) && take(placement, send.remoteAddress);
+  send.mode = puts ? Mode::Put : Mode::Copy;
+  launch(send, plan(send, placement));
+}
+
+bool Sender::startEager(Send& send) {
+  send.mode = Mode::Eager;
+  const size_t stripes = plan(send, {});
+  uint32_t credits = 0;
+  for (const Stripe& stripe : std::span(stripesOf(send), stripes)) credits += creditsFor(stripe);
+  if (peer_.credits.spend(credits)) {
+    launch(send, stripes);
+    return true;
+  }
+  peer_.needsCredits = true;
+  if (peer_.credits.takeTurnToRequest()) post({.kind = RecordKind::CreditRequest});
+  return false;
+}
+
+// Fills the send's stripes and `plannedPaths_`, and returns how many there are.
+size_t Sender::plan(Send& send, Bytes remoteKeys) {
+  Stripe* const stripes = stripesOf(send);
+  // A lone message goes a packet at a time, so that the receiver copies one while the next is written.
+  const bool alone = openBytes_ == send.size;
+  const uint32_t room = alone || send.memory->staging
+                            ? std::min<uint32_t>(packetRoom_, kLargestBatch - sizeof(PacketHead))
+                            : packetRoom_;
+  size_t count = 0;
+  uint32_t offset = 0;
+  const auto add = [&](const Way& way, uint32_t size) {
+    Stripe& stripe = stripes[count];
+    stripe = {&send, nullptr, 0, offset, offset + size, size, 0, 0, way.rail, false, Stripe::State::Queued};
+    if (send.mode == Mode::Put) {
+      std::memcpy(&stripe.remoteKey, &remoteKeys[way.rail * sizeof(uint64_t)], sizeof(uint64_t));
+    } else {
+      stripe.pieceSize = pieceSizeFor(size, room);
+    }
+    plannedPaths_[count++] = way.path;
+    offset += size;
+  };
+  // A stream of small messages is bulk too.
+  if (openBytes_ <= kLargestSmall) {
+    add({small_, 0}, send.size);
+  } else if (bulk_.size() == 1) {
+    add(bulk_[0], send.size);
+  } else if (send.size < kSmallestStriped) {
+    add(bulk_[++turn_ % bulk_.size()], send.size);
+  } else {
+    cutIntoStripes(send.size, weights_, plannedSizes_);
+    for (size_t i = 0; i < bulk_.size(); ++i) {
+      if (plannedSizes_[i] > 0) add(bulk_[i], plannedSizes_[i]);
+    }
+  }
+  return count;
+}
+
+void Sender::launch(Send& send, size_t stripes) {
+  send.state = Send::State::Moving;
+  send.stripes = static_cast<uint8_t>(stripes);
+  stripesOut_ += stripes;
+  Stripe* const planned = stripesOf(send);
+  for (size_t i = 0; i < stripes; ++i) plannedPaths_[i]->enqueue(planned[i]);
+}
+
+void Sender::onStripeReleased(Stripe& stripe) {
+  Send& send = static_cast<Send&>(*stripe.message);
+  if (stripe.state != Stripe::State::Delivered) {
+    send.state = Send::State::Failed;
+    if (send.mode == Mode::Eager && stripe.state != Stripe::State::Written)
+      peer_.credits.refund(creditsFor(stripe));
+  }
+  if (--send.stripes == 0 && send.state == Send::State::Moving) send.state = Send::State::Done;
+  if (--stripesOut_ == 0 && !isActive()) sendClose(recordsWritten);
+}
+
+void Sender::release(Send& send) {
+  peer_.sent.count(send.size);
+  --peer_.openSends;
+  --send.memory->transfers;
+  openBytes_ -= send.size;
+  sends_.release(send);
+}
+
+// A receiver that is late gets large messages eagerly too, as far as its window goes.
+void Sender::tick() {
+  if (direct_ || !isTcp()) return;
+  onCredits();
+  waiting_.forEach([](Send& send) { send.state = Send::State::Overdue; });
+}
+
+void Sender::onCredits() {
+  if (direct_) return;
+  bool refused = false;
+  const auto starts = [&](Send& send) {
+    if (refused || (prefersCts(send.size) && send.state != Send::State::Overdue)) return false;
+    refused = !startEager(send);
+    return !refused;
+  };
+  waiting_.extractAll(starts, [](Send&) {});
+}
+
+void Sender::onEnded() {
+  while (!waiting_.empty()) waiting_.pop().state = Send::State::Failed;
+  if (stripesOut_ > 0) {
+    small_->abandonStripesOf(*this);
+    for (const Way& way : bulk_) way.path->abandonStripesOf(*this);
+  }
+  if (stripesOut_ == 0) sendClose(recordsWritten);
+}
+
+bool Sender::owesDelivery() const {
+  if (closeReceived_ || sessionEnded_) return false;
+  return controlPath().hasUnacknowledgedData() || small_->hasUnacknowledgedData() ||
+         std::ranges::any_of(bulk_, [](const Way& way) { return way.path->hasUnacknowledgedData(); });
+}
+
+void Sender::findOldestWait(Clock::time_point now, std::optional<Wait>& oldest) {
+  sends_.forEach([&](Send& send) {
+    if (send.state >= Send::State::Done) return;
+    const char* cause = send.state == Send::State::Moving
+                            ? "the receiver, or the network, is not taking the data"
+                            : "the receiver has not posted a receive for it";
+    noteWait(send.firstSeen, {now, "send", send.size, cause}, oldest);
+  });
+}
+
+}  // namespace nccl_ucx::ucx::p2p

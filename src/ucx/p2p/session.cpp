@@ -1,0 +1,184 @@
+// A session's connections and records. session_health.cpp has how it is watched, and how it ends.
+
+#include "ucx/p2p/session.h"
+
+#include <algorithm>
+#include <cinttypes>
+
+#include "base/log.h"
+#include "base/text.h"
+
+namespace nccl_ucx::ucx::p2p {
+
+Session::Session(SessionContext& context, oob::SessionId self, uint64_t peerWorker)
+    : context_(context), control_(context.dialer, self) {
+  control_.aimAt({peerWorker, 0});
+}
+
+Session::~Session() = default;
+
+void Session::bind(oob::SessionId peer, const oob::PeerInfo& info,
+                   const std::shared_ptr<oob::Channel>& channel) {
+  peer_.emplace(info, context_.settings, context_.budget);
+  control_.aimAt(peer);
+  control_.use(channel);
+  peer_->roundTrip = control_.roundTrip();
+  state_ = State::Active;
+}
+
+void Session::requireActive() const {
+  if (state_ == State::Active) return;
+  if (!peer_)
+    throw Error(Status::Remote, "the peer closed all its connections while this one was being made");
+  const bool isLocal = peer_->failureStatus == Status::System;
+  throw Error(peer_->failureStatus,
+              (isLocal ? "a failure on this host ended the connections with " : "lost ") +
+                  peer_->description + ": " + peer_->failure);
+}
+
+Rail* Session::findRail(const oob::PathName& name) {
+  const auto found = std::ranges::find_if(rails_, [&](const Rail& rail) {
+    return rail.local().index == name.localPort && rail.remote().index == name.remotePort;
+  });
+  return found == rails_.end() ? nullptr : &*found;
+}
+
+std::vector<Rail*> Session::railsFor(const std::vector<oob::RailInfo>& rails, bool sends) {
+  std::vector<Rail*> found;
+  for (const oob::RailInfo& ports : rails) {
+    oob::PortInfo local = sends ? ports.sender : ports.receiver;
+    const oob::PortInfo& remote = sends ? ports.receiver : ports.sender;
+    Rail* rail = findRail({local.index, remote.index});
+    if (!rail) {
+      // A TCP endpoint to its own worker has a second socket inside UCX, which closing it leaves open for
+      // puts.
+      if (local.isTcp() && routing().from.worker == routing().to.worker) local.canPut = false;
+      Path::Owner& owner = *this;
+      rail = &rails_.emplace_back(context_, owner, *peer_, local, remote);
+      describe();
+      log::detail("rail to %s over %s/%s; a round trip takes %ld us",
+                  oob::nameOf(peer_->info, remote).c_str(), local.transport.c_str(), local.name.c_str(),
+                  static_cast<long>(peer_->roundTrip.count()));
+    }
+    found.push_back(rail);
+  }
+  return found;
+}
+
+void Session::describe() {
+  const auto list = [&](auto textOf) {
+    std::vector<std::string> texts;
+    for (const Rail& rail : rails_) {
+      if (std::ranges::count(texts, textOf(rail)) == 0) texts.push_back(textOf(rail));
+    }
+    return joined(texts, "+");
+  };
+  peer_->description =
+      formatted("%.64s (%.128s, process %u) from %s to its %.128s", peer_->info.host.c_str(),
+                list([](const Rail& rail) { return rail.remote().ip; }).c_str(), peer_->info.pid,
+                list([](const Rail& rail) { return rail.local().name; }).c_str(),
+                list([](const Rail& rail) { return rail.remote().name; }).c_str());
+}
+
+std::unique_ptr<Sender> Session::addSender(const oob::Accept& accept) {
+  requireActive();
+  auto sender = std::make_unique<Sender>(context_.ends, *peer_, railsFor(accept.rails, true), accept.receiver,
+                                         accept.flow);
+  ends_.insert(sender.get());
+  peer_->warnedOfLoss = false;
+  closing_ = Closing::Orderly;
+  return sender;
+}
+
+std::unique_ptr<Receiver> Session::addReceiver(const std::vector<oob::RailInfo>& rails) {
+  requireActive();
+  auto receiver = std::make_unique<Receiver>(context_.ends, *peer_, railsFor(rails, false));
+  ends_.insert(receiver.get());
+  peer_->warnedOfLoss = false;
+  closing_ = Closing::Orderly;
+  return receiver;
+}
+
+void Session::remove(ConnectionEnd& end) {
+  ends_.erase(&end);
+  if (!ends_.empty()) return;
+  const Traffic sent = std::exchange(peer_->sent, {});
+  const Traffic received = std::exchange(peer_->received, {});
+  log::info("closed %s: sent %" PRIu64 " messages (%" PRIu64 " bytes), received %" PRIu64
+            " messages (%" PRIu64 " bytes), %s path",
+            peer_->description.c_str(), sent.messages, sent.bytes, received.messages, received.bytes,
+            rails_.front().local().direct ? "direct" : "tagged");
+}
+
+void Session::onFrame(const oob::Frame& frame, const std::shared_ptr<oob::Channel>& channel,
+                      Clock::time_point now) {
+  if (const auto* address = std::get_if<oob::EndpointAddress>(&frame)) {
+    onAddress(*address);
+  } else if (const auto* ping = std::get_if<oob::Ping>(&frame)) {
+    control_.onPing(*ping, channel, now);
+  } else if (const auto* disconnect = std::get_if<oob::Disconnect>(&frame)) {
+    if (disconnect->cause.empty())
+      return drain(Evidence::PeerEnded, Status::Remote, "it has closed all its connections");
+    drain(Evidence::PeerAborted, Status::Remote,
+          "it gave up on this rank, and says: " + disconnect->cause.substr(0, 400));
+  }
+}
+
+void Session::onAddress(const oob::EndpointAddress& frame) try {
+  const oob::PathName name = frame.path.mirrored();
+  Rail* rail = state_ == State::Active ? findRail(name) : nullptr;
+  if (rail) rail->path(name.role, name.index).onAddress(frame);
+} catch (const Error& error) {
+  drain(error.status() == Status::System ? Evidence::Certain : Evidence::PathError, error.status(),
+        error.what());
+}
+
+void Session::onPacket(Path& path, const Envelope& envelope, Bytes records) try {
+  if (state_ == State::Draining && evidence_ == Evidence::Certain) return;
+  heardSinceTick_ = true;
+  if (!forEachRecord(records, [&](const Record& record, Bytes body) { onRecord(path, record, body); })) {
+    throw Error(Status::Remote, "it sent a record that makes no sense");
+  }
+  if (peer_->credits.raiseLimit(envelope.creditLimit) && std::exchange(peer_->needsCredits, false)) {
+    for (ConnectionEnd* end : ends_) end->onCredits();
+  }
+} catch (const Error& error) {
+  fail(error.status(), error.what());
+} catch (const std::bad_alloc&) {
+  fail(Status::System, "out of memory");
+}
+
+void Session::onRecord(Path& path, const Record& record, Bytes body) {
+  if (record.kind < RecordKind::Ack) path.countReceived();
+  if (record.kind > RecordKind::Close) return onSessionRecord(path, record);
+  ConnectionEnd* end = context_.ends.find(record.connection);
+  if (end && &end->peer() == &*peer_) return end->onRecord(record, body);
+  // The connection has been closed here.
+  if (record.kind == RecordKind::Eager) peer_->window.release(creditsFor(record.body));
+  if (record.kind == RecordKind::Open) path.post({.kind = RecordKind::Close, .connection = record.value});
+}
+
+void Session::onSessionRecord(Path& path, const Record& record) {
+  switch (record.kind) {
+    case RecordKind::CreditRequest:
+      peer_->window.grow();
+      if (peer_->window.hasNews()) path.post({.kind = RecordKind::Credit});
+      return;
+    case RecordKind::CreditReturn:
+      return peer_->window.shrink(record.value);
+    case RecordKind::Ping:
+      return findRail(path.name())->acknowledge();
+    case RecordKind::Ack:
+      if (Path* acknowledged = context_.paths.find(record.connection);
+          acknowledged && &acknowledged->owner() == this) {
+        acknowledged->onAck(record.value);
+      }
+      return;
+    case RecordKind::Hello:
+      return path.onHello();
+    default:
+      return;
+  }
+}
+
+}  // namespace nccl_ucx::ucx::p2p

@@ -1,0 +1,254 @@
+// How a session is watched, and how it ends.
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "ucx/p2p/session.h"
+
+namespace nccl_ucx::ucx::p2p {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr milliseconds kInspectionInterval{500};
+// A path whose acknowledgement is this late is suspect, and the peer is then asked whether it runs.
+constexpr milliseconds kSuspicionTime{300};
+// Once the control socket is lost, the peer has this long to answer on a data path.
+constexpr milliseconds kProofTime{800};
+// A peer that leaves a ping unanswered for this long is stopped, or cut off.
+constexpr milliseconds kStoppedTime{1200};
+// With the time that cancelling takes, this keeps an abort under two seconds.
+constexpr milliseconds kAbortTime{1400};
+
+long secondsOf(Clock::duration time) {
+  return static_cast<long>(std::chrono::floor<std::chrono::seconds>(time).count());
+}
+
+}  // namespace
+
+template <class Visitor>
+void Session::forEachPath(Visitor visit) {
+  for (Rail& rail : rails_) {
+    for (Path& path : rail.paths()) visit(path);
+  }
+}
+
+void Session::tick(Clock::time_point now) {
+  const bool heard = std::exchange(heardSinceTick_, false);
+  if (heard) lastHeard_ = now;
+  quietTicks_ = heard ? 0 : quietTicks_ + 1;
+  switch (state_) {
+    case State::Connecting:
+      control_.tick(now, {});
+      if (control_.holdsNone()) state_ = State::Closed;
+      return;
+    case State::Active:
+      return tickActive(now);
+    case State::Draining:
+      return tickDraining(now);
+    case State::Closed:
+      return;
+  }
+}
+
+void Session::tickActive(Clock::time_point now) {
+  if (control_.tick(now, peer_->info.controlAddresses)) forEachPath([](Path& path) { path.repeatAddress(); });
+  watchControlSocket(now);
+
+  // Data is its own probe. A side that only waits has none to send, and so pings.
+  const Clock::duration interval =
+      std::max<Clock::duration>(context_.settings.peerTimeout / 16, kSuspicionTime);
+  const bool waits = peer_->openSends + peer_->openReceives > 0 || control_.outage();
+  const bool probes = waits && now - lastProbe_ >= interval;
+  if (probes) lastProbe_ = now;
+  for (Rail& rail : rails_) {
+    rail.acknowledge();
+    Path& control = rail.control();
+    if (probes && control.state() == Path::State::Open && !control.isWaiting())
+      control.post({.kind = RecordKind::Ping});
+    watchPaths(rail, now);
+  }
+  if (peer_->openSends > 0) {
+    for (ConnectionEnd* end : ends_) end->tick();
+  }
+  if (now >= nextInspection_) inspect(now);
+}
+
+// The loss of the control socket alone ends nothing: the session goes on for as long as a data path answers.
+void Session::watchControlSocket(Clock::time_point now) {
+  const std::optional<ControlPlane::Outage>& outage = control_.outage();
+  if (!outage) return outageProbes_.clear();
+  if (outage->since == now) {
+    for (Rail& rail : rails_) {
+      outageProbes_.push_back(rail.control().nextRecord());
+      rail.control().post({.kind = RecordKind::Ping});
+    }
+  }
+  for (size_t rail = 0; rail < outageProbes_.size(); ++rail) {
+    if (rails_[rail].control().hasAcknowledged(outageProbes_[rail])) outageProbes_.clear();
+  }
+  if (outageProbes_.empty() || now - outage->since < kProofTime) return;
+  const bool hasEnded = outage->loss.kind == oob::Channel::Loss::Kind::Closed;
+  drain(hasEnded ? Evidence::PeerEnded : Evidence::Certain, Status::Remote, outage->loss.reason);
+}
+
+// A stopped peer acknowledges nothing either, so only the time counts in which it answers pings.
+void Session::watchPaths(Rail& rail, Clock::time_point now) {
+  const std::chrono::seconds timeout = context_.settings.peerTimeout;
+  const std::optional<Clock::time_point> controlStalled = rail.control().checkStall(now);
+  for (Path& path : rail.paths()) {
+    const std::optional<Clock::time_point> since =
+        &path == &rail.control() ? controlStalled : path.checkStall(now);
+    if (!since || now - *since < kSuspicionTime) continue;
+    control_.ping(now);
+    const std::optional<ControlPlane::Outage>& outage = control_.outage();
+    if ((outage ? now - *since : control_.runTimeSince(*since) + kSuspicionTime) < timeout) continue;
+
+    const char* ours = rail.local().name.c_str();
+    const char* theirs = rail.remote().name.c_str();
+    const bool smallOnesPass = !controlStalled || now - *controlStalled < kStoppedTime;
+    std::string reason;
+    if (outage) {
+      reason = formatted("nothing has passed from %s to its %.64s for %ld s, and %s", ours, theirs,
+                         secondsOf(timeout), outage->loss.reason.c_str());
+    } else if (smallOnesPass && path.awaitsLargePacket()) {
+      reason = formatted(
+          "small packets pass from %s to its %.64s, but large ones have not for %ld s; check the MTU of both "
+          "hosts and of the switches between them",
+          ours, theirs, secondsOf(timeout));
+    } else {
+      reason = formatted(
+          "its process answers, but nothing has passed from %s to its %.64s for %ld s; check the link, the "
+          "firewall, the routes and, on RoCE, NCCL_IB_GID_INDEX",
+          ours, theirs, secondsOf(timeout));
+    }
+    return fail(Status::Remote, reason);
+  }
+}
+
+void Session::inspect(Clock::time_point now) {
+  nextInspection_ = now + kInspectionInterval;
+  if (std::exchange(receivedAtInspection_, peer_->received.messages) == peer_->received.messages) {
+    peer_->unexpected.trim();
+  }
+  if (rails_.empty()) return;
+  Path& control = rails_.front().control();
+  if (const uint32_t unused = peer_->credits.takeUnused())
+    control.post({.kind = RecordKind::CreditReturn, .value = unused});
+  if (peer_->window.hasNews()) control.post({.kind = RecordKind::Credit});
+  if (context_.settings.stallWarning.count() > 0) reportStall(now);
+}
+
+void Session::reportStall(Clock::time_point now) {
+  std::optional<ConnectionEnd::Wait> oldest;
+  if (peer_->openSends + peer_->openReceives > 0) {
+    for (ConnectionEnd* end : ends_) end->findOldestWait(now, oldest);
+  }
+  const bool stalled = oldest && now - oldest->since >= context_.settings.stallWarning;
+  if (std::exchange(warnedOfStall_, stalled) || !stalled) return;
+  log::warn("a %s of %u bytes has waited %ld s for %s: %s. NCCL_NET_UCX_STALL_WARNING=0 silences this",
+            oldest->request, oldest->size, secondsOf(now - oldest->since), peer_->description.c_str(),
+            oldest->cause);
+}
+
+void Session::onPathError(Path& path, Status status, const std::string& what) {
+  if (status == Status::System) return fail(status, what);
+  drain(Evidence::PathError, status,
+        formatted("UCX reports \"%s\" on %s", what.c_str(), findRail(path.name())->local().name.c_str()));
+}
+
+void Session::fail(Status status, const std::string& reason) {
+  drain(Evidence::Certain, status, reason);
+}
+
+void Session::drain(Evidence evidence, Status status, const std::string& reason) {
+  if (state_ == State::Connecting) state_ = State::Closed;
+  if (state_ == State::Closed || (state_ == State::Draining && evidence <= evidence_)) return;
+  evidence_ = evidence;
+  // A fault of this host's stays the cause, whatever follows from it.
+  if (peer_->failureStatus != Status::System) {
+    peer_->failureStatus = status;
+    peer_->failure = reason;
+  }
+  if (std::exchange(state_, State::Draining) == State::Draining) return;
+  for (const Rail& rail : rails_) {
+    const bool mayBeTheLink =
+        evidence == Evidence::Certain || (evidence == Evidence::PathError && !rail.local().isTcp());
+    if (status != Status::Remote || !mayBeTheLink || context_.transport.hasCarrier(rail.local().index))
+      continue;
+    peer_->failureStatus = Status::System;
+    peer_->failure =
+        "its port " + rail.local().name + " has no carrier; check the cable, the optic and the switch";
+  }
+  quietTicks_ = 0;
+  forEachPath([](Path& path) { path.stopWriting(); });
+  if (evidence == Evidence::PathError || evidence == Evidence::Certain)
+    control_.send(oob::Disconnect{{}, peer_->failure});
+}
+
+// The kernel of a peer that has exited goes on delivering what it had called sent, and closes each socket
+// behind its data. So the TCP paths are read to their ends, unless the control path, which is the oldest, has
+// not ended: then a forked child of the peer's keeps its sockets open.
+void Session::tickDraining(Clock::time_point now) {
+  if (!drainingSince_) drainingSince_ = now;
+  control_.tick(now, {});
+  if (const auto& outage = control_.outage();
+      outage && outage->loss.kind == oob::Channel::Loss::Kind::Closed) {
+    drain(Evidence::PeerEnded, Status::Remote, outage->loss.reason);
+  }
+  bool controlEnded = false;
+  bool someMayBringData = false;
+  forEachPath([&](const Path& path) {
+    const oob::PathRole role = path.name().role;
+    controlEnded |= role == oob::PathRole::Control && path.state() == Path::State::Ended;
+    someMayBringData |=
+        path.state() == Path::State::Open && (role == oob::PathRole::Small || role == oob::PathRole::BulkIn);
+  });
+  const bool readsOn =
+      evidence_ < Evidence::PeerAborted && controlEnded && someMayBringData && rails_.front().local().isTcp();
+  if (readsOn ? now - std::max(lastHeard_, *drainingSince_) >= context_.settings.peerTimeout
+              : quietTicks_ >= 2)
+    close();
+}
+
+void Session::close() {
+  state_ = State::Closed;
+  forEachPath([](Path& path) { path.close(); });
+  for (ConnectionEnd* end : ends_) end->onSessionEnded();
+}
+
+void Session::disconnect() {
+  if (state_ == State::Active) control_.send(oob::Disconnect{});
+  close();
+}
+
+void Session::beginClose(ConnectionEnd& end) {
+  if (end.hasRequests() && closing_ == Closing::Orderly) closing_ = Closing::Aborting;
+  end.close();
+}
+
+// A slow link, or an outage, must not cost the last messages of a job that is ending well.
+bool Session::shouldAwaitClose(const ConnectionEnd& end, Clock::time_point since,
+                               Clock::time_point now) const {
+  if (state_ != State::Active || closing_ == Closing::GivenUp) return false;
+  if (!end.isMemoryInUse() && !end.owesDelivery()) return false;
+  const bool silent = control_.silence(now) >= kStoppedTime;
+  if (closing_ == Closing::Aborting) return !silent && now - since < kAbortTime;
+  return !(silent && control_.hostAnswers());
+}
+
+void Session::endClose(ConnectionEnd& end) {
+  if (end.isMemoryInUse()) {
+    fail(Status::Remote, "transfers were aborted on this host while the other did not answer");
+    close();
+  } else if (end.owesDelivery() && state_ == State::Active) {
+    closing_ = Closing::GivenUp;
+  } else if (end.owesDelivery() && evidence_ == Evidence::Certain && closing_ == Closing::Orderly) {
+    closing_ = Closing::GivenUp;
+    log::warn("closed the connections with %s, which may lack the last messages: %s",
+              peer_->description.c_str(), peer_->failure.c_str());
+  }
+}
+
+}  // namespace nccl_ucx::ucx::p2p

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+// How a message is cut. No cut splits an LL word or an LL128 line, so each still arrives as a whole.
+namespace nccl_ucx::ucx::p2p {
+
+inline constexpr uint32_t kCutAlignment = 128;
+// A smaller message takes one path, since a cut would save less than it costs.
+inline constexpr uint32_t kSmallestStriped = 32 << 10;
+
+// Fills `sizes` with a stripe for each weight, in proportion. Some weight must be positive; a path of weight
+// 0 gets nothing.
+void cutIntoStripes(uint32_t size, std::span<const float> weights, std::span<uint32_t> sizes);
+
+// The size of the packets for a stripe that is copied. They are equal, so that the last is no runt.
+inline uint32_t pieceSizeFor(uint32_t size, uint32_t room) {
+  if (size <= room) return size;
+  room = room / kCutAlignment * kCutAlignment;
+  const uint32_t pieces = (size + room - 1) / room;
+  return ((size + pieces - 1) / pieces + kCutAlignment - 1) / kCutAlignment * kCutAlignment;
+}
+
+}  // namespace nccl_ucx::ucx::p2p

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "base/slot_pool.h"
+#include "ucx/comm.h"
+#include "ucx/core/flush.h"
+
+namespace nccl_ucx::ucx {
+
+class ReceiveComm final : public Comm {
+ public:
+  using Handle = std::unique_ptr<ReceiveComm, ConnectionCloser>;
+
+  // For a connect request that has come. Fills in the routing, the receiver and the flow of `accept`, and
+  // sends it. Null if the caller's session is one that has ended here.
+  static Handle open(std::shared_ptr<Worker> worker, const oob::Connect& call,
+                     const std::shared_ptr<oob::Channel>& channel, oob::Accept& accept);
+
+  // Whether the sender's `connect` has returned. Throws if it never will.
+  bool pollOpen();
+
+  Status receive(std::span<const Target> targets, Request*& request) override;
+  Status flush(std::span<const Target> targets, Request*& request) override;
+  Status test(Request& request, bool& done, int* sizes) override;
+
+ private:
+  using Comm::Comm;
+  using Flushes = SlotPool<Flush, kMaxReceives>;
+
+  void prepareGpuDirect() override;
+  void finishFlushes(Lock& lock) override;
+  Status testFlush(Flush& flush, bool& done);
+
+  p2p::Receiver* receiver_ = nullptr;
+  std::unique_ptr<Flushes> flushes_;  // once there is GPU memory to flush
+};
+
+}  // namespace nccl_ucx::ucx

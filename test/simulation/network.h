@@ -1,0 +1,114 @@
+// Two hosts' network in virtual time. One seed decides every delay, so a run can be repeated exactly.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <set>
+#include <vector>
+
+#include "base/clock.h"
+#include "oob/channel.h"
+#include "ucx/core/transport.h"
+#include "unit/helpers.h"
+
+namespace nccl_ucx::test::sim {
+
+using namespace std::chrono_literals;
+
+enum class Fabric { Tcp, Rc, Ud };
+
+class Timeline {
+ public:
+  Clock::time_point now() const { return now_; }
+  void after(Clock::duration delay, std::function<void()> event) {
+    events_.emplace(now_ + delay, std::move(event));
+  }
+  void runNext() {
+    const auto next = events_.extract(events_.begin());
+    now_ = next.key();
+    next.mapped()();
+  }
+
+ private:
+  Clock::time_point now_ = Clock::time_point() + 1h;
+  std::multimap<Clock::time_point, std::function<void()>> events_;
+};
+
+class Network;
+class SimEndpoint;
+class SimChannel;
+
+// One host's side of the network.
+class Node final : public ucx::Transport, public oob::Dialer {
+ public:
+  Node(Network& network, int index) : network_(network), index_(index) {}
+
+  ucx::EndpointHandle openEndpoint(const oob::PathName& path, std::chrono::microseconds roundTrip,
+                                   ucx::Endpoint::Observer& observer) override;
+  bool hasCarrier(int /*port*/) const override { return true; }
+  std::shared_ptr<oob::Channel> dial(const oob::Address& peer) override;
+
+  std::function<void(Bytes)> onPacket;
+  std::function<void(const oob::Frame&, const std::shared_ptr<oob::Channel>&)> onFrame;
+  // After each of those, and after each completion or error.
+  std::function<void()> onEvent;
+  // Sees each put before it lands.
+  std::function<void(const std::byte* target, size_t size)> onPut;
+
+  bool stopped = false;  // its kernel and NIC go on
+  bool exited = false;
+
+ private:
+  Network& network_;
+  const int index_;
+};
+
+class Network {
+ public:
+  Network(Dice& dice, Fabric fabric);
+  ~Network();
+
+  Timeline& timeline() { return timeline_; }
+  Node& node(int index) { return nodes_[index]; }
+  Fabric fabric() const { return fabric_; }
+  std::chrono::microseconds roundTrip;
+  std::chrono::seconds controlTimeout{};
+
+  // Faults. What a cut holds up goes on when it is mended, as a reliable transport sends it again.
+  void cut(int port) { cutPorts_.insert(port); }
+  void mend(int port) { cutPorts_.erase(port); }
+  // Breaks one connected endpoint, as a reset or RC's last retry does. False if there is none.
+  bool breakEndpoint();
+  void resetControlSockets();
+  void cutControlSockets();
+  void mendControlSockets() { controlCutSince_.reset(); }
+  // Call it once the host's endpoints are closed.
+  void exit(int node);
+
+  size_t openEndpoints() const { return endpoints_.size(); }
+
+ private:
+  friend class Node;
+  friend class SimEndpoint;
+  friend class SimChannel;
+
+  Clock::duration anyDelay();
+  void loseControlSockets(oob::Channel::Loss::Kind kind);
+
+  Dice& dice_;
+  const Fabric fabric_;
+  Timeline timeline_;
+  std::deque<Node> nodes_;
+  std::set<int> cutPorts_;
+  std::optional<Clock::time_point> controlCutSince_;
+  std::map<uint32_t, SimEndpoint*> endpoints_;
+  uint32_t lastEndpoint_ = 0;
+  std::vector<std::weak_ptr<SimChannel>> channels_;
+};
+
+// For a channel that a node has dialled.
+std::shared_ptr<oob::Channel> otherEndOf(const std::shared_ptr<oob::Channel>& channel);
+
+}  // namespace nccl_ucx::test::sim

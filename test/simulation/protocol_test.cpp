@@ -1,0 +1,142 @@
+// The protocol under delays, reordering between paths, and faults. Every run checks every byte, and that no
+// put lands in a buffer that has been given back.
+#include "simulation/seeds.h"
+
+namespace nccl_ucx::test::sim {
+namespace {
+
+using Outcome = Stream::Outcome;
+
+constexpr auto kLongEnough = 60s;
+
+// Whatever the order of the tags, a receive is done if all its messages were called sent.
+void expectSentToHaveArrived(const Stream& stream) {
+  std::map<int, int> sent;
+  for (size_t i = 0; i < stream.sending.done; ++i) ++sent[stream.sending.slots[i].tag];
+  size_t due = 0;
+  for (const size_t count : stream.groupSizes) {
+    for (size_t i = due; i < due + count; ++i) {
+      if (--sent[stream.receiving.slots[i].tag] < 0)
+        return ensure(stream.receiving.done >= due, "a sent message was lost");
+    }
+    due += count;
+  }
+  ensure(stream.receiving.done == due, "a sent message was lost");
+}
+
+void closeAll(Job& job) {
+  for (Stream& stream : job.streams()) {
+    for (const bool sendingEnd : {true, false}) job.close(stream, sendingEnd);
+  }
+  ensure(job.run(kLongEnough), "a close hangs");
+}
+
+}  // namespace
+
+TEST_CASE("every message arrives whole, however paths delay and overtake each other") {
+  forEachSeed([](Dice& dice, Job& job) {
+    connectSome(dice, job);
+    passAWhile(dice, job);
+    connectSome(dice, job);
+    expectAllDone(job, kLongEnough);
+    closeAll(job);
+  });
+}
+
+TEST_CASE("an abort stops all writes, and spares the other connections") {
+  forEachSeed([](Dice& dice, Job& job) {
+    Stream& aborted = job.connect(0, 25);
+    connectSome(dice, job);
+    passAWhile(dice, job);
+    const bool bySender = dice.flip();
+    job.close(aborted, bySender);
+    ensure(job.run(kLongEnough), "the job hangs");
+    if (bySender) expectSentToHaveArrived(aborted);
+    job.close(aborted, !bySender);
+    expectAllDone(job, kLongEnough);
+  });
+}
+
+TEST_CASE("after an abort towards a stopped peer, the same workers connect again") {
+  forEachSeed([](Dice& dice, Job& job) {
+    Stream& aborted = job.connect(dice.flip(), 25);
+    passAWhile(dice, job);
+    job.network().node(1).stopped = true;
+    job.close(aborted, aborted.from == 0);
+    job.pass(2s);
+    ensure((aborted.from == 0 ? aborted.sending : aborted.receiving).outcome == Outcome::Closed,
+           "the abort takes too long");
+    job.network().node(1).stopped = false;
+    passAWhile(dice, job);
+    job.close(aborted, aborted.from != 0);
+    connectSome(dice, job);
+    expectAllDone(job, kLongEnough);
+  });
+}
+
+TEST_CASE("what was called sent arrives, though the sender exits without a word") {
+  forEachSeed([](Dice& dice, Job& job) {
+    connectSome(dice, job);
+    passAWhile(dice, job);
+    job.exit(0);
+    ensure(job.run(3s), "the loss is not reported in time");
+    for (const Stream& stream : job.streams()) {
+      if (stream.from == 0) expectSentToHaveArrived(stream);
+    }
+  });
+}
+
+TEST_CASE("a broken endpoint or a dead link ends every request in time") {
+  forEachSeed([](Dice& dice, Job& job) {
+    connectSome(dice, job);
+    passAWhile(dice, job);
+    const size_t fault = dice.below(3);
+    if (fault == 0) job.network().breakEndpoint();
+    if (fault > 0) job.network().cut(static_cast<int>(dice.below(job.setup().ports)));
+    if (fault == 2) job.network().cutControlSockets();
+    ensure(job.run(job.setup().settings.peerTimeout + 5s), "a request hangs");
+    closeAll(job);
+  });
+}
+
+TEST_CASE("a stopped peer, a short outage or a lost control socket costs nothing") {
+  forEachSeed([](Dice& dice, Job& job) {
+    Network& network = job.network();
+    const Clock::duration timeout = job.setup().settings.peerTimeout;
+    connectSome(dice, job);
+    passAWhile(dice, job);
+    const size_t fault = dice.below(4);
+    if (fault == 0) network.node(dice.flip()).stopped = true;
+    if (fault == 1) network.cut(0);
+    if (fault == 2) network.resetControlSockets();
+    if (fault == 3) {
+      job.pass(1s);  // paths need the control socket to open
+      network.cutControlSockets();
+    }
+    job.pass(fault == 1 ? timeout / 2 : 3 * timeout);
+    network.node(0).stopped = network.node(1).stopped = false;
+    network.mendControlSockets();
+    network.mend(0);
+    connectSome(dice, job);
+    expectAllDone(job, kLongEnough);
+  });
+}
+
+TEST_CASE("an orderly close during an outage waits for it to end") {
+  forEachSeed([](Dice& dice, Job& job) {
+    Stream& stream = job.connect(0, 1 + dice.below(10));
+    while (stream.sending.outcome == Outcome::Running) job.timeline().runNext();
+    for (int port = 0; port < job.setup().ports; ++port) job.network().cut(port);
+    job.network().cutControlSockets();
+    job.close(stream, true);
+    job.timeline().after(3s, [&] {
+      for (int port = 0; port < job.setup().ports; ++port) job.network().mend(port);
+      job.network().mendControlSockets();
+    });
+    while (stream.sending.outcome != Outcome::Closed) job.timeline().runNext();
+    job.exit(0);
+    expectAllDone(job, kLongEnough);
+  });
+}
+
+}  // namespace nccl_ucx::test::sim

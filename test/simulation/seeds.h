@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdlib>
+
+#include "simulation/job.h"
+#include "support/catch.h"
+#include "unit/ensure.h"
+
+namespace nccl_ucx::test::sim {
+
+using Scenario = std::function<void(Dice&, Job&)>;
+
+inline unsigned numberFrom(const char* variable, unsigned fallback) {
+  const char* text = std::getenv(variable);
+  return text ? std::stoul(text) : fallback;
+}
+
+// Runs a scenario on SIMULATION_RUNS set-ups, from SIMULATION_SEED on. A failure names its seed.
+inline void forEachSeed(const Scenario& scenario, void (*adjust)(Setup&) = nullptr) {
+  const unsigned first = numberFrom("SIMULATION_SEED", 1);
+  for (unsigned seed = first; seed < first + numberFrom("SIMULATION_RUNS", 300); ++seed) {
+    Dice dice(seed);
+    Setup setup = Setup::any(dice);
+    if (adjust) adjust(setup);
+    const LogTap log;
+    try {
+      Job job(dice, setup);
+      scenario(dice, job);
+    } catch (const std::exception& error) {
+      FAIL("SIMULATION_SEED=" << seed << " (" << setup.text() << "): " << error.what() << "\n"
+                              << log.warnings << log.notes);
+    }
+  }
+  SUCCEED();
+}
+
+// A few connections, both ways.
+inline void connectSome(Dice& dice, Job& job) {
+  for (size_t left = 1 + dice.below(3); left > 0; --left) job.connect(dice.flip(), 1 + dice.below(25));
+}
+
+// Some moment in the traffic, or in the handshakes before it.
+inline void passAWhile(Dice& dice, Job& job) {
+  job.pass(1us * dice.below(dice.pick({300, 3000, 30000})));
+}
+
+inline void expectAllDone(Job& job, Clock::duration limit) {
+  ensure(job.run(limit), "the job hangs");
+  for (const Stream& stream : job.streams()) {
+    for (const Stream::End* end : {&stream.sending, &stream.receiving}) {
+      if (end->outcome == Stream::Outcome::Closed) continue;
+      if (end->outcome != Stream::Outcome::Done) end->session->requireActive();
+      ensure(end->outcome == Stream::Outcome::Done, "a stream has failed");
+    }
+  }
+}
+
+}  // namespace nccl_ucx::test::sim
