@@ -21,6 +21,7 @@ constexpr int64_t kWeek = 7 * 24 * 3600;
 // In the order of their enumerators.
 constexpr std::array kPaths{"auto", "tagged", "direct"};
 constexpr std::array kGpuMemories{"auto", "off", "staged"};
+constexpr std::array kLossResponses{"error", "wait"};
 constexpr std::array kFamilies{"AF_UNSPEC", "AF_INET", "AF_INET6"};
 
 template <auto Member, class Value>
@@ -70,13 +71,16 @@ constexpr Setting kSettings[] = {
      "`staged` has the plugin copy them, on any transport."},
     {"NCCL_NET_UCX_PEER_TIMEOUT", "30s", number<&Settings::peerTimeout, 2, 24 * 3600, parseSeconds>,
      "a time from 2s to 24h", "How long a peer's host may be unreachable before the peer counts as lost."},
+    {"NCCL_NET_UCX_ON_PEER_LOSS", "error", choice<&Settings::onPeerLoss, kLossResponses>, "error or wait",
+     "With `wait`, a lost peer draws one warning and its requests stay pending, so that `ncclCommShrink` can "
+     "work."},
     {"NCCL_NET_UCX_STALL_WARNING", "300s", number<&Settings::stallWarning, 0, kWeek, parseSeconds>,
      "a time up to 168h, or 0 for never", "How long a request may wait before one warning describes it."},
     {"NCCL_NET_UCX_TRACE", "", text<&Settings::trace>, "a file name",
      "Records every transfer as Chrome trace JSON. `%h` becomes the host name and `%p` the process id."},
     {"NCCL_NET_UCX_FLOWS", "4", number<&Settings::flows, 1, 16>, "a number from 1 to 16",
-     "The most UCX endpoints (TCP flows or RDMA queue pairs) that a communicator's bulk traffic from one "
-     "peer is spread over."},
+     "How many TCP flows or RDMA queue pairs a communicator's connections from one peer are spread over. "
+     "Helper threads and `NCCL_IB_QPS_PER_CONNECTION` multiply it."},
     {"NCCL_NET_UCX_EAGER_WINDOW", "8M", number<&Settings::eagerWindow, 64 << 10, 1 << 30, parseBytes>,
      "a size from 64K to 1G", "How much data a peer may send ahead of the receives posted for it."},
     {"NCCL_NET_UCX_EAGER_BUDGET", "40M", number<&Settings::eagerBudget, 0, int64_t{64} << 30, parseBytes>,
@@ -88,6 +92,11 @@ constexpr Setting kSettings[] = {
      "The TCP devices. With RDMA devices, the first match carries the handshake."},
     {"NCCL_SOCKET_FAMILY", "", choice<&Settings::socketFamily, kFamilies>, "AF_INET or AF_INET6",
      "The IP version. Unset, an interface's IPv4 address is preferred."},
+    {"NCCL_SOCKET_NTHREADS", "", ncclNumber<&Settings::socketThreads>, "a number up to 16",
+     "Helper threads for each communicator, which carry TCP messages above 64K. Unset: 2 on AWS, 4 on GCP, "
+     "otherwise none."},
+    {"NCCL_NSOCKS_PERTHREAD", "", ncclNumber<&Settings::socketsPerThread>, "a number; 64 at most in all",
+     "Sockets that a connection has on each helper thread. Unset: 8 on AWS, otherwise 1."},
     {"NCCL_COMM_ID", "", text<&Settings::rootAddress>, "HOST:PORT",
      "Without `NCCL_SOCKET_IFNAME`, prefers the interface on that host's subnet."},
     {"NCCL_IB_DISABLE", "", flag<&Settings::ibDisabled>, "0 or 1",
@@ -107,6 +116,8 @@ constexpr Setting kSettings[] = {
      "How often a packet is sent again. More than 7 counts as 7."},
     {"NCCL_IB_PCI_RELAXED_ORDERING", "", number<&Settings::ibRelaxedOrdering, 0, 2>, "0, 1 or 2",
      "PCIe relaxed ordering: off, on, or as UCX sees fit."},
+    {"NCCL_IB_QPS_PER_CONNECTION", "", ncclNumber<&Settings::ibQueuePairs>, "a number up to 128",
+     "Queue pairs that a connection's messages are striped over on each port, each with its own path index."},
     {"NCCL_DMABUF_ENABLE", "", flag<&Settings::dmaBufEnabled>, "0 or 1", "0 rules out GPUDirect by DMA-BUF."},
     {"NCCL_NET_OPTIONAL_RECV_COMPLETION", "", ncclNumber<&Settings::marksPolledBuffers>, "0 or 1",
      "With 0, NCCL does not say which receives are LL or LL128, so over TCP every message that could be one "
@@ -163,11 +174,6 @@ void warnOfIdleVariables(const Environment& environment) {
       log::warn("%.100s is not a setting; did you mean %s?", name.c_str(),
                 std::string(intended->name).c_str());
     }
-  }
-  if (parseInteger(valueOf(environment, "NCCL_IB_QPS_PER_CONNECTION")).value_or(1) > 1) {
-    log::warn(
-        "variable NCCL_IB_QPS_PER_CONNECTION ignored: a connection keeps to one queue pair; "
-        "NCCL_NET_UCX_FLOWS sets how many go to each peer");
   }
   if (parseFlag(valueOf(environment, "NCCL_COLLNET_ENABLE")).value_or(false)) {
     log::warn("variable NCCL_COLLNET_ENABLE ignored: this plugin has no SHARP");

@@ -18,12 +18,14 @@ std::string_view valueOf(const Environment& environment, std::string_view name);
 
 enum class DataPath { Auto, Tagged, Direct };
 enum class GpuMemory { Auto, Off, Staged };
+enum class OnPeerLoss { Error, Wait };
 enum class SocketFamily { Any, Ipv4, Ipv6 };
 
 struct Settings {
   DataPath path{};
   GpuMemory gpuMemory{};
   std::chrono::seconds peerTimeout{};
+  OnPeerLoss onPeerLoss{};
   std::chrono::seconds stallWarning{};
   std::string trace;
   unsigned flows{};
@@ -33,6 +35,8 @@ struct Settings {
   // NCCL's own variables. A negative number is one that the user left open.
   std::string socketInterfaces;
   SocketFamily socketFamily{};
+  int socketThreads = -1;
+  int socketsPerThread = -1;
   std::string rootAddress;
   bool ibDisabled = false;
   std::string ibPorts;
@@ -43,6 +47,7 @@ struct Settings {
   int ibTimeout = -1;
   int ibRetryCount = -1;
   int ibRelaxedOrdering = -1;
+  int ibQueuePairs = -1;
   bool dmaBufEnabled = true;
   bool marksPolledBuffers = true;
   int64_t llBufferSize = 0;

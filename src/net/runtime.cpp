@@ -29,16 +29,16 @@ class Runtime::RunningWorker {
                 trafficClass),
         thread_(std::in_place, worker_) {
     runtime_->connections_.add(worker_);
-    const std::lock_guard lock(runtime_->threadsMutex_);
-    runtime_->threads_.insert(&*thread_);
+    const std::lock_guard lock(runtime_->runningMutex_);
+    runtime_->running_.insert(this);
   }
   RunningWorker(const RunningWorker&) = delete;
   RunningWorker& operator=(const RunningWorker&) = delete;
 
   ~RunningWorker() {
     runtime_->connections_.remove(worker_);
-    std::unique_lock lock(runtime_->threadsMutex_);
-    runtime_->threads_.erase(&*thread_);
+    std::unique_lock lock(runtime_->runningMutex_);
+    runtime_->running_.erase(this);
     lock.unlock();
     thread_.reset();
     try {
@@ -49,6 +49,10 @@ class Runtime::RunningWorker {
   }
 
   ucx::Worker& worker() { return worker_; }
+  void halt(Clock::time_point deadline) {
+    thread_->halt(deadline);
+    worker_.haltHelpers(deadline);
+  }
 
  private:
   const std::shared_ptr<Runtime> runtime_;
@@ -107,9 +111,9 @@ ConnectionHandle Runtime::traced(ConnectionHandle connection, telemetry::Directi
 void Runtime::halt() {
   const Clock::time_point deadline = Clock::now() + std::chrono::seconds(1);
   connections_.halt(deadline);
-  const std::unique_lock lock(threadsMutex_, std::try_to_lock);
+  const std::unique_lock lock(runningMutex_, std::try_to_lock);
   if (!lock) return;
-  for (ProgressThread* thread : threads_) thread->halt(deadline);
+  for (RunningWorker* worker : running_) worker->halt(deadline);
 }
 
 }  // namespace nccl_ucx::net

@@ -30,8 +30,8 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   // The last step before NCCL gets a connection.
   ConnectionHandle traced(ConnectionHandle connection, telemetry::Direction direction);
 
-  // For process exit: keeps our threads out of UCX, whose destructors are about to run. Waits a second at
-  // most.
+  // For process exit: keeps our threads out of UCX, whose destructors are about to run.
+  // Waits a second at most.
   void halt();
 
  private:
@@ -46,8 +46,8 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   ucx::p2p::CreditBudget budget_;
   const std::shared_ptr<telemetry::Recorder> recorder_;
   std::mutex workerSetsMutex_;
-  std::mutex threadsMutex_;
-  std::set<ProgressThread*> threads_;
+  std::mutex runningMutex_;
+  std::set<RunningWorker*> running_;
   cm::ConnectionManager connections_;
 };
 

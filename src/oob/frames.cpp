@@ -38,7 +38,8 @@ bool inRange(const Refuse& frame) {
 }
 
 bool inRange(const EndpointAddress& frame) {
-  return frame.path.role <= PathRole::BulkIn && !frame.address.empty();
+  return frame.path.role <= PathRole::BulkIn && frame.path.flow < kMaxFlows &&
+         frame.path.index <= kMaxParallelPaths && !frame.address.empty();
 }
 
 bool inRange(const auto&) {

@@ -16,6 +16,7 @@ namespace nccl_ucx::oob {
 
 inline constexpr size_t kMaxFrameSize = 8192;
 inline constexpr unsigned kMaxFlows = 16;
+inline constexpr unsigned kMaxParallelPaths = 128;
 
 // One side of a session. A worker's later sessions have greater numbers, and 0 stands for "not known yet".
 struct SessionId {
@@ -94,12 +95,13 @@ struct PathName {
   uint16_t localPort = 0;
   uint16_t remotePort = 0;
   PathRole role{};
-  uint8_t index = 0;
+  uint8_t flow = 0;
+  uint16_t index = 0;  // among a flow's parallel paths; on TCP, all but the first are on helper threads
 
   // As the other side calls it.
   PathName mirrored() const {
     using enum PathRole;
-    return {remotePort, localPort, role == BulkOut ? BulkIn : role == BulkIn ? BulkOut : role, index};
+    return {remotePort, localPort, role == BulkOut ? BulkIn : role == BulkIn ? BulkOut : role, flow, index};
   }
   bool operator==(const PathName&) const = default;
 };

@@ -39,13 +39,16 @@ struct PortInfo {
   // The largest packet that it sends, and that it can take.
   uint32_t sendSegment = 0;
   uint32_t receiveSegment = 0;
+  uint32_t speed = 0;  // Mbit/s
+  // What its large messages are striped over: queue pairs, or sockets on helper threads. 0 for neither.
+  uint8_t parallelPaths = 0;
 
   bool isTcp() const { return transport == "tcp"; }
   bool operator==(const PortInfo&) const = default;
 
   static void fields(auto& wire, auto& self) {
     wire(self.index, self.name, self.ip, self.transport, self.network, self.canPut, self.direct, self.staged,
-         self.gpuDirect, self.sendSegment, self.receiveSegment);
+         self.gpuDirect, self.sendSegment, self.receiveSegment, self.speed, self.parallelPaths);
   }
 };
 

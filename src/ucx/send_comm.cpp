@@ -29,6 +29,7 @@ Status SendComm::send(const Message& message, Request*& request) {
 Status SendComm::test(Request& request, bool& done, int* sizes) {
   const auto guard = lockToTransfer();
   auto& send = static_cast<p2p::Send&>(request);
+  if (send.completionMayWait) sender_->hurry(send);
   if (!send.isOver()) await(request, [&] { return send.isOver(); });
   if (!send.isOver()) return Status::Ok;
   if (send.state == p2p::Send::State::Failed) return sender_->reportFailure();

@@ -18,7 +18,8 @@ Worker::Worker(const Shared& shared, int trafficClass)
       id_(randomNumber()),
       self_(describeProcess(shared.settings)),
       uct_(shared.ports, trafficClass, *this, wakeup_),
-      engine_(std::in_place, id_, uct_, shared.dialer, shared.settings, shared.budget) {}
+      helpers_(shared.ports, shared.settings, uct_, wakeup_),
+      engine_(std::in_place, id_, helpers_, shared.dialer, shared.settings, shared.budget) {}
 
 Worker::~Worker() {
   engine_.reset();
@@ -44,6 +45,8 @@ oob::PortInfo Worker::portInfo(int port) {
   oob::PortInfo info = interface.describe();
   info.index = port;
   info.direct = interface.device().takesDirectPath(shared_.settings);
+  info.speed = interface.device().speed;
+  info.parallelPaths = helpers_.parallelism(port).paths;
   return info;
 }
 
@@ -72,7 +75,7 @@ void Worker::tick() {
 
 bool Worker::serveIdle(std::vector<pollfd>& watched) {
   const std::lock_guard lock(mutex_);
-  const bool idle = !progress() && uct_.arm(watched);
+  const bool idle = !progress() && uct_.arm(watched) && helpers_.arm();
   engine_->pump();
   return idle;
 }

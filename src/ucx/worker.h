@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/fair_mutex.h"
-#include "ucx/core/uct_worker.h"
+#include "ucx/core/helper_pool.h"
 #include "ucx/p2p/engine.h"
 
 namespace nccl_ucx::ucx {
@@ -49,6 +49,8 @@ class Worker : private Transport::PacketHandler {
   void tick();
   // Progresses once. True if nothing is left to do until one of the descriptors is readable.
   bool serveIdle(std::vector<pollfd>& watched);
+  // For process exit.
+  void haltHelpers(Clock::time_point deadline) { helpers_.halt(deadline); }
 
  private:
   friend class Comm;
@@ -59,9 +61,10 @@ class Worker : private Transport::PacketHandler {
   }
   // Needs the lock. Returns whether anything happened.
   bool progress() {
-    const unsigned events = uct_.progress();
+    const bool hadEvents = uct_.progress() > 0;
+    const bool hadMail = helpers_.deliver(*this);
     engine_->pump();
-    return events > 0;
+    return hadEvents || hadMail;
   }
 
   const Shared shared_;
@@ -75,6 +78,7 @@ class Worker : private Transport::PacketHandler {
 
   FairMutex mutex_;
   UctWorker uct_;
+  HelperPool helpers_;
   std::optional<p2p::Engine> engine_;
   std::atomic<uint32_t> activity_ = 0;
   const Request* awaited_ = nullptr;  // only compared

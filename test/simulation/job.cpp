@@ -50,6 +50,7 @@ Setup Setup::any(Dice& dice) {
   setup.settings.flows = 1 + dice.below(3);
   setup.settings.eagerWindow = dice.pick({64 << 10, 1 << 20});
   setup.settings.peerTimeout = std::chrono::seconds(dice.pick({4, 10}));
+  setup.parallelPaths = dice.pick({0, 0, 1, 3});
   return setup;
 }
 
@@ -89,6 +90,7 @@ oob::PortInfo Job::portInfo(int port) const {
   info.name = "port" + std::to_string(port);
   info.transport = kTransports[static_cast<int>(setup_.fabric)];
   info.canPut = setup_.fabric != Fabric::Ud;
+  info.parallelPaths = setup_.parallelPaths;
   info.direct = setup_.direct;
   info.gpuDirect = setup_.gpuDirect;
   info.sendSegment = info.receiveSegment = setup_.fabric == Fabric::Tcp                   ? 66000
@@ -199,6 +201,7 @@ bool Job::driveSender(Stream& stream) {
     return false;
   }
   p2p::Send& send = *stream.sends.front();
+  if (send.completionMayWait && dice_.flip()) stream.sender->hurry(send);
   if (!send.isOver()) return false;
   if (send.state == p2p::Send::State::Failed) {
     end.outcome = Outcome::Failed;

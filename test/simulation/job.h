@@ -13,6 +13,7 @@ namespace p2p = ucx::p2p;
 struct Setup {
   Fabric fabric = Fabric::Tcp;
   int ports = 1;
+  int parallelPaths = 0;
   bool direct = false;
   bool gpuDirect = false;
   Settings settings;

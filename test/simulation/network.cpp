@@ -35,7 +35,7 @@ class SimEndpoint final : public ucx::Endpoint {
   bool sendTracked(Bytes head, ucx::Payload payload) override {
     Operation operation{{head.begin(), head.end()}, {payload.bytes}, nullptr, true};
     if (!isTcp()) {
-      ensure(head.size() <= 40, "a tracked packet's head is too long for RDMA");
+      ensure(head.size() <= 72, "a tracked packet's head is too long for RDMA");
       return enqueue(std::move(operation));
     }
     // The kernel copies it, and it is complete unless a put before it awaits its acknowledgement.

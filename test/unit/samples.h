@@ -43,7 +43,9 @@ inline oob::PortInfo anyPort(Dice& dice) {
           .staged = dice.flip(),
           .gpuDirect = dice.flip(),
           .sendSegment = oob::kSmallestSegment + static_cast<uint32_t>(dice.below(3)),
-          .receiveSegment = oob::kSmallestSegment + static_cast<uint32_t>(dice.below(3))};
+          .receiveSegment = oob::kSmallestSegment + static_cast<uint32_t>(dice.below(3)),
+          .speed = dice.any<uint32_t>(),
+          .parallelPaths = dice.any<uint8_t>()};
 }
 
 inline oob::Frame anyFrame(Dice& dice) {
@@ -67,12 +69,14 @@ inline oob::Frame anyFrame(Dice& dice) {
       return oob::Refuse{routing, number(), static_cast<oob::Refuse::Kind>(dice.below(3)),
                          dice.bytes(dice.below(100))};
     case 3:
-      return oob::EndpointAddress{routing,
-                                  {dice.any<uint16_t>(), dice.any<uint16_t>(),
-                                   static_cast<oob::PathRole>(dice.below(4)), dice.any<uint8_t>()},
-                                  dice.any<uint32_t>(),
-                                  dice.flip(),
-                                  dice.bytes(1 + dice.below(60))};
+      return oob::EndpointAddress{
+          routing,
+          {dice.any<uint16_t>(), dice.any<uint16_t>(), static_cast<oob::PathRole>(dice.below(4)),
+           static_cast<uint8_t>(dice.below(oob::kMaxFlows)),
+           static_cast<uint16_t>(dice.below(oob::kMaxParallelPaths))},
+          dice.any<uint32_t>(),
+          dice.flip(),
+          dice.bytes(1 + dice.below(60))};
     case 4:
       return oob::Disconnect{routing, dice.bytes(dice.below(100))};
     default:

@@ -47,7 +47,7 @@ class Endpoint {
   // Each returns false if there is no room now, or after an error.
   virtual bool send(Bytes packet) = 0;
   // Sends `head` and `payload` as one packet, which `completed` will count. Except on TCP, the head holds
-  // one record at most, and the payload must stay until then.
+  // two records at most, and the payload must stay until then.
   virtual bool sendTracked(Bytes head, Payload payload) = 0;
   // Writes the parts one behind the other; only TCP takes several. They must stay until a later tracked
   // packet has completed.

@@ -71,11 +71,13 @@ Status ConnectionEnd::reportFailure() {
     const char* reason = state_ == State::SessionEnded
                              ? peer_.failure.c_str()
                              : "it closed the connection before a transfer was done";
+    // NCCL never clears a plugin's error, and ncclCommShrink would then fail on every rank that is left.
+    const bool waits = !isLocal && peer_.settings.onPeerLoss == OnPeerLoss::Wait;
     if (!std::exchange(peer_.warnedOfLoss, true)) {
-      log::warn(isLocal ? "a failure on this host ended the connections with %s: %s" : "lost %s: %s", peer,
-                reason);
+      log::warn("%s %s: %s%s", isLocal ? "a failure on this host ended the connections with" : "lost", peer,
+                reason, waits ? ". Its requests stay pending (NCCL_NET_UCX_ON_PEER_LOSS=wait)" : "");
     }
-    return isLocal ? Status::System : Status::Remote;
+    return isLocal ? Status::System : waits ? Status::Ok : Status::Remote;
   }
   const bool first = !std::exchange(reported_, true);
   if (first && state_ == State::Overrun) {

@@ -166,8 +166,10 @@ bool Path::write() {
     if (!writeControl()) return false;
   }
   while (!stripes_.empty() || !placed_.empty()) {
-    if (!(placed_.empty() || putMayFollow() ? writeStripe(stripes_.front()) : writeCompletions()))
-      return false;
+    if (stripes_.empty() && completionsMayWait()) break;
+    const bool written =
+        placed_.empty() || putMayFollow() ? writeStripe(stripes_.front()) : writeCompletions();
+    if (!written) return false;
   }
   if (trackerDue_) {
     if (!endpoint_->sendTracked(bytesOf(envelope()), {})) return false;
@@ -246,21 +248,28 @@ bool Path::writeCopy(Stripe& stripe) {
   return true;
 }
 
+// On RDMA the records of two puts fit the head of one packet.
+bool Path::completionsMayWait() const {
+  return !isTcp_ && placedCount_ == 1 && placed_.front().message->completionMayWait &&
+         placed_.front().state == Stripe::State::Queued;
+}
+
 // On TCP every write costs both sides a system call, so puts that are ready together share one completion
 // message.
 bool Path::putMayFollow() const {
-  if (!isTcp_ || tailDue_ || stripes_.empty() || placedCount_ == kMostSharing) return false;
+  if (stripes_.empty() || stripes_.front().message->mode != OutgoingMessage::Mode::Put) return false;
+  if (!isTcp_) return completionsMayWait();
   const Stripe& next = stripes_.front();
-  return next.message->mode == OutgoingMessage::Mode::Put &&
+  return !tailDue_ && placedCount_ < kMostSharing &&
          placedBytes_ + (next.end - next.cursor) <= kLargestShared;
 }
 
 // Messages whose buffers adjoin at the receiver share the put too.
 bool Path::writePut() {
   if (isTcp_ && !endpoint_->isWritable()) return false;
-  const auto addressOf = [](const Stripe& stripe) { return stripe.message->remoteAddress + stripe.cursor; };
+  const auto addressOf = [](const Stripe& stripe) { return stripe.message->placement[0] + stripe.cursor; };
   const uint64_t address = addressOf(stripes_.front());
-  const uint64_t key = stripes_.front().remoteKey;
+  const uint64_t key = stripes_.front().message->placement[1 + stripes_.front().rail];
   std::array<Payload, kMaxPutParts> parts;
   std::array<Stripe*, kMaxPutParts> taken;
   size_t count = 0;
@@ -272,7 +281,7 @@ bool Path::writePut() {
     size += stripe.placed;
     placedBytes_ += stripe.placed;
     ++placedCount_;
-  } while (count < kMaxPutParts && putMayFollow() && addressOf(stripes_.front()) == address + size);
+  } while (isTcp_ && count < kMaxPutParts && putMayFollow() && addressOf(stripes_.front()) == address + size);
   if (isTcp_ && !putMayFollow() && taken[count - 1]->placed > tailSize_) {
     taken[count - 1]->placed -= tailSize_;
     parts[count - 1].bytes = parts[count - 1].bytes.first(taken[count - 1]->placed);

@@ -81,6 +81,10 @@ class Path final : private Endpoint::Observer {
     schedule();
   }
   void abandonStripesOf(const StripeOwner& sender);
+  // Has `pump` called.
+  void schedule() {
+    if (!std::exchange(scheduled, true)) context_.scheduled.push(*this);
+  }
   // Writes until nothing is left or the endpoint is full; returns whether it must be called again.
   bool pump();
 
@@ -106,9 +110,6 @@ class Path final : private Endpoint::Observer {
   void onProgress() override { schedule(); }
   void onError(Status status, const char* what) override;
 
-  void schedule() {
-    if (!std::exchange(scheduled, true)) context_.scheduled.push(*this);
-  }
   Envelope envelope() const { return {remoteId_, peer_.window.limit()}; }
   void sendAddress();
   bool write();
@@ -120,6 +121,7 @@ class Path final : private Endpoint::Observer {
   bool writeCopy(Stripe& stripe);
   bool writePut();
   bool writeCompletions();
+  bool completionsMayWait() const;
   bool putMayFollow() const;
   void markWritten(Queue<Stripe>& from, uint32_t size);
   void settle();

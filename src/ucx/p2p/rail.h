@@ -24,8 +24,8 @@ class Rail {
   const oob::PortInfo& remote() const { return remote_; }
 
   // Adds it, unused, if it is not there yet.
-  Path& path(oob::PathRole role, uint8_t index = 0) {
-    const oob::PathName name{local_.index, remote_.index, role, index};
+  Path& path(oob::PathRole role, uint8_t flow = 0, uint16_t index = 0) {
+    const oob::PathName name{local_.index, remote_.index, role, flow, index};
     for (Path& known : paths_) {
       if (known.name() == name) return known;
     }

@@ -181,6 +181,7 @@ void Receiver::sendCts(Buffer& buffer) {
       isTcp() && (buffer.polling == Polling::Unknown || !peer_.settings.marksPolledBuffers);
   const Record cts{.kind = RecordKind::Cts,
                    .needsPut = buffer.memory->onlyNicReaches && buffer.capacity > 0,
+                   .isPolled = buffer.polling == Polling::Yes,
                    .message = buffer.id,
                    .size = buffer.capacity,
                    .value = mayBePolled ? peer_.settings.largestPolled() : 0};

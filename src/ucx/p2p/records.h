@@ -52,7 +52,8 @@ enum class RecordKind : uint8_t {
 struct Record {
   RecordKind kind{};
   uint8_t needsPut = 0;  // in a CTS: the CPU cannot write this buffer
-  uint16_t unused = 0;
+  uint8_t isPolled = 0;  // in a CTS: NCCL has marked the receive's completion as optional
+  uint8_t unused = 0;
   uint32_t connection = 0;  // the id that the receiving worker gave its end
   MessageId message{};
   uint32_t size = 0;  // of the whole message

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "ucx/p2p/striping.h"
-
 namespace nccl_ucx::ucx::p2p {
 namespace {
 
@@ -11,8 +9,7 @@ using Mode = OutgoingMessage::Mode;
 
 // Up to here, a copy at the receiver costs less than a put's acknowledgement and completion message.
 constexpr uint32_t kLargestCopiedOnTcp = 64 << 10;
-// A stream of large messages asks for its CTSs this far ahead, so that it never waits for an RTS's round
-// trip.
+// A stream of large messages asks for its CTSs this far ahead, so that it never waits for an RTS.
 constexpr uint32_t kCtsLead = 16;
 
 uint32_t packetRoomOf(const std::vector<Rail*>& rails) {
@@ -35,8 +32,8 @@ uint32_t creditsFor(const Stripe& stripe) {
 Sender::Sender(IdTable<ConnectionEnd>& ends, Peer& peer, std::vector<Rail*> rails, uint32_t receiverId,
                uint8_t flow)
     : ConnectionEnd(ends, peer, std::move(rails)),
-      small_(&rails_.front()->small()),
-      placementSize_((1 + rails_.size()) * sizeof(uint64_t)),
+      scheduler_(rails_, flow),
+      placementWords_(1 + rails_.size()),
       packetRoom_(packetRoomOf(rails_)),
       largestCopied_(isTcp()   ? kLargestCopiedOnTcp
                      : direct_ ? packetRoom_
@@ -44,18 +41,9 @@ Sender::Sender(IdTable<ConnectionEnd>& ends, Peer& peer, std::vector<Rail*> rail
       // With no CTS a sender cannot know that its bytes are bound for a GPU, which the CPU must not touch.
       mayGoEagerly_(std::ranges::none_of(
           rails_, [](Rail* rail) { return rail->local().gpuDirect || rail->remote().gpuDirect; })),
-      placements_(std::make_unique_for_overwrite<std::byte[]>(kMaxSends * placementSize_)) {
+      stripes_(std::make_unique_for_overwrite<Stripe[]>(kMaxSends * scheduler_.mostStripes())),
+      placements_(std::make_unique_for_overwrite<uint64_t[]>(2 * kMaxSends * placementWords_)) {
   receiver = remoteId_ = receiverId;
-  for (size_t rail = 0; rail < rails_.size(); ++rail) {
-    rails_[rail]->control().open();
-    bulk_.push_back({&rails_[rail]->path(oob::PathRole::BulkOut, flow), static_cast<uint8_t>(rail)});
-  }
-  small_->open();
-  for (const Way& way : bulk_) way.path->open();
-  weights_.assign(bulk_.size(), 1);
-  plannedPaths_.resize(bulk_.size());
-  plannedSizes_.resize(bulk_.size());
-  stripes_ = std::make_unique_for_overwrite<Stripe[]>(kMaxSends * bulk_.size());
   post({.kind = RecordKind::Open, .value = id()});
 }
 
@@ -68,9 +56,9 @@ Send* Sender::send(const Message& message) {
   if (sends_.full()) return nullptr;
   Tag& tag = tags_[message.tag];
   const MessageId id{message.tag, tag.next++};
-  Send& send =
-      *sends_.acquire(Request{owner_}, OutgoingMessage{this, message.data, &memory, id, message.size, {}, 0},
-                      Send::State::Waiting, uint8_t{0}, Clock::time_point{}, nullptr);
+  Send& send = *sends_.acquire(
+      Request{owner_}, OutgoingMessage{this, message.data, &memory, id, message.size, {}, false, nullptr},
+      Send::State::Waiting, uint16_t{0}, Clock::time_point{}, nullptr);
   ++memory.transfers;
   ++peer_.openSends;
   openBytes_ += message.size;
@@ -81,7 +69,7 @@ Send* Sender::send(const Message& message) {
     if (wantsCts) requestCts(send, tag, isTcp() ? kCtsLead : 0);
   }
   if (Cts* cts = earlyCts_.extract([&](const Cts& early) { return early.record.message == id; })) {
-    startCleared(send, cts->record, {placementOf(*cts), cts->record.body});
+    startCleared(send, cts->record, {reinterpret_cast<std::byte*>(placementOf(*cts)), cts->record.body});
     ctsPool_.release(*cts);
   } else if (wantsCts || !startEager(send)) {
     if (!wantsCts) requestCts(send, tag, 0);
@@ -121,14 +109,15 @@ void Sender::onRecord(const Record& record, Bytes body) {
 
 void Sender::onCts(const Record& record, Bytes body) {
   if (!isActive()) return;
-  if (body.empty() ? record.needsPut : body.size() != placementSize_ || !canPut_) rejectRecord();
+  if (body.empty() ? record.needsPut : body.size() != placementWords_ * sizeof(uint64_t) || !canPut_)
+    rejectRecord();
   if (Send* send = waiting_.extract([&](const Send& waiting) { return waiting.id == record.message; })) {
     return startCleared(*send, record, body);
   }
   if (isBefore(record.message.index, tags_[record.message.tag].next)) return;  // it has gone eagerly
   Cts* cts = ctsPool_.acquire(record, nullptr);
   if (!cts) rejectRecord();
-  copyBytes(body, placementOf(*cts));
+  copyBytes(body, reinterpret_cast<std::byte*>(placementOf(*cts)));
   earlyCts_.push(*cts);
 }
 
@@ -140,14 +129,17 @@ void Sender::startCleared(Send& send, const Record& cts, Bytes placement) {
   const bool needsPut = cts.needsPut || send.memory->onlyNicReaches;
   const bool gainsByPut = send.size > std::max(largestCopied_, cts.value) && !send.memory->staging &&
                           (direct_ || prefersCts(send.size));
-  const bool puts = send.size > 0 && (needsPut || gainsByPut) && take(placement, send.remoteAddress);
+  const bool puts = send.size > 0 && (needsPut || gainsByPut) && !placement.empty();
   send.mode = puts ? Mode::Put : Mode::Copy;
-  launch(send, plan(send, placement));
+  send.completionMayWait = puts && cts.isPolled && openBytes_ > send.size;
+  send.placement = placementOf(send);
+  copyBytes(placement, reinterpret_cast<std::byte*>(placementOf(send)));
+  launch(send, plan(send));
 }
 
 bool Sender::startEager(Send& send) {
   send.mode = Mode::Eager;
-  const size_t stripes = plan(send, {});
+  const size_t stripes = plan(send);
   uint32_t credits = 0;
   for (const Stripe& stripe : std::span(stripesOf(send), stripes)) credits += creditsFor(stripe);
   if (peer_.credits.spend(credits)) {
@@ -159,8 +151,8 @@ bool Sender::startEager(Send& send) {
   return false;
 }
 
-// Fills the send's stripes and `plannedPaths_`, and returns how many there are.
-size_t Sender::plan(Send& send, Bytes remoteKeys) {
+// Fills the send's stripes, and returns how many there are.
+size_t Sender::plan(Send& send) {
   Stripe* const stripes = stripesOf(send);
   // A lone message goes a packet at a time, so that the receiver copies one while the next is written.
   const bool alone = openBytes_ == send.size;
@@ -169,43 +161,33 @@ size_t Sender::plan(Send& send, Bytes remoteKeys) {
                             : packetRoom_;
   size_t count = 0;
   uint32_t offset = 0;
-  const auto add = [&](const Way& way, uint32_t size) {
-    Stripe& stripe = stripes[count];
-    stripe = {&send, nullptr, 0, offset, offset + size, size, 0, 0, way.rail, false, Stripe::State::Queued};
-    if (send.mode == Mode::Put) {
-      std::memcpy(&stripe.remoteKey, &remoteKeys[way.rail * sizeof(uint64_t)], sizeof(uint64_t));
-    } else {
-      stripe.pieceSize = pieceSizeFor(size, room);
-    }
-    plannedPaths_[count++] = way.path;
+  scheduler_.cut(send, openBytes_, [&](Path& path, uint8_t rail, uint32_t size) {
+    const uint32_t pieceSize = send.mode == Mode::Put ? size : pieceSizeFor(size, room);
+    stripes[count++] = {&send,     nullptr, &path, size, offset, offset + size,
+                        pieceSize, 0,       0,     rail, false,  Stripe::State::Queued};
     offset += size;
-  };
-  // A stream of small messages is bulk too.
-  if (openBytes_ <= kLargestSmall) {
-    add({small_, 0}, send.size);
-  } else if (bulk_.size() == 1) {
-    add(bulk_[0], send.size);
-  } else if (send.size < kSmallestStriped) {
-    add(bulk_[++turn_ % bulk_.size()], send.size);
-  } else {
-    cutIntoStripes(send.size, weights_, plannedSizes_);
-    for (size_t i = 0; i < bulk_.size(); ++i) {
-      if (plannedSizes_[i] > 0) add(bulk_[i], plannedSizes_[i]);
-    }
-  }
+  });
   return count;
 }
 
 void Sender::launch(Send& send, size_t stripes) {
   send.state = Send::State::Moving;
-  send.stripes = static_cast<uint8_t>(stripes);
+  send.stripes = static_cast<uint16_t>(stripes);
   stripesOut_ += stripes;
-  Stripe* const planned = stripesOf(send);
-  for (size_t i = 0; i < stripes; ++i) plannedPaths_[i]->enqueue(planned[i]);
+  for (Stripe& stripe : std::span(stripesOf(send), stripes)) {
+    scheduler_.onQueued(stripe);
+    stripe.path->enqueue(stripe);
+  }
+}
+
+void Sender::hurry(Send& send) {
+  send.completionMayWait = false;
+  for (Path* path : scheduler_.paths()) path->schedule();
 }
 
 void Sender::onStripeReleased(Stripe& stripe) {
   Send& send = static_cast<Send&>(*stripe.message);
+  scheduler_.onReleased(stripe);
   if (stripe.state != Stripe::State::Delivered) {
     send.state = Send::State::Failed;
     if (send.mode == Mode::Eager && stripe.state != Stripe::State::Written)
@@ -223,9 +205,12 @@ void Sender::release(Send& send) {
   sends_.release(send);
 }
 
-// A receiver that is late gets large messages eagerly too, as far as its window goes.
 void Sender::tick() {
+  sends_.forEach([&](Send& send) {
+    if (send.completionMayWait) hurry(send);
+  });
   if (direct_ || !isTcp()) return;
+  // A receiver that is late gets large messages eagerly too, as far as its window goes.
   onCredits();
   waiting_.forEach([](Send& send) { send.state = Send::State::Overdue; });
 }
@@ -244,16 +229,15 @@ void Sender::onCredits() {
 void Sender::onEnded() {
   while (!waiting_.empty()) waiting_.pop().state = Send::State::Failed;
   if (stripesOut_ > 0) {
-    small_->abandonStripesOf(*this);
-    for (const Way& way : bulk_) way.path->abandonStripesOf(*this);
+    for (Path* path : scheduler_.paths()) path->abandonStripesOf(*this);
   }
   if (stripesOut_ == 0) sendClose(recordsWritten);
 }
 
 bool Sender::owesDelivery() const {
   if (closeReceived_ || sessionEnded_) return false;
-  return controlPath().hasUnacknowledgedData() || small_->hasUnacknowledgedData() ||
-         std::ranges::any_of(bulk_, [](const Way& way) { return way.path->hasUnacknowledgedData(); });
+  return controlPath().hasUnacknowledgedData() ||
+         std::ranges::any_of(scheduler_.paths(), &Path::hasUnacknowledgedData);
 }
 
 void Sender::findOldestWait(Clock::time_point now, std::optional<Wait>& oldest) {

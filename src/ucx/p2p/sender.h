@@ -2,6 +2,7 @@
 
 #include "base/slot_pool.h"
 #include "ucx/p2p/connection_end.h"
+#include "ucx/p2p/scheduler.h"
 #include "ucx/p2p/tag_table.h"
 
 namespace nccl_ucx::ucx::p2p {
@@ -18,7 +19,7 @@ struct Send : Request, OutgoingMessage {
   bool isOver() const { return state >= State::Done && stripes == 0; }
 
   State state;
-  uint8_t stripes;  // that paths still hold
+  uint16_t stripes;  // that paths still hold
   Clock::time_point firstSeen;
   Send* next;
 };
@@ -40,6 +41,8 @@ class Sender final : public ConnectionEnd, private StripeOwner {
   bool isUrgent(const Send& send) const {
     return !isTcp() || peer_.openSends == 1 || send.size > kLargestShared / 2;
   }
+  // NCCL waits for this send, so its completion message waits no longer.
+  void hurry(Send& send);
   // For a send that is done.
   void release(Send& send);
 
@@ -63,12 +66,6 @@ class Sender final : public ConnectionEnd, private StripeOwner {
     Cts* next;
   };
 
-  // A path that this connection's data may take.
-  struct Way {
-    Path* path;
-    uint8_t rail;
-  };
-
   void onStripeReleased(Stripe& stripe) override;
   void onEnded() override;
 
@@ -77,18 +74,21 @@ class Sender final : public ConnectionEnd, private StripeOwner {
   void requestCts(const Send& send, Tag& tag, uint32_t ahead);
   void startCleared(Send& send, const Record& cts, Bytes placement);
   bool startEager(Send& send);
-  size_t plan(Send& send, Bytes placement);
+  size_t plan(Send& send);
   void launch(Send& send, size_t stripes);
-  Stripe* stripesOf(const Send& send) const { return &stripes_[sends_.indexOf(send) * bulk_.size()]; }
-  std::byte* placementOf(const Cts& cts) const {
-    return &placements_[ctsPool_.indexOf(cts) * placementSize_];
+  Stripe* stripesOf(const Send& send) const {
+    return &stripes_[sends_.indexOf(send) * scheduler_.mostStripes()];
+  }
+  uint64_t* placementOf(const Send& send) const {
+    return &placements_[size_t{2} * sends_.indexOf(send) * placementWords_];
+  }
+  uint64_t* placementOf(const Cts& cts) const {
+    return &placements_[(size_t{2} * ctsPool_.indexOf(cts) + 1) * placementWords_];
   }
 
-  Path* const small_;
-  std::vector<Way> bulk_;
-  std::vector<float> weights_;
-  const size_t placementSize_;  // an address, and a key for each rail
-  const uint32_t packetRoom_;   // for the body of one record
+  Scheduler scheduler_;
+  const size_t placementWords_;  // an address, and a key for each rail
+  const uint32_t packetRoom_;    // for the body of one record
   const uint32_t largestCopied_;
   const bool mayGoEagerly_;
 
@@ -97,12 +97,9 @@ class Sender final : public ConnectionEnd, private StripeOwner {
   Queue<Cts> earlyCts_;
   uint64_t openBytes_ = 0;
   unsigned stripesOut_ = 0;
-  uint32_t turn_ = 0;
-  std::vector<Path*> plannedPaths_;
-  std::vector<uint32_t> plannedSizes_;
 
-  std::unique_ptr<Stripe[]> stripes_;
-  const std::unique_ptr<std::byte[]> placements_;
+  const std::unique_ptr<Stripe[]> stripes_;
+  const std::unique_ptr<uint64_t[]> placements_;
   SlotPool<Send, kMaxSends> sends_;
   SlotPool<Cts, kMaxSends> ctsPool_;
 };

@@ -127,7 +127,7 @@ void Session::onFrame(const oob::Frame& frame, const std::shared_ptr<oob::Channe
 void Session::onAddress(const oob::EndpointAddress& frame) try {
   const oob::PathName name = frame.path.mirrored();
   Rail* rail = state_ == State::Active ? findRail(name) : nullptr;
-  if (rail) rail->path(name.role, name.index).onAddress(frame);
+  if (rail) rail->path(name.role, name.flow, name.index).onAddress(frame);
 } catch (const Error& error) {
   drain(error.status() == Status::System ? Evidence::Certain : Evidence::PathError, error.status(),
         error.what());

@@ -5,6 +5,7 @@
 
 namespace nccl_ucx::ucx::p2p {
 
+class Path;
 struct Stripe;
 
 // The sender, as a path sees it.
@@ -34,7 +35,9 @@ struct OutgoingMessage {
   MessageId id;
   uint32_t size;
   Mode mode;
-  uint64_t remoteAddress;
+  // A kernel polls its buffer, so its completion message may wait to share a packet with the next one's.
+  bool completionMayWait;
+  const uint64_t* placement;  // of a put: the buffer's address, and a key for each rail
 };
 
 // The bytes [cursor, end) of a message that one path has yet to write.
@@ -48,7 +51,8 @@ struct Stripe {
 
   OutgoingMessage* message;
   Stripe* next;
-  uint64_t remoteKey;
+  Path* path;
+  uint32_t size;
   uint32_t cursor;
   uint32_t end;
   uint32_t pieceSize;

@@ -120,15 +120,15 @@ TEST_CASE("the variables of NCCL and UCX are not taken for slips", "[settings]")
                  {"NCCL_UCX_TLS", "rc"},
                  {"UCX_PATH", "/opt"},
                  {"NCCL_NET_GDR_READ", "1"},
-                 {"NCCL_IB_QPS_PER_CONNECTION", "1"},
+                 {"NCCL_IB_QPS_PER_CONNECTION", "4"},
                  {"NCCL_COLLNET_ENABLE", "0"}});
   CHECK(tap.warnings.empty());
 }
 
 TEST_CASE("asking for what the plugin lacks draws a warning", "[settings]") {
   const LogTap tap;
-  parseSettings({{"NCCL_IB_QPS_PER_CONNECTION", "4"}, {"NCCL_COLLNET_ENABLE", "1"}});
-  CHECK_THAT(tap.warnings, containsText("NCCL_NET_UCX_FLOWS") && containsText("SHARP"));
+  parseSettings({{"NCCL_COLLNET_ENABLE", "1"}});
+  CHECK_THAT(tap.warnings, containsText("SHARP"));
 }
 
 TEST_CASE("staging needs LL128 off and a path that may copy", "[settings]") {

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+
+#include "ucx/core/helper_thread.h"
+#include "ucx/device/parallelism.h"
+
+namespace nccl_ucx::ucx {
+
+// Gives each of a communicator's endpoints to its own UCT worker or to a helper thread, which starts when it
+// is first needed. The caller serialises access, but for `halt`.
+class HelperPool final : public Transport {
+ public:
+  HelperPool(Ports& ports, const Settings& settings, UctWorker& own, const Wakeup& wakeup)
+      : ports_(ports), settings_(settings), own_(own), wakeup_(wakeup) {}
+
+  const Parallelism& parallelism(int port);
+
+  EndpointHandle openEndpoint(const oob::PathName& path, std::chrono::microseconds roundTrip,
+                              Endpoint::Observer& observer) override;
+  bool hasCarrier(int port) const override { return own_.hasCarrier(port); }
+
+  // Returns whether a helper had anything to tell.
+  bool deliver(PacketHandler& packets) {
+    bool any = false;
+    for (const auto& helper : started()) any |= helper->deliver(packets);
+    return any;
+  }
+  // False if there is something to deliver first.
+  bool arm() { return std::ranges::all_of(started(), &HelperThread::arm); }
+  void halt(Clock::time_point deadline) {
+    for (const auto& helper : started()) helper->halt(deadline);
+  }
+
+ private:
+  std::span<const std::unique_ptr<HelperThread>> started() const { return {helpers_.data(), count_}; }
+
+  Ports& ports_;
+  const Settings& settings_;
+  UctWorker& own_;
+  const Wakeup& wakeup_;
+  std::map<int, Parallelism> parallelism_;  // by port
+  std::array<std::unique_ptr<HelperThread>, kMaxHelperThreads> helpers_;
+  std::atomic<size_t> count_ = 0;
+};
+
+}  // namespace nccl_ucx::ucx
