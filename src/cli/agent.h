@@ -43,6 +43,21 @@ class Agent {
     return replies<Reply>(agents, activity);
   }
 
+  // With `requestFor(index)` for each. A thread of its own sends them: many long requests and replies would
+  // otherwise fill the channel both ways, with both ends waiting to write.
+  template <class Reply, class Requests>
+  static std::vector<Reply> askEach(const std::vector<Agent*>& agents, Requests requestFor,
+                                    const std::string& activity) {
+    std::vector<Body> requests;
+    requests.reserve(agents.size());
+    for (size_t i = 0; i < agents.size(); ++i) requests.emplace_back(requestFor(i));
+    const std::jthread asker([&](const std::stop_token& stop) {
+      for (size_t i = 0; i < agents.size() && !stop.stop_requested(); ++i)
+        agents[i]->ask(std::move(requests[i]));
+    });
+    return replies<Reply>(agents, activity);
+  }
+
   // What messages call it.
   std::string name;
 

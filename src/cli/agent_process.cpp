@@ -4,16 +4,14 @@
 
 #include <cstdarg>
 #include <cstdio>
-#include <ctime>
 #include <deque>
-#include <filesystem>
-#include <fstream>
 #include <thread>
 
 #include "cli/bare_socket.h"
 #include "cli/pinning.h"
 #include "cli/replay_player.h"
 #include "cli/traffic.h"
+#include "cli/usage_meter.h"
 
 namespace nccl_ucx::cli {
 namespace {
@@ -62,7 +60,11 @@ class Worker {
   Body operator()(const Init& init) {
     network_.cuda = init.gpu >= 0;
     if (network_.cuda) useGpu(init.gpu);
-    require("init", plugin_->init(&network_.context, forwardLog));
+    if (init.sharedBufferBytes > 0) {
+      network_.sharedSendBuffer.emplace(init.sharedBufferBytes, network_.cuda);
+      network_.sharedReceiveBuffer.emplace(init.sharedBufferBytes, network_.cuda);
+    }
+    require("init", plugin_->init(&context_, forwardLog));
     initialised_ = true;
     int count = 0;
     require("devices", plugin_->devices(&count));
@@ -85,12 +87,25 @@ class Worker {
     return reply;
   }
 
-  Body operator()(const Listen& listen) { return Handles{groups_.emplace_back(network_, listen).handles()}; }
+  Body operator()(const Listen& listen) {
+    void* context = context_;
+    // Before v11 a plugin knows nothing of communicators, and NCCL starts it once.
+    if (listen.communicator != 0 && plugin_->version() >= 11)
+      require("init", plugin_->init(&context, forwardLog, listen.communicator));
+    ownsContext_.push_back(listen.communicator != 0);
+    return Handles{groups_.emplace_back(network_, context, listen).handles()};
+  }
+
   Body operator()(const Connect& connect) { return Timing{.seconds = newest().connect(connect)}; }
 
   Body operator()(const Run& run) {
     if (pinning_) pinning_->freeOtherThreads();
     return runTraffic(network_, newest(), run);
+  }
+
+  Body operator()(const Burst& burst) {
+    runBurst(network_, newest(), burst);
+    return Done{};
   }
 
   Body operator()(const Replay& replay) {
@@ -100,24 +115,17 @@ class Worker {
 
   Body operator()(const Close&) {
     newest().close();
+    if (ownsContext_.back()) require("finalize", plugin_->finalize(newest().context()));
+    ownsContext_.pop_back();
     groups_.pop_back();
     return Done{};
   }
 
-  Body operator()(const Measure&) {
-    const std::clock_t start = std::clock();
-    Usage usage{.cpuSeconds = static_cast<double>(start - measuringTicks_) / CLOCKS_PER_SEC};
-    usage.descriptors = std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
-    int64_t pages = 0;
-    std::ifstream("/proc/self/statm") >> pages >> pages;  // the second number is the resident set
-    usage.residentBytes = pages * sysconf(_SC_PAGESIZE);
-    measuringTicks_ += std::clock() - start;
-    return usage;
-  }
+  Body operator()(const Measure& measure) { return meter_.measure(measure.baseline); }
 
   // The node answers, once it has seen how this process ended.
   Body operator()(const Finish&) {
-    if (initialised_) require("finalize", plugin_->finalize(network_.context));
+    if (initialised_) require("finalize", plugin_->finalize(context_));
     std::exit(0);
   }
 
@@ -138,8 +146,10 @@ class Worker {
   std::unique_ptr<Plugin> plugin_;
   Network network_;
   bool initialised_ = false;
-  std::clock_t measuringTicks_ = 0;  // counting descriptors is not the plugin's work
+  void* context_ = nullptr;
+  UsageMeter meter_;
   std::deque<Connections> groups_;
+  std::vector<bool> ownsContext_;  // for each group
 };
 
 }  // namespace

@@ -71,7 +71,7 @@ void useGpu(int ordinal) {
   callDriver("cuCtxSetCurrent", context);
 }
 
-Buffer::Buffer(size_t size, bool cuda) : cuda_(cuda) {
+Buffer::Buffer(size_t size, bool cuda) : size_(size), cuda_(cuda) {
   if (size == 0) return;
   if (cuda) {
     char* memory = nullptr;
@@ -86,21 +86,37 @@ Buffer::Buffer(size_t size, bool cuda) : cuda_(cuda) {
   memory_.reset(static_cast<char*>(memory), [size](char* start) { munmap(start, size); });
 }
 
+void Buffer::write(size_t offset, const void* from, size_t size) const {
+  if (cuda_) {
+    callDriver("cuMemcpyHtoD_v2", data() + offset, from, size);
+    // A copy from pageable memory may return before it has reached the GPU.
+    callDriver("cuCtxSynchronize");
+  } else {
+    std::memcpy(data() + offset, from, size);
+  }
+}
+
+void Buffer::read(size_t offset, void* to, size_t size) const {
+  if (cuda_) {
+    callDriver("cuMemcpyDtoH_v2", to, data() + offset, size);
+  } else {
+    std::memcpy(to, data() + offset, size);
+  }
+}
+
 void Buffer::fill(size_t offset, size_t size, uint64_t seed) const {
   if (size == 0) return;
   if (!cuda_) return writePattern(data() + offset, size, firstWord(seed));
   std::vector<char> copy(size);
   writePattern(copy.data(), size, firstWord(seed));
-  callDriver("cuMemcpyHtoD_v2", data() + offset, copy.data(), size);
-  // A copy from pageable memory may return before it has reached the GPU.
-  callDriver("cuCtxSynchronize");
+  write(offset, copy.data(), size);
 }
 
 uint64_t Buffer::countWrong(size_t offset, size_t size, uint64_t seed) const {
   if (size == 0) return 0;
   if (!cuda_) return comparePattern(data() + offset, size, firstWord(seed));
   std::vector<char> copy(size);
-  callDriver("cuMemcpyDtoH_v2", copy.data(), data() + offset, size);
+  read(offset, copy.data(), size);
   return comparePattern(copy.data(), size, firstWord(seed));
 }
 

@@ -16,7 +16,11 @@ class Buffer {
   Buffer(size_t size, bool cuda);
 
   char* data() const { return memory_.get(); }
+  size_t size() const { return size_; }
   bool cuda() const { return cuda_; }
+
+  void write(size_t offset, const void* from, size_t size) const;
+  void read(size_t offset, void* to, size_t size) const;
 
   // Writes the pattern that `seed` stands for. Offsets are multiples of 8.
   void fill(size_t offset, size_t size, uint64_t seed) const;
@@ -25,6 +29,7 @@ class Buffer {
 
  private:
   std::shared_ptr<char> memory_;
+  size_t size_;
   bool cuda_;
 };
 

@@ -16,7 +16,8 @@ constexpr uint64_t kMaxCount = 10'000'000;
 uint64_t calibrate(Pair& pair, const Work& work, const Options& options) {
   if (options.iterations > 0) return options.iterations;
   const double target = std::chrono::duration<double>(options.time).count();
-  const uint64_t least = work.depth;
+  // Round trips beside streams vary widely, so their median needs more of them.
+  const uint64_t least = work.streams > 0 ? 32 : work.depth;
   for (uint64_t count = least;; count *= 4) {
     const double seconds = pair.run(work, count, count == least ? least : 0, false).seconds;
     if (seconds < target / 8 && count < kMaxCount) continue;
@@ -71,14 +72,17 @@ Comparison compare(Pairs& pairs, const Work& work, const Options& options) {
 
   std::vector<std::vector<double>> values(pairs.size());
   std::vector<std::vector<double>> tails(pairs.size());
+  std::vector<std::vector<double>> streamRates(pairs.size());
   interleave(pairs.size(), options.rounds, [&](size_t i) {
     const Timing timing = pairs[i].run(work, counts[i], options.warmup, false);
     values[i].push_back(value(work, counts[i], timing));
     tails[i].push_back(timing.tailLatency * 1e6);
+    streamRates[i].push_back(timing.streamBytesPerSecond / 1e9);
   });
   for (size_t i = 0; i < pairs.size(); ++i) {
     comparison.figures[i].value = median(values[i]);
     comparison.figures[i].tail = median(tails[i]);
+    comparison.figures[i].streamRate = median(streamRates[i]);
   }
   return comparison;
 }

@@ -7,7 +7,7 @@ _nccl_ucx() {
     1:*) choices='info check bench replay --help --version' ;;
     *:--memory:*) choices='host cuda' ;;
     *:--table:*) choices='5 6 7 8 9 10 11 12' ;;
-    *:--rows:*) choices='ping ping-8 ping-4k ping-64k ping-512k stream stream-4k stream-128k stream-1m both-1m many-128k' ;;
+    *:--rows:*) choices='ping ping-8 ping-4k ping-64k ping-512k stream stream-4k stream-128k stream-1m both-1m many-128k hol-8' ;;
     *:--connect:* | *:--rendezvous:*) choices=$(compgen -A hostname) ;;
     *:*:-*)
       choices=$("${COMP_WORDS[0]}" "${COMP_WORDS[1]}" --help 2>/dev/null |

@@ -10,11 +10,14 @@
 namespace nccl_ucx::cli {
 namespace {
 
-std::vector<Connection> allocate(Network& network, const std::vector<End>& ends) {
+std::vector<Connection> allocate(Network& network, const std::vector<End>& ends,
+                                 const std::optional<Buffer>& shared) {
   std::vector<Connection> connections;
   connections.reserve(ends.size());
   for (const End& end : ends) {
-    connections.push_back({nullptr, Buffer(end.bufferBytes, network.cuda), end.bufferBytes});
+    connections.push_back(shared
+                              ? Connection{nullptr, *shared, shared->size()}
+                              : Connection{nullptr, Buffer(end.bufferBytes, network.cuda), end.bufferBytes});
     network.progressed = true;
   }
   return connections;
@@ -33,30 +36,31 @@ void throwFailedCall(const char* entry, ncclResult_t result) {
   throw std::runtime_error(formatted("the plugin's %s returned %s", entry, resultName(result)));
 }
 
-Connections::Connections(Network& network, const Listen& listen)
-    : receivers(allocate(network, listen.receivers)),
+Connections::Connections(Network& network, void* context, const Listen& listen)
+    : receivers(allocate(network, listen.receivers, network.sharedReceiveBuffer)),
       network_(network),
+      context_(context),
       listeners_(receivers.size()),
       handles_(receivers.size()) {
   const auto start = Clock::now();
   for (size_t i = 0; i < receivers.size(); ++i) {
     const int device = listen.receivers[i].device;
-    require("listen", network.plugin->listen(network.context, device, handles_[i].data(), &listeners_[i]));
+    require("listen", network.plugin->listen(context_, device, handles_[i].data(), &listeners_[i]));
   }
   listenSeconds_ = secondsSince(start);
 }
 
 double Connections::connect(Connect request) {
   const Plugin& plugin = *network_.plugin;
-  senders = allocate(network_, request.senders);
+  senders = allocate(network_, request.senders, network_.sharedSendBuffer);
   const auto start = Clock::now();
   for (size_t pending = senders.size() + receivers.size(); pending > 0;) {
     const size_t before = pending;
     for (size_t i = 0; i < senders.size(); ++i) {
       void*& comm = senders[i].comm;
       if (comm) continue;
-      require("connect", plugin.connect(network_.context, request.senders[i].device,
-                                        request.handles.at(i).data(), &comm));
+      require("connect",
+              plugin.connect(context_, request.senders[i].device, request.handles.at(i).data(), &comm));
       if (comm) --pending;
     }
     for (size_t i = 0; i < receivers.size(); ++i) {
@@ -94,6 +98,13 @@ void Connections::close() {
       network_.progressed = true;
     }
   }
+}
+
+uint64_t readNumber(const Network& network, const Connection& receiver) {
+  uint64_t number = 0;
+  if (network.cuda) flush(*network.plugin, receiver, receiver.buffer.data(), sizeof number);
+  receiver.buffer.read(0, &number, sizeof number);
+  return number;
 }
 
 uint64_t countWrong(const Network& network, const Connection& receiver, size_t offset, size_t size,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <optional>
 #include <vector>
 
 #include "cli/buffer.h"
@@ -12,9 +13,10 @@ namespace nccl_ucx::cli {
 // An initialised plugin inside an agent.
 struct Network {
   const Plugin* plugin = nullptr;
-  void* context = nullptr;
   bool cuda = false;
   bool exactReceives = false;  // bare sockets send no sizes
+  std::optional<Buffer> sharedSendBuffer;
+  std::optional<Buffer> sharedReceiveBuffer;
   // Set by any step forward. The coordinator gives up on an agent that leaves it unset.
   std::atomic<bool> progressed = false;
 };
@@ -36,8 +38,9 @@ struct Connection {
 // Connections that are opened and closed together. After a failure the agent exits, and nothing is closed.
 class Connections {
  public:
-  Connections(Network& network, const Listen& listen);
+  Connections(Network& network, void* context, const Listen& listen);
 
+  void* context() const { return context_; }
   const std::vector<Handle>& handles() const { return handles_; }
   // Returns the seconds that listening, connecting and accepting took.
   double connect(Connect request);
@@ -48,10 +51,14 @@ class Connections {
 
  private:
   Network& network_;
+  void* context_;
   std::vector<void*> listeners_;
   std::vector<Handle> handles_;
   double listenSeconds_ = 0;
 };
+
+// The number at the start of a message that has just arrived at the start of the buffer.
+uint64_t readNumber(const Network& network, const Connection& receiver);
 
 // The number of wrong bytes in a message that has just arrived. A missing or surplus byte is a wrong one.
 uint64_t countWrong(const Network& network, const Connection& receiver, size_t offset, size_t size,

@@ -49,11 +49,13 @@ static void to_json(Json& json, const Comparison& comparison) {
   json["bytes"] = work.bytes;
   json["connections"] = work.connections;
   json["depth"] = work.depth;
+  if (work.streams > 0) json["streams"] = {{"bytes", work.streamBytes}, {"connections", work.streams}};
   for (size_t i = 0; i < comparison.figures.size(); ++i) {
     const Figure& figure = comparison.figures[i];
     Json& result = json["results"][i];
     result[latency ? "medianMicroseconds" : "gigabytesPerSecond"] = figure.value;
     if (latency) result["p99Microseconds"] = figure.tail;
+    if (work.streams > 0) result["streamGigabytesPerSecond"] = figure.streamRate;
     result["wrongBytes"] = comparison.checked ? Json(figure.wrongBytes) : Json();
     if (i > 0) result["ratio"] = comparison.ratio(i);
   }
@@ -74,6 +76,7 @@ static void to_json(Json& json, const SuiteRow& row) {
 static void to_json(Json& json, const ScaleRow& row) {
   json["name"] = row.name;
   json["unit"] = orNull(row.unit);
+  json["description"] = row.description;
   json["values"] = row.values;
 }
 
@@ -128,6 +131,8 @@ void add(Json& json, const BenchReport& report) {
   json["sizes"] = report.sizes;
   json["rows"] = report.rows;
   json["geometricMeans"] = report.geometricMeans;
+  json["geometricMeansWithoutStream4k"] = report.geometricMeansWithoutStream4k;
+  json["ranks"] = report.ranks > 0 ? Json(report.ranks) : Json();
   json["scale"] = report.scale;
   json["links"] = report.links;
   json["slowNodes"] = report.slowNodes;

@@ -197,15 +197,16 @@ void addBench(CLI::App& bench, Options& options, Given& given) {
       "--no-pin", [&options] { options.pin = false; }, "Do not pin each polling thread to one CPU");
 
   const std::vector<CLI::Option*> fixed = {
-      bench.add_flag("--suite", options.suite, "Run nine rows of traffic like NCCL's, not a range of sizes"),
+      bench.add_flag("--suite", options.suite, "Run ten rows of traffic like NCCL's, not a range of sizes"),
       bench.add_option("--rows", options.rows, "Only these rows of the suite, such as ping,stream-4k")
           ->delimiter(',')
           ->transform(kTidy)
           ->type_name("LIST"),
-      bench.add_flag("--scale", options.scale, "Measure what many connections cost")};
+      bench.add_flag("--scale", options.scale, "Measure what many connections and peers cost")};
   for (CLI::Option* option : fixed) {
     for (CLI::Option* other : shape) option->excludes(other);
   }
+  addNumber(bench, "--ranks", options.ranks, "Processes in the meshes of --scale (default: 16)", 2, 1024);
   bench.add_flag_callback(
       "--no-bare", [&options] { options.bare = false; }, "Leave bare sockets out of the suite");
 
@@ -239,6 +240,7 @@ void settleBench(const CLI::App& bench, const Given& given, Options& options) {
       console::warn(flag + " has no effect without two or more ranks under srun or mpirun");
   }
   if (bench.count("--gpu") && options.memory != "cuda") throw UsageError("--gpu needs --memory cuda");
+  if (bench.count("--ranks") && !options.scale) throw UsageError("--ranks needs --scale");
   if (fixed && options.launch)
     throw UsageError("--suite and --scale run on one machine or with --connect, not under srun or mpirun");
 

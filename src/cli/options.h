@@ -57,6 +57,7 @@ struct Options {
   bool pin = true;
   bool suite = false;
   bool scale = false;
+  int ranks = 16;
   bool bare = true;
   std::vector<std::string> rows;
 

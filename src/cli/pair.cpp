@@ -17,6 +17,13 @@ std::string preferring(const std::string& name, const std::string& asked,
 
 }  // namespace
 
+DeviceChoice deviceFor(const Agent& agent, const std::vector<Device>& devices, const Candidate& candidate,
+                       const Options& options, const std::string& preferred) {
+  const std::string& own = agent.node().hello().device;
+  const std::string usual = preferring(preferred, own.empty() ? options.device : own, devices);
+  return chooseDevice(devices, candidate.device.empty() ? usual : candidate.device, agent.name);
+}
+
 Pair::Pair(Node& first, Node& second, int candidate, const Options& options, const DeviceNames& preferred)
     : first_(first, {candidate, options.pin ? 0 : -1}, options.verbose),
       second_(second, {candidate, options.pin ? 1 : -1}, options.verbose) {
@@ -26,12 +33,8 @@ Pair::Pair(Node& first, Node& second, int candidate, const Options& options, con
   const bool bare = loaded.path.empty();
   const Candidate given = bare ? Candidate{} : options.candidates.at(candidate);
   for (size_t side = 0; side < both_.size(); ++side) {
-    const std::vector<Device>& devices = found[side].devices;
     const std::string& where = both_[side]->name;
-    const std::string& own = both_[side]->node().hello().device;
-    const std::string& asked = own.empty() ? options.device : own;
-    const std::string usual = preferring(preferred[side], asked, devices);
-    const DeviceChoice choice = chooseDevice(devices, given.device.empty() ? usual : given.device, where);
+    const DeviceChoice choice = deviceFor(*both_[side], found[side].devices, given, options, preferred[side]);
     devices_[side] = prepareDevice({both_[side]}, choice);
     const Device& device = choice.device;
     deviceNames_[side] = device.name;
@@ -76,7 +79,8 @@ Timing Pair::run(const Work& work, uint64_t count, uint64_t warmup, bool check) 
           .pingPong = work.pattern == Pattern::PingPong,
           .leads = true,
           .check = check,
-          .serial = ++runs_};
+          .serial = ++runs_,
+          .streamBytes = work.streamBytes};
   first_.ask(run);
   std::swap(run.sends, run.receives);
   run.leads = false;

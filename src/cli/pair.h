@@ -5,13 +5,16 @@
 
 namespace nccl_ucx::cli {
 
+// The candidate's own device, or the `preferred` one if the agent has one of that name, or else that of
+// --device.
+DeviceChoice deviceFor(const Agent& agent, const std::vector<Device>& devices, const Candidate& candidate,
+                       const Options& options, const std::string& preferred);
+
 // Two agents of one candidate, and the traffic between them.
 class Pair {
  public:
   using DeviceNames = std::array<std::string, 2>;
 
-  // Each side takes the candidate's own device, or its `preferred` one if it has one of that name, or else
-  // that of --device.
   Pair(Node& first, Node& second, int candidate, const Options& options, const DeviceNames& preferred = {});
 
   const DeviceNames& deviceNames() const { return deviceNames_; }

@@ -3,6 +3,25 @@
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
+// As text, since an array of numbers would leave kilobytes for each handle in the heap that is being
+// measured.
+template <>
+struct nlohmann::adl_serializer<nccl_ucx::cli::Handle> {
+  static void to_json(json& out, const nccl_ucx::cli::Handle& handle) {
+    std::string text;
+    text.reserve(2 * handle.size());
+    for (const uint8_t byte : handle)
+      text += {static_cast<char>('a' + byte / 16), static_cast<char>('a' + byte % 16)};
+    out = std::move(text);
+  }
+
+  static void from_json(const json& in, nccl_ucx::cli::Handle& handle) {
+    const auto& text = in.get_ref<const std::string&>();
+    for (size_t i = 0; i < handle.size(); ++i)
+      handle[i] = static_cast<uint8_t>((text.at(2 * i) - 'a') * 16 + text.at(2 * i + 1) - 'a');
+  }
+};
+
 namespace nccl_ucx::cli {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hello, protocol, job, rank, host, network, kernel, memoryBytes, candidates,
@@ -12,20 +31,24 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, cause)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LogLine, warning, text)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Start, candidate, cpu, verbose)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Loaded, path, name, table, tables, canFuse)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Init, gpu)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Init, gpu, sharedBufferBytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Device, name, pciPath, speed, maxRecvs, cuda)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Devices, devices)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fuse, members)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fused, device)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(End, device, bufferBytes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Listen, receivers)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Listen, receivers, communicator)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Handles, handles)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Connect, senders, handles)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Run, bytes, count, warmup, depth, sends, receives, pingPong, leads, check,
-                                   serial)
+                                   serial, streamBytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Burst, bytes, count, lateSenders, lateReceivers, lateSeconds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Replay, rank, maxRecvs, round, check)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Timing, seconds, medianLatency, tailLatency, wrongBytes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Usage, descriptors, residentBytes, cpuSeconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Timing, seconds, medianLatency, tailLatency, wrongBytes,
+                                   streamBytesPerSecond)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Measure, baseline)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Usage, descriptors, residentBytes, cpuSeconds, tcpPorts, dataBytes,
+                                   peakDataBytes)
 
 namespace {
 

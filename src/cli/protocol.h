@@ -15,7 +15,7 @@
 // the three.
 namespace nccl_ucx::cli {
 
-inline constexpr int kProtocolVersion = 1;
+inline constexpr int kProtocolVersion = 2;
 
 // A node's first message. Its place in Body and its members are the same in every protocol version.
 struct Hello {
@@ -60,6 +60,8 @@ struct Loaded {
 
 struct Init {
   int gpu = -1;  // -1: host memory
+  // If not 0, all senders share one buffer of this size and all receivers another, both allocated now.
+  uint64_t sharedBufferBytes = 0;
 };
 struct Device {
   std::string name;
@@ -87,6 +89,7 @@ struct End {
 };
 struct Listen {
   std::vector<End> receivers;
+  uint64_t communicator = 0;  // if not 0, the id of a new communicator that holds this group alone
 };
 struct Handles {
   std::vector<Handle> handles;
@@ -108,6 +111,17 @@ struct Run {
   bool leads = false;  // sends first in a ping-pong
   bool check = false;
   uint64_t serial = 0;  // varies the data, so that none is left over from an earlier run
+  // If not 0, the leader of a ping-pong streams messages of this size on the other connections meanwhile.
+  uint64_t streamBytes = 0;
+};
+// Unchecked messages on all of a group's connections, whatever ranks they lead to.
+struct Burst {
+  uint64_t bytes = 0;
+  uint64_t count = 0;  // messages on each connection
+  // The first so many senders, and the last so many receivers, start late.
+  size_t lateSenders = 0;
+  size_t lateReceivers = 0;
+  double lateSeconds = 0;
 };
 struct Replay {
   int rank = 0;
@@ -121,13 +135,20 @@ struct Timing {
   double medianLatency = 0;  // half a round trip, in seconds
   double tailLatency = 0;
   uint64_t wrongBytes = 0;
+  double streamBytesPerSecond = 0;  // of the streams beside a ping-pong
 };
 
-struct Measure {};
+struct Measure {
+  bool baseline = false;  // the peak starts again from here
+};
 struct Usage {
   int64_t descriptors = 0;
   int64_t residentBytes = 0;
   double cpuSeconds = 0;
+  int64_t tcpPorts = 0;
+  // Resident memory without code and other mapped files, which processes share.
+  int64_t dataBytes = 0;
+  int64_t peakDataBytes = 0;
 };
 
 // Finalize and exit, or be killed.
@@ -136,7 +157,7 @@ struct Kill {};
 
 using Body =
     std::variant<Hello, Ping, Goodbye, Done, Failure, LogLine, Start, Loaded, Init, Devices, Fuse, Fused,
-                 Listen, Handles, Connect, Close, Run, Replay, Timing, Measure, Usage, Finish, Kill>;
+                 Listen, Handles, Connect, Close, Run, Replay, Timing, Measure, Usage, Finish, Kill, Burst>;
 
 struct Message {
   int agent = 0;  // 0: the node itself

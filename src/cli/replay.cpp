@@ -81,27 +81,27 @@ class Job {
   void connect(const std::map<std::string, int>& devices) {
     const auto endOf = [&](const PlannedEnd& end) { return End{devices.at(end.device), end.slots.bytes}; };
     const std::string activity = "connecting through " + participant.name;
-    for (size_t rank = 0; rank < all_.size(); ++rank) {
+    const auto listenOf = [&](size_t rank) {
       Listen listen;
       for (const size_t id : plan_.ranks[rank].receives)
         listen.receivers.push_back(endOf(plan_.connections[id].receiver));
-      all_[rank]->ask(listen);
-    }
-    const auto listeners = Agent::replies<Handles>(all_, activity);
+      return listen;
+    };
+    const auto listeners = Agent::askEach<Handles>(all_, listenOf, activity);
     std::vector<Handle> handles(plan_.connections.size());
     for (size_t rank = 0; rank < all_.size(); ++rank) {
       const std::vector<size_t>& ids = plan_.ranks[rank].receives;
       for (size_t i = 0; i < ids.size(); ++i) handles[ids[i]] = listeners[rank].handles.at(i);
     }
-    for (size_t rank = 0; rank < all_.size(); ++rank) {
+    const auto connectOf = [&](size_t rank) {
       Connect request;
       for (const size_t id : plan_.ranks[rank].sends) {
         request.senders.push_back(endOf(plan_.connections[id].sender));
         request.handles.push_back(handles[id]);
       }
-      all_[rank]->ask(request);
-    }
-    Agent::replies<Timing>(all_, activity);
+      return request;
+    };
+    Agent::askEach<Timing>(all_, connectOf, activity);
   }
 
   const ReplayPlan& plan_;

@@ -65,6 +65,9 @@ struct Work {
   uint64_t bytes = 0;
   int connections = 1;
   int depth = 8;
+  // Streams that run forward beside a ping-pong, on connections of their own.
+  int streams = 0;
+  uint64_t streamBytes = 0;
 };
 
 // Medians over the rounds.
@@ -72,6 +75,7 @@ struct Figure {
   double value = 0;  // microseconds for a ping-pong, and otherwise GB/s
   double tail = 0;   // a ping-pong's 99th percentile
   uint64_t wrongBytes = 0;
+  double streamRate = 0;  // GB/s, of the streams beside a ping-pong
 };
 
 struct Comparison {
@@ -126,7 +130,10 @@ struct BenchReport {
   std::vector<Participant> participants;
   std::vector<SizeRow> sizes;
   std::vector<SuiteRow> rows;
-  std::vector<double> geometricMeans;  // of the rows' ratios, for each participant after the first
+  // Of the rows' ratios, for each participant after the first. Neither counts a ping-pong beside streams.
+  std::vector<double> geometricMeans;
+  std::vector<double> geometricMeansWithoutStream4k;
+  int ranks = 0;  // in the meshes of `scale`
   std::vector<ScaleRow> scale;
   std::vector<Link> links;
   std::vector<std::string> slowNodes;

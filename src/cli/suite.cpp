@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "cli/compare.h"
+#include "cli/mesh_costs.h"
 #include "cli/text_report.h"
 
 namespace nccl_ucx::cli {
@@ -17,7 +18,7 @@ struct Row {
 };
 
 constexpr uint64_t kKiB = 1024;
-constexpr std::array<Row, 9> kRows = {{
+constexpr std::array<Row, 10> kRows = {{
     {"ping-8", {Pattern::PingPong, 8}},
     {"ping-4k", {Pattern::PingPong, 4 * kKiB}},
     {"ping-64k", {Pattern::PingPong, 64 * kKiB}},
@@ -27,6 +28,7 @@ constexpr std::array<Row, 9> kRows = {{
     {"stream-1m", {Pattern::Forward, 1024 * kKiB, 2}},   // its ring all-reduce
     {"both-1m", {Pattern::BothWays, 1024 * kKiB, 2}},
     {"many-128k", {Pattern::Forward, 128 * kKiB, 32}},
+    {"hol-8", {.pattern = Pattern::PingPong, .bytes = 8, .streams = 4, .streamBytes = 512 * kKiB}},
 }};
 
 constexpr int kSetUpConnections = 512;
@@ -36,6 +38,22 @@ constexpr int kManyConnections = 2048;
 // "ping" picks every ping-pong.
 bool picks(const std::string& word, std::string_view row) {
   return row == word || row.starts_with(word + "-");
+}
+
+// Empty if no row counts.
+std::vector<double> geometricMeans(const BenchReport& report, std::string_view leftOut) {
+  std::vector<double> means;
+  for (size_t other = 1; other < report.participants.size(); ++other) {
+    double logSum = 0;
+    int count = 0;
+    for (const SuiteRow& row : report.rows) {
+      if (row.name == leftOut || row.comparison.work.streams > 0) continue;
+      logSum += std::log(row.comparison.ratio(other));
+      ++count;
+    }
+    if (count > 0) means.push_back(std::exp(logSum / count));
+  }
+  return means;
 }
 
 void finishAll(Pairs& pairs) {
@@ -127,15 +145,14 @@ void runSuite(Node& first, Node& second, const Options& options, BenchReport& re
   for (const Row& row : kRows) {
     const auto picksRow = [&](const std::string& word) { return picks(word, row.name); };
     if (!options.rows.empty() && std::ranges::none_of(options.rows, picksRow)) continue;
-    openAll(pairs, first, second, row.work.connections, row.work.bytes, options);
+    openAll(pairs, first, second, row.work.connections + row.work.streams,
+            std::max(row.work.bytes, row.work.streamBytes), options);
     printSuiteRow(report.rows.emplace_back(SuiteRow{row.name, compare(pairs, row.work, options)}));
     for (Pair& pair : pairs) pair.close();
   }
-  for (size_t other = 1; other < pairs.size(); ++other) {
-    double logSum = 0;
-    for (const SuiteRow& row : report.rows) logSum += std::log(row.comparison.ratio(other));
-    report.geometricMeans.push_back(std::exp(logSum / static_cast<double>(report.rows.size())));
-  }
+  report.geometricMeans = geometricMeans(report, "");
+  // Batching can win that row tenfold, which would hide the rest.
+  report.geometricMeansWithoutStream4k = geometricMeans(report, "stream-4k");
   printGeometricMeans(report);
   finishAll(pairs);
 }
@@ -161,6 +178,9 @@ void runScale(Node& first, Node& second, const Options& options, BenchReport& re
 
   for (const ScaleRow& row : footprint(pairs)) add(row);
   finishAll(pairs);
+
+  report.ranks = options.ranks;
+  measureMeshCosts({first, second, options, devices}, add);
 }
 
 }  // namespace nccl_ucx::cli

@@ -6,11 +6,11 @@
 // The fixed measurements by which the project compares itself with other transports.
 namespace nccl_ucx::cli {
 
-// Nine rows of traffic like NCCL's, with bare sockets beside the plugins. Those are the nodes' last
+// Ten rows of traffic like NCCL's, with bare sockets beside the plugins. Those are the nodes' last
 // candidate.
 void runSuite(Node& first, Node& second, const Options& options, BenchReport& report);
 
-// What many connections cost.
+// What many connections and many peers cost.
 void runScale(Node& first, Node& second, const Options& options, BenchReport& report);
 
 // Throws UsageError if a word of --rows picks no row.

@@ -73,7 +73,7 @@ void printInfo(const InfoReport& report) {
   if (!report.ucxPath.empty()) line("UCX         {} ({})", report.ucxPath, report.ucxVersion);
   line("NCCL loads  {}", report.ncclLoads.empty() ? "no plugin" : report.ncclLoads);
   line("");
-  line("Tables");
+  line("Plugin ABI versions");
   for (const int table : report.plugin.tables) line("  v{:<3} NCCL {}", table, ncclReleases(table));
 
   const auto section = [](const char* title, const auto& entries, auto print) {
@@ -154,12 +154,23 @@ void printSuiteRow(const SuiteRow& row) {
   const Work& work = row.comparison.work;
   line("{:<12} {:<20} {:<4}{}", row.name, describe(work), work.pattern == Pattern::PingPong ? "us" : "GB/s",
        columns);
+  if (work.streams == 0) return;
+  columns = fmt::format(" {:>9.3f}", figures[0].streamRate);
+  for (size_t i = 1; i < figures.size(); ++i)
+    columns += fmt::format(" {:>9.3f} {:>6.2f}", figures[i].streamRate,
+                           figures[0].streamRate / figures[i].streamRate);
+  line("{:<12} {:<20} GB/s{}", "#  beside", describe({Pattern::Forward, work.streamBytes, work.streams}),
+       columns);
 }
 
 void printGeometricMeans(const BenchReport& report) {
-  std::string columns;
-  for (const double mean : report.geometricMeans) columns += fmt::format(" {:>16.2f}", mean);
-  if (!columns.empty()) line("{:<48}{}", "# geometric mean", columns);
+  const auto print = [](const char* title, const std::vector<double>& means) {
+    std::string columns;
+    for (const double mean : means) columns += fmt::format(" {:>16.2f}", mean);
+    if (!columns.empty()) line("{:<48}{}", title, columns);
+  };
+  print("# geometric mean", report.geometricMeans);
+  print("# geometric mean without stream-4k", report.geometricMeansWithoutStream4k);
 }
 
 void printScaleHeading(const BenchReport& report, const Options& options) {
@@ -171,13 +182,13 @@ void printScaleHeading(const BenchReport& report, const Options& options) {
   std::string columns;
   for (size_t i = 0; i < options.candidates.size(); ++i)
     columns += fmt::format(" {:>9}", label(report.participants, i));
-  line("# {:<35} {:<11}{}", "cost (less is better)", "unit", columns);
+  line("# {:<52} {:<11}{}", "cost (less is better)", "unit", columns);
 }
 
 void printScaleRow(const ScaleRow& row) {
   std::string columns;
   for (const double value : row.values) columns += fmt::format(" {:>9.3f}", value);
-  line("{:<37} {:<11}{}", row.description, row.unit, columns);
+  line("{:<54} {:<11}{}", row.description, row.unit, columns);
 }
 
 void printLinkHeading(const BenchReport& report, const Options& options) {

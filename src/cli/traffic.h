@@ -14,4 +14,9 @@ constexpr uint64_t slotBytes(uint64_t messageBytes) {
 // Plays one side of `run`, polling as NCCL's proxy thread does. Both sides need a connection each way.
 Timing runTraffic(Network& network, const Connections& connections, const Run& run);
 
+inline constexpr int kBurstDepth = 8;
+
+// Plays one rank's part in `burst`.
+void runBurst(Network& network, const Connections& connections, const Burst& burst);
+
 }  // namespace nccl_ucx::cli

@@ -21,7 +21,7 @@ if has_nccl_on_cpu
 endif
 
 python = find_program('python3')
-foreach name : ['usage', 'info', 'check', 'bench', 'machines', 'replay']
+foreach name : ['usage', 'info', 'check', 'bench', 'scale', 'machines', 'replay']
   test('nccl-ucx ' + name, python,
     args: ['-m', 'unittest', '--verbose', 'test_' + name],
     depends: cli_depends,

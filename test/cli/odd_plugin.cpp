@@ -5,12 +5,15 @@
 // set, so the command faults if it touches one itself.
 
 #include <dlfcn.h>
+#include <netinet/in.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <map>
 #include <string_view>
 
 #include "nccl/net.h"
@@ -27,6 +30,7 @@ ncclNet_v12_t real;
 std::string_view oddity;
 int flushes = 0;
 ncclDebugLogger_t logger;
+std::map<void*, void*> registrationsOfElsewhere;  // by connection
 
 // From a host address to its device address, or back.
 void* flipped(const void* address) {
@@ -53,9 +57,25 @@ void* onHost(void* address) {
   std::abort();
 }
 
+// For each communicator: 16 MiB for good, 128 MiB for a moment, 20 TCP ports and 40 descriptors.
+void waste() {
+  const auto take = [](size_t size) {
+    return mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  };
+  take(16 << 20);
+  munmap(take(128 << 20), 128 << 20);
+  const sockaddr_in loopback{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
+  for (int i = 0; i < 20; ++i) {
+    const int bound = socket(AF_INET, SOCK_STREAM, 0);
+    if (bind(bound, reinterpret_cast<const sockaddr*>(&loopback), sizeof loopback) != 0 || dup(bound) < 0)
+      std::abort();
+  }
+}
+
 ncclResult_t init(void** context, uint64_t id, nccl_abi::CommConfig<12>* config, ncclDebugLogger_t log,
                   ncclProfilerCallback_t profiler) {
   logger = log;
+  if (oddity == "greedy" && id != 0) waste();
   return real.init(context, id, config, log, profiler);
 }
 
@@ -121,8 +141,17 @@ ncclResult_t irecv(void* comm, int n, void** data, size_t* sizes, int* tags, voi
   for (int i = 0; i < n; ++i) addresses[i] = onHost(data[i]);
   // With "stale", nothing reaches a buffer that has once held a long message.
   static char elsewhere[64 << 10];
-  if (oddity == "stale" && static_cast<const uint64_t*>(data[0])[64] != 0) addresses[0] = elsewhere;
+  if (oddity == "stale" && static_cast<const uint64_t*>(data[0])[64] != 0) {
+    addresses[0] = elsewhere;
+    mhandles = &registrationsOfElsewhere[comm];
+    if (!*mhandles) real.regMr(comm, elsewhere, sizeof elsewhere, NCCL_PTR_HOST, mhandles);
+  }
   return real.irecv(comm, n, addresses, sizes, tags, mhandles, phandles, request);
+}
+
+ncclResult_t closeRecv(void* comm) {
+  if (const auto entry = registrationsOfElsewhere.extract(comm)) real.deregMr(comm, entry.mapped());
+  return real.closeRecv(comm);
 }
 
 ncclResult_t iflush(void*, int, void**, int*, void**, void** request) {
@@ -146,6 +175,7 @@ ncclResult_t iflush(void*, int, void**, int*, void**, void** request) {
   ncclNetPlugin_v12.isend = isend;
   ncclNetPlugin_v12.irecv = irecv;
   ncclNetPlugin_v12.iflush = iflush;
+  ncclNetPlugin_v12.closeRecv = closeRecv;
 }
 
 }  // namespace

@@ -74,13 +74,13 @@ class CommandTest(unittest.TestCase):
         self.addCleanup(process.kill)
         return process
 
-    def finish(self, process, status=0):
-        output, complaints = process.communicate(timeout=PATIENCE)
+    def finish(self, process, status=0, patience=PATIENCE):
+        output, complaints = process.communicate(timeout=patience)
         self.assertEqual(process.returncode, status, f"{process.args}\n{output}\n{complaints}")
         return output, complaints
 
-    def text(self, *arguments, status=0, **how):
-        return self.finish(self.start(*arguments, **how), status)[0]
+    def text(self, *arguments, status=0, patience=PATIENCE, **how):
+        return self.finish(self.start(*arguments, **how), status, patience)[0]
 
     def json(self, *arguments, status=0, **how):
         document = json.loads(self.text(*arguments, "--json", status=status, **how))

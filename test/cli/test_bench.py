@@ -92,12 +92,32 @@ class Bench(CommandTest):
     def test_the_suite(self):
         report = self.json("bench", "--suite", "--against", "NCCL_NET_UCX_PATH=direct", "-c", 0, *QUICK)
         self.assertEqual([one["name"] for one in report["plugins"]], ["UCX", "UCX", "bare"])
-        self.assertEqual(len(report["rows"]), 9)
-        for other, mean in enumerate(report["geometricMeans"], 1):
-            self.assertAlmostEqual(
-                mean, math.prod(row["results"][other]["ratio"] for row in report["rows"]) ** (1 / 9)
-            )
-        self.assertEqual(len(report["geometricMeans"]), 2)
+        self.assertEqual([row["name"] for row in report["rows"]][9:], ["hol-8"])
+        nine = report["rows"][:9]
+        eight = [row for row in nine if row["name"] != "stream-4k"]
+        for member, rows, count in [("geometricMeans", nine, 9), ("geometricMeansWithoutStream4k", eight, 8)]:
+            self.assertEqual(len(report[member]), 2)
+            for other, mean in enumerate(report[member], 1):
+                self.assertAlmostEqual(
+                    mean, math.prod(row["results"][other]["ratio"] for row in rows) ** (1 / count)
+                )
+
+    def test_a_ping_pong_beside_streams(self):
+        """Each large send sleeps for 2 ms, on the thread that the small ones need."""
+        report = self.json("bench", "--rows", "hol", "-c", 0, *QUICK, ODDITY="slow")
+        (row,) = report["rows"]
+        self.assertEqual((row["bytes"], row["streams"]), (8, {"bytes": 512 << 10, "connections": 4}))
+        self.assertGreaterEqual(row["results"][0]["p99Microseconds"], 1000)
+        self.assertTrue(0 < row["results"][0]["streamGigabytesPerSecond"] <= (512 << 10) / 0.002 / 1e9)
+        self.assertEqual(report["geometricMeans"] + report["geometricMeansWithoutStream4k"], [])
+
+    def test_the_streams_beside_a_ping_pong_are_checked(self):
+        arguments = ["bench", "--rows", "hol-8", *QUICK]
+        self.assertRegex(self.text(*arguments), r"\nhol-8 .* us .*\n# +beside +stream 512 KiB x 4 +GB/s")
+        self.json(*arguments, "--memory", "cuda", **self.stand_in_gpu())
+        ours, bare = self.json(*arguments, ODDITY="corrupt", status=1)["rows"][0]["results"]
+        self.assertGreaterEqual(ours["wrongBytes"], 4 * 8)
+        self.assertEqual(bare["wrongBytes"], 0)
 
     def test_some_rows(self):
         output = self.text("bench", "--rows", "PING, stream-4k", *QUICK)
@@ -107,28 +127,27 @@ class Bench(CommandTest):
         self.assertNotIn("bare", self.text("bench", "--rows", "ping-8", "--no-bare", *QUICK))
 
     def test_a_summary_of_runs(self):
-        report = self.json("bench", "--rows", "ping-8,stream-4k", "--against-device", "lo", *QUICK)
+        rows = "ping-8,ping-4k,stream-4k,hol-8"
+        report = self.json("bench", "--rows", rows, "--against-device", "lo", "-c", 0, *QUICK)
         files = [self.folder / f"{run}.json" for run in range(3)]
         for file, ratio in zip(files, [4, 1, 1.5]):
-            report["rows"][1]["results"][0]["gigabytesPerSecond"] = 10 * ratio
-            report["rows"][1]["results"][1]["ratio"] = ratio
+            report["rows"][2]["results"][0]["gigabytesPerSecond"] = 10 * ratio
+            for row, ratios in zip(report["rows"], [(2, 0.25), (0.5, 1), (ratio, 9), (7, 0.125)]):
+                row["results"][1]["ratio"], row["results"][2]["ratio"] = ratios
             file.write_text(json.dumps(report))
         summary = ROOT / "scripts/bench-summary"
-        self.assertRegex(
-            self.text(*files, command=summary),
-            r"(?s)UCX \| UCX\(2\) \| bare .*\| stream-4k \| GB/s \| 15\.0 \|[^\n]* 1\.50 \(1\.00–4\.00\) \|\n\| geo",
-        )
+        output = self.text(*files, command=summary)
+        for pattern in [
+            r"^- Relative to UCX\(2\), the worst row is `ping-4k`, at 0\.500 .* without `stream-4k`.* is 1\.00 ",
+            r"Relative to bare, the worst row is `hol-8`, at 0\.125 .* is 0\.500 ",
+            r"UCX \| UCX\(2\) \| bare \| Speed relative to UCX\(2\) \| Speed relative to bare \|",
+            r"\| stream-4k \| GB/s \| 15\.0 \|.* 1\.50 \(1\.00–4\.00\) \| 9\.00 ",
+            r"\| streams of hol-8 \| GB/s \|",
+            r"\| geometric mean [| ]* 1\.00 \S+ \| 0\.500 ",
+        ]:
+            self.assertRegex(output, pattern)
         files[1].write_text("[]")
         self.assertIn("1.json is not the output", self.finish(self.start(*files, command=summary), 1)[1])
-
-    def test_scale(self):
-        costs = {row["name"]: row["values"] for row in self.json("bench", "--scale", *QUICK)["scale"]}
-        self.assertEqual(
-            list(costs), ["set-up", "ping-alone", "ping-beside-idle", "descriptors", "memory", "idle-cpu"]
-        )
-        for name in ["set-up", "ping-alone", "ping-beside-idle", "descriptors", "memory"]:
-            (value,) = costs[name]
-            self.assertGreater(value, 0, name)
 
     def test_cuda_memory(self):
         report = self.json(

@@ -248,3 +248,22 @@ class BenchVeth(CommandTest):
         self.assertEqual((fused["wrongBytes"], single["wrongBytes"]), (0, 0))
         # 200 Mbit/s, and the bucket's first burst.
         self.assertLess(single["gigabytesPerSecond"], 0.03)
+
+    def veth(self, *link, options):
+        rival = ["--plugin", PLUGIN, "--against-device", "eth0"]
+        return self.start(
+            *link, COMMAND.parents[2], *rival, *options, *QUICK, command=ROOT / "scripts/bench-veth"
+        )
+
+    def test_a_throttled_link_holds_back_the_streams_beside_a_ping_pong(self):
+        output, _ = self.finish(self.veth("--rate", 1000, options=["--rows", "hol", "-c", 0, "--json"]))
+        for result in json.loads(output)["rows"][0]["results"]:
+            self.assertTrue(0 < result["streamGigabytesPerSecond"] < 0.13)
+
+    def test_a_cap_on_each_flow_with_each_choice_of_threads(self):
+        options = ["-b", "256K", "-e", "256K", "--connections", 1, "-c", 0]
+        output, notes = self.finish(self.veth("--flow-cap", 80, "--threads", "0,2x1", options=options))
+        self.assertEqual(re.findall(r"NTHREADS=(\d+) \w+=(\d+)", notes), [("0", "1"), ("2", "1")])
+        one_flow, two_flows = (float(line.split()[3]) for line in output.splitlines() if line[0] != "#")
+        self.assertLess(one_flow, 0.012)
+        self.assertLess(two_flows, 0.024)

@@ -64,6 +64,8 @@ class Usage(CommandTest):
             ("bench -n -5", "from 1 to"),
             ("bench --depth 33", "from 1 to 32"),
             ("bench --connections 99999999999999999999", "from 1 to 4096"),
+            ("bench --ranks 4", "--ranks needs --scale"),
+            ("bench --scale --ranks 1", "'1' is not a whole number from 2 to"),
             ("bench --rows pong", "no row 'pong'.*ping-8"),
             ("bench --suite -b 8", "excludes"),
             ("bench --listen --connect localhost", "excludes"),
