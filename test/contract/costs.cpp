@@ -105,12 +105,13 @@ TEST_CASE("isend, irecv and test make no allocation, string or system call of th
   });
 }
 
-TEST_CASE("2,048 connections to one peer cost at most one descriptor and 64 KiB each") {
+TEST_CASE("2,048 connections to one peer cost no descriptor, and at most 64 KiB each") {
   runNets(2, {.table = GENERATE(from_range(endTables()))}, [](Rank& rank, Net& net) {
     const int count = cappedCount(2048);
     const Plan plan = steadyPlan(2, 64, 2);
     std::deque<Duplex> warmUp;  // what the first few cost is per peer
-    for (int i = 0; i < 4; ++i) warmUp.emplace_back(net, rank.peer()).exchange(plan);
+    const Plan bulk = steadyPlan(2, 32 * kKiB, 2);
+    for (int i = 0; i < 4; ++i) warmUp.emplace_back(net, rank.peer(), bulk.slots).exchange(bulk);
     const int descriptorsBefore = openDescriptors();
     const int64_t heapBefore = heapBytes();
     const int64_t residentBefore = residentBytes();
@@ -131,7 +132,7 @@ TEST_CASE("2,048 connections to one peer cost at most one descriptor and 64 KiB 
     finishAll(streams);
 
     const auto budget = static_cast<int64_t>(count * 64 * kKiB);
-    EXPECT_LE(openDescriptors() - descriptorsBefore, count);
+    EXPECT_LE(openDescriptors(), descriptorsBefore);
     EXPECT_LE(heapBytes() - heapBefore, budget);
     if (!underSanitizer()) EXPECT_LE(residentBytes() - residentBefore, budget);
     rank.barrier();

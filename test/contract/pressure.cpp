@@ -65,12 +65,15 @@ TEST_CASE("a sender far ahead is held back, while an awaited tag and other conne
         Duplex other(net, 0);
         Receiver receiver(net.acceptFrom(0), {1, awaitedSize});
         receiver.expect({awaitedSize, kAwaited});
-        const int64_t before = heapBytes();
+        const int64_t heapBefore = heapBytes();
+        const int64_t residentBefore = residentBytes();
         rank.signal(0);
         receiver.expect({awaitedSize, kAwaited});
         receiver.expect({8, kAwaited});
         other.exchange(steadyPlan(20, 4 * kKiB));
-        EXPECT_LE(heapBytes() - before, int64_t{16 * kWindow});
+        EXPECT_LE(heapBytes() - heapBefore, int64_t{16 * kWindow});
+        // Early messages wait in mapped memory, which malloc does not count.
+        if (!underSanitizer()) EXPECT_LE(residentBytes() - residentBefore, int64_t{8 * kWindow});
         for (auto left = rank.hear<size_t>(0); left > 0; --left) receiver.expect({size, kRunaway});
       });
 }

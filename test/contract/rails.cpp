@@ -95,6 +95,40 @@ TEST_CASE("both rails of a fused device carry large messages, and the contract h
   });
 }
 
+TEST_CASE("a refused isend on a fused device leaves later messages right", "[tcp][netns]") {
+  constexpr size_t kSize = 128 * kKiB;
+  runRanks(2, {.table = fusingTables(tables()).back()}, [](Rank& rank) {
+    joinByRails(rank, 2);
+    Net net(rank);
+    net.useDevice(fuse(net, {0, 1}));
+    if (rank.index() == 1) {
+      Receiver receiver(net.acceptFrom(0), {1, kSize});
+      for (auto left = rank.hear<size_t>(0); left > 0; --left) receiver.expect({kSize});
+      for (const int rail : {0, 1}) EXPECT_LE(int64_t{kMiB}, bytesReceivedOn(rail));
+      return;
+    }
+    Sender sender(net.connectTo(1), {2 * kMaxSends, kSize});
+    std::vector<Request> requests{sender.send({kSize})};
+
+    // The memory handle covers the first rail's part, and not the second's.
+    const Buffer other(kSize);
+    void* memory = nullptr;
+    void* request = kStalePointer;
+    EXPECT_OK(net.plugin().regMr(sender.raw(), other.data(), kSize * 3 / 4, NCCL_PTR_HOST, &memory));
+    EXPECT_EQ(net.plugin().isend(sender.raw(), other.data(), kSize, 0, memory, &request),
+              ncclInvalidArgument);
+    EXPECT(request == nullptr);
+    rank.expectWarning({"does not cover"});
+    EXPECT_OK(net.plugin().deregMr(sender.raw(), memory));
+
+    // Then "not yet", for want of a request.
+    while (const std::optional<Request> next = sender.trySend({kSize})) requests.push_back(*next);
+    rank.tell(1, requests.size() + 1);
+    for (Request& each : requests) each.wait();
+    sender.send({kSize}).wait();
+  });
+}
+
 TEST_CASE("a fused device outlasts the last finalize, but is not counted until it is asked for",
           "[tcp][netns]") {
   runRanks(2, {.table = Plugin::kNewestVersion}, [](Rank& rank) {

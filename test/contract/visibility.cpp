@@ -70,4 +70,54 @@ TEST_CASE("a message lands in whole words, in rising order", "[tcp]") {
   });
 }
 
+// A read from a socket straight into the buffer would fail at the trap, or leave the wrong bytes before it.
+TEST_CASE("a large buffer that may be polled gets the ordered copy", "[tcp]") {
+  enum class Sign { Marked, InGroup, OldTable, MarksOff };
+  constexpr size_t kSize = 2 * kMiB;
+  const Sign sign = GENERATE(Sign::Marked, Sign::InGroup, Sign::OldTable, Sign::MarksOff);
+  CAPTURE(sign);
+  // A mark is enough. Without one, only NCCL's settings say how long a polled message can be.
+  const JobOptions options{
+      .table = sign == Sign::OldTable ? 8 : Plugin::kNewestVersion,
+      .environment = {{"NCCL_LL128_BUFFSIZE", sign == Sign::Marked ? "" : show(8 * kSize)},
+                      {"NCCL_NET_OPTIONAL_RECV_COMPLETION", sign == Sign::MarksOff ? "0" : ""}}};
+  runNets(2, options, [&](Rank& rank, Net& net) {
+    const size_t page = getpagesize();
+    const int count = sign == Sign::InGroup ? 2 : 1;
+    Duplex link(net, rank.peer(), {1, kSize + page});
+    if (rank.index() == 0) {
+      rank.await(1);
+      if (count == 2) link.sender.send({0, 1}).wait();
+      std::byte* data = link.sender.buffer().data();
+      std::memset(data, 0xFF, kSize);
+      void* request = nullptr;
+      EXPECT_OK(net.plugin().isend(link.sender.raw(), data, kSize, 0, link.sender.registration(), &request));
+      waitForRawRequest(net.plugin(), request);
+    } else {
+      std::byte* start = link.receiver.buffer().data();
+      start += -reinterpret_cast<uintptr_t>(start) % page;
+      std::memset(start, 0, kSize);
+      Snapshot::arm({start, kSize}, start + kSize * 3 / 4);
+      std::array<void*, 2> data{start, start};
+      std::array<size_t, 2> capacities{kSize, 0};
+      std::array tags{0, 1};
+      std::array memories{link.receiver.registration(), link.receiver.registration()};
+      void* request =
+          sign == Sign::Marked ? reinterpret_cast<void*>(NCCL_NET_OPTIONAL_RECV_COMPLETION) : nullptr;
+      EXPECT_OK(net.plugin().irecv(link.receiver.raw(), count, data.data(), capacities.data(), tags.data(),
+                                   memories.data(), &request));
+      rank.signal(0);
+      waitUntil("the receive", [&] {
+        int done = 0;
+        EXPECT_OK(net.plugin().test(request, &done, nullptr));
+        return done != 0;
+      });
+      std::vector<std::byte> expected(kSize);
+      std::fill_n(expected.begin(), kSize * 3 / 4, std::byte{0xFF});
+      EXPECT(Snapshot::seen == expected);
+    }
+    rank.barrier();
+  });
+}
+
 }  // namespace nccl_ucx::test

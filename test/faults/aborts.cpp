@@ -127,6 +127,39 @@ TEST_CASE(
   });
 }
 
+TEST_CASE("after an abort the same worker serves its other peers, and that peer again") {
+  const PeerState peer = GENERATE(PeerState::Alive, PeerState::Frozen);
+  CAPTURE(peer);
+  const Plan plan = steadyPlan(4, cappedSize(256 * kKiB));
+  runNets(3, {}, [&](Rank& rank, Net& net) {
+    if (rank.index() == 2) {
+      Duplex lasting(net, 0, plan.slots);
+      lasting.exchange(plan);
+      return;
+    }
+    if (rank.index() == 1) {
+      Traffic aborted(net, 0);
+      aborted.runUntilAborted();
+      rank.expectWarning({show(rank.pid(0))});
+      Duplex(net, 0, plan.slots).exchange(plan);
+      return;
+    }
+    Duplex lasting(net, 2, plan.slots);
+    Traffic traffic(net, 1);
+    traffic.runFor(scaled(20ms));
+    const std::vector<std::string> threads = listDirectory("/proc/self/task");
+    if (peer == PeerState::Frozen) rank.freeze(1);
+    if (peer == PeerState::Frozen) traffic.runFor(10ms);
+    traffic.abort(0);
+    if (peer == PeerState::Frozen) rank.thaw(1);
+    Duplex again(net, 1, plan.slots);
+    again.exchange(plan);
+    EXPECT_EQ(listDirectory("/proc/self/task"), threads);  // a new worker would have a thread of its own
+    lasting.exchange(plan);
+    traffic.expectUntouched();
+  });
+}
+
 TEST_CASE("closing hundreds of connections to a frozen peer waits once") {
   runNets(2, {}, [](Rank& rank, Net& net) {
     std::deque<Duplex> links;

@@ -3,22 +3,13 @@
 
 #include <csignal>
 
+#include "faults/traffic.h"
 #include "faults/troubleshooting.h"
 
 namespace nccl_ucx::test {
 namespace {
 
 enum class Activity { Sending, Receiving, Idle };
-
-// Longer than any case lasts.
-Plan endlessPlan() {
-  return steadyPlan(100000, cappedSize(2 * kMiB), 4);
-}
-
-void warmUp(Stream& stream) {
-  waitUntil("a stream to start", [&] { return stream.advance() || stream.completed() >= 2; });
-  EXPECT_OK(stream.result());
-}
 
 pid_t forkIdleChild() {
   const pid_t child = fork();

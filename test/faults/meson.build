@@ -22,12 +22,15 @@ faults = executable('faults',
   'aborts.cpp',
   'host.cpp',
   'lost_peers.cpp',
+  'outages.cpp',
+  'own_host.cpp',
   'soak.cpp',
-  'strangers.cpp',
   'teardown.cpp',
-  # To read and alter handles. The core library would load UCX before the plugin does.
+  'unauthenticated.cpp',
+  # To read and alter handles and frames. The core library would load UCX before the plugin does.
   '../../src/base/text.cpp',
   '../../src/oob/address.cpp',
+  '../../src/oob/frames.cpp',
   '../../src/oob/handle.cpp',
   cpp_args: faults_args,
   dependencies: harness_dep,
@@ -37,13 +40,15 @@ faults = executable('faults',
 
 # The parts that mostly sleep come first, so that the others run meanwhile.
 foreach name, filter : {
-  'strangers': '[#strangers]',
+  'outages': '[#outages]',
+  'unauthenticated': '[#unauthenticated]',
   'partitions': '[partition]',
   'stopped peer': '[stopped]',
   'aborts': '[#aborts]',
   'teardown': '[#teardown]',
   'lost peers': '[#lost_peers]~[partition]~[stopped]',
   'soak': '[#soak]',
+  'own host': '[#own_host]',
   'host': '[#host]',
 }
   test(name, faults,
@@ -54,3 +59,12 @@ foreach name, filter : {
     timeout: 300,
   )
 endforeach
+
+# It does not depend on the plugin, so it stays out of the suite that is repeated for each build.
+if has_nccl_on_cpu
+  test('outages, on Socket', find_program('with-nccl-socket'),
+    args: [builtin_plugin, faults, '[control]'],
+    suite: 'control',
+    timeout: 300,
+  )
+endif

@@ -25,8 +25,8 @@ struct Round {
   uint64_t seed;
 };
 
-// The rounds of one job, which lasts until a single rank is left.
-std::vector<Round> planRounds(uint64_t seed, int most) {
+// The rounds of one job, which lasts until a single rank is left. `freezes` are those of earlier jobs.
+std::vector<Round> planRounds(uint64_t seed, int most, int freezes) {
   std::mt19937_64 random(seed);
   std::vector<int> members(kChaosRanks);
   std::iota(members.begin(), members.end(), 0);
@@ -35,8 +35,11 @@ std::vector<Round> planRounds(uint64_t seed, int most) {
     const auto fault = static_cast<Round::Fault>(random() % 3);
     const size_t victim = random() % members.size();
     const size_t culprit = fault == Round::Fault::Abort ? victim : (victim + 1) % members.size();
+    if (fault == Round::Fault::Freeze) ++freezes;
+    // The first freeze, and every fourth, outlasts the timers by which the plugin gives up on a silent peer.
+    const Seconds freezeTime = freezes % 4 == 1 ? 1400ms + 1ms * (random() % 600) : 1ms * (random() % 30);
     rounds.push_back(
-        {members, fault, members[victim], members[culprit], random() % 40, 1ms * (random() % 30), random()});
+        {members, fault, members[victim], members[culprit], random() % 40, freezeTime, random()});
     if (fault == Round::Fault::Kill) std::erase(members, members[victim]);
   }
   return rounds;
@@ -94,7 +97,7 @@ class ChaosRound {
     if (round_.fault == Round::Fault::Kill) rank_.kill(round_.victim);
     if (round_.fault != Round::Fault::Freeze) return;
     rank_.freeze(round_.victim);
-    pollFor(round_.freezeTime, [&] { return advance(SIZE_MAX); });
+    pollFor(round_.freezeTime, [&] { return advance(SIZE_MAX), false; });
     rank_.thaw(round_.victim);
   }
 
@@ -163,7 +166,7 @@ TEST_CASE("random kills, freezes and aborts cause no hang, no crash and no wrong
   int left = number("PLUGIN_TEST_FAULTS", cappedCount(40));
   for (int job = 0; left > 0; ++job) {
     CAPTURE(testSeed(), job);
-    const std::vector<Round> rounds = planRounds(mix(testSeed(), job), left);
+    const std::vector<Round> rounds = planRounds(mix(testSeed(), job), left, struck[0]);
     runRanks(kChaosRanks, {.table = versions[mix(testSeed(), job) % versions.size()]}, [&](Rank& rank) {
       rank.allowWarnings();
       for (const Round& round : rounds) ChaosRound(rank, round).play();

@@ -101,6 +101,40 @@ TEST_CASE("finalize reaps abandoned connects and listeners that were never close
   });
 }
 
+TEST_CASE("finalizing during a connect to a slow peer harms no other connection to it") {
+  runNets(2, {.table = Plugin::kNewestVersion}, [](Rank& rank, Net& net) {
+    const Plan plan = steadyPlan(8, cappedSize(256 * kKiB));
+    Net leaving(rank);
+    Duplex ofOther(net, rank.peer(), plan.slots);
+    Duplex ofSame(leaving, rank.peer(), plan.slots);
+    std::deque<Stream> streams{
+        {ofOther.sender, plan}, {ofOther.receiver, plan}, {ofSame.sender, plan}, {ofSame.receiver, plan}};
+    if (rank.index() == 1) {
+      leaving.listenFor(0);
+      Receiver(net.acceptFrom(0)).expect({100});
+    } else {
+      auto abandoned = rank.hear<Handle>(1);
+      const auto handle = rank.hear<Handle>(1);
+      Handle retried = handle;
+      rank.freeze(1);
+      EXPECT(!pollFor(100ms, [&] {
+        return leaving.tryConnect(abandoned) != nullptr || net.tryConnect(retried) != nullptr;
+      }));
+      leaving.finalize();
+      // Longer than the plugin waits for a peer that does not answer.
+      EXPECT(!pollFor(1600ms, [&] { return streams[0].advance(), net.tryConnect(retried) != nullptr; }));
+      rank.thaw(1);
+      void* comm = nullptr;
+      waitUntil("connect", [&] { return (comm = net.tryConnect(retried)) != nullptr; });
+      Sender(net.adopt(comm, handle)).send({100}).wait();
+    }
+    finishAll(streams);
+    leaving.finalize();
+    rank.barrier();
+    ofSame.exchange(plan);
+  });
+}
+
 TEST_CASE("a process may exit with no teardown, while a thread is inside the plugin") {
   const Plan plan = steadyPlan(100000, 32 * kKiB);
   runRanks(2, {.table = GENERATE(from_range(endTables()))}, [&](Rank& rank) {

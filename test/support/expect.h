@@ -26,7 +26,7 @@ struct Where {
 
 template <class T>
 std::string show(const T& value) {
-  if constexpr (std::is_convertible_v<T, std::string>) {
+  if constexpr (std::is_convertible_v<T, std::string_view>) {
     return '"' + std::string(value) + '"';
   } else if constexpr (std::is_enum_v<T>) {
     return std::to_string(static_cast<int>(value));

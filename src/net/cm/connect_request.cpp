@@ -1,5 +1,6 @@
 #include "net/cm/connect_request.h"
 
+#include "ucx/device/sysfs.h"
 #include "ucx/send_comm.h"
 
 namespace nccl_ucx::net::cm {
@@ -37,6 +38,7 @@ ConnectionHandle ConnectRequest::advance() {
 
   if (!answer) {
     if (!loss) return nullptr;
+    if (loss->kind == Loss::Kind::Silent) requireCarrier();
     if (loss->kind != Loss::Kind::Closed || calls_ >= kMaxCalls) {
       fail(loss->kind == Loss::Kind::Local ? Status::System : Status::Remote, loss->reason);
     }
@@ -57,6 +59,14 @@ ConnectionHandle ConnectRequest::advance() {
   }
   call();
   return nullptr;
+}
+
+void ConnectRequest::requireCarrier() const {
+  // The control socket of an RDMA port takes another interface, so that port's state explains nothing.
+  const oob::PortInfo& port = side_.ports.front();
+  if (!port.isTcp() || ucx::Sysfs().hasCarrier(port.name, false)) return;
+  fail(Status::System,
+       "this host's port " + port.name + " has no carrier; check the cable, the optic and the switch");
 }
 
 void ConnectRequest::fail(Status status, const std::string& reason) const {

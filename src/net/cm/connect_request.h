@@ -23,6 +23,7 @@ class ConnectRequest {
 
  private:
   void call();
+  void requireCarrier() const;
   [[noreturn]] void fail(Status status, const std::string& reason) const;
 
   const Side side_;

@@ -5,16 +5,21 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <random>
+#include <set>
 
 #include "faults/troubleshooting.h"
-#include "oob/handle.h"
+#include "oob/frames.h"
 
 namespace nccl_ucx::test {
 namespace {
 
 // The limits that the manual states.
-constexpr int kMostStrangers = 64;
-constexpr auto kStrangerLifetime = 10s;
+constexpr int kMostUnauthenticated = 64;
+constexpr auto kAuthenticationTime = 10s;
+
+constexpr size_t kMagicAndVersionSize = 6;
+constexpr size_t kHeaderSize = 12;
 
 Handle withWrongSecret(Handle handle) {
   oob::Handle contents = oob::decodeHandle(handle);
@@ -29,20 +34,30 @@ Handle withWireVersion(Handle handle, uint16_t version) {
 }
 
 // A plain TCP connection to the listener that a handle names.
-class Stranger {
+class Caller {
  public:
-  explicit Stranger(const Handle& handle) {
+  explicit Caller(const Handle& handle) {
     sockaddr_storage address{};
     const socklen_t length = oob::decodeHandle(handle).address.to(address);
     socket_ = socket(address.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     EXPECT(connect(socket_, reinterpret_cast<sockaddr*>(&address), length) == 0);
   }
-  ~Stranger() { close(socket_); }
-  Stranger(const Stranger&) = delete;
-  Stranger& operator=(const Stranger&) = delete;
+  ~Caller() { close(socket_); }
+  Caller(const Caller&) = delete;
+  Caller& operator=(const Caller&) = delete;
 
-  void say(std::span<const std::byte> bytes) const {
+  void say(std::string_view bytes) const {
     send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+  }
+  oob::Frame hear() const {
+    std::string input;
+    std::optional<oob::Frame> frame;
+    waitUntil("a frame", [&] {
+      for (char byte = 0; recv(socket_, &byte, 1, MSG_DONTWAIT) == 1;) input += byte;
+      std::string_view rest = input;
+      return (frame = oob::takeFrame(rest)).has_value();
+    });
+    return *frame;
   }
   void stopTalking() const { shutdown(socket_, SHUT_WR); }
 
@@ -55,9 +70,39 @@ class Stranger {
   int socket_;
 };
 
-int countAdmitted(const std::deque<Stranger>& strangers) {
-  return static_cast<int>(
-      std::count_if(strangers.begin(), strangers.end(), std::not_fn(&Stranger::wasDropped)));
+int countAdmitted(const std::deque<Caller>& callers) {
+  return static_cast<int>(std::count_if(callers.begin(), callers.end(), std::not_fn(&Caller::wasDropped)));
+}
+
+// One of each kind, addressed to the worker that the handle names and to its first session.
+std::vector<std::string> framesWithoutSecret(const Handle& handle) {
+  const oob::Handle contents = oob::decodeHandle(withWrongSecret(handle));
+  const oob::Routing routing{{1, 1}, {contents.worker, 1}};
+  oob::PortInfo port;
+  port.sendSegment = port.receiveSegment = oob::kSmallestSegment;
+  return {oob::encode(oob::Connect{routing, 1, contents.listener, contents.secret, {}, {port}}),
+          oob::encode(oob::Accept{routing, 1, {}, {{port, port}}}),
+          oob::encode(oob::Refuse{routing, 1, {}, "no"}),
+          oob::encode(oob::EndpointAddress{routing, {}, 1, false, "address"}),
+          oob::encode(oob::Disconnect{routing, "cause"}),
+          oob::encode(oob::Ping{routing})};
+}
+
+// The magic number and the version stay whole, or nothing behind them would be read.
+std::string damaged(std::string frame, std::mt19937_64& random) {
+  for (uint64_t left = random() % 4; left > 0; --left) {
+    frame[kMagicAndVersionSize + random() % (frame.size() - kMagicAndVersionSize)] =
+        static_cast<char>(random());
+  }
+  return frame;
+}
+
+// Empty unless the bytes can be no frame.
+std::string complaintAbout(std::string_view bytes) try {
+  oob::takeFrame(bytes);
+  return {};
+} catch (const Error& error) {
+  return error.what();
 }
 
 // Rank 1 of the cases below: only the true holder of the handle may get its one message through.
@@ -73,7 +118,7 @@ void acceptOneMessage(Rank& rank, Net& net) {
   rank.signal(0);
   Receiver(net.accept(listener)).expect({100});
   rank.await(0);
-  EXPECT_LE(logged(NCCL_LOG_WARN).size(), 3U);  // strangers must not flood the log either
+  EXPECT_LE(logged(NCCL_LOG_WARN).size(), 3U);  // they must not flood the log either
 }
 
 void sendOneMessage(Rank& rank, Net& net, const Handle& handle) {
@@ -106,51 +151,69 @@ void expectDisagreement(Rank& rank, Parts parts) {
 
 }  // namespace
 
-TEST_CASE("silent strangers are limited in number and age, and delay no real peer") {
+TEST_CASE("silent unauthenticated connections are limited in number and age, and delay no real peer") {
   runPair(
       {},
       [](Rank& rank, Net& net) {
         const auto handle = rank.hear<Handle>(1);
-        std::deque<Stranger> strangers;
-        for (int i = 0; i < 3 * kMostStrangers; ++i) strangers.emplace_back(handle);
+        std::deque<Caller> callers;
+        for (int i = 0; i < 3 * kMostUnauthenticated; ++i) callers.emplace_back(handle);
         const Stopwatch age;
-        EXPECT(pollFor(scaled(2s), [&] { return countAdmitted(strangers) <= kMostStrangers; }));
-        EXPECT(strangers.front().wasDropped() && !strangers.back().wasDropped());
+        EXPECT(pollFor(scaled(2s), [&] { return countAdmitted(callers) <= kMostUnauthenticated; }));
+        EXPECT(callers.front().wasDropped() && !callers.back().wasDropped());
         sendOneMessage(rank, net, handle);
         // Dribbling the start of a frame buys no time.
-        strangers.back().say(std::array{std::byte{1}});
-        sleepFor(kStrangerLifetime / 2 - age.elapsed());
-        strangers.back().say(std::array{std::byte{0}});
-        sleepFor(kStrangerLifetime - age.elapsed());
-        EXPECT(pollFor(1s + scaled(2s), [&] { return countAdmitted(strangers) == 0; }));
+        callers.back().say("n");
+        sleepFor(kAuthenticationTime / 2 - age.elapsed());
+        callers.back().say("u");
+        sleepFor(kAuthenticationTime - age.elapsed());
+        EXPECT(pollFor(1s + scaled(2s), [&] { return countAdmitted(callers) == 0; }));
         rank.signal(1);
       },
       acceptOneMessage);
 }
 
-TEST_CASE("babbling and half-open strangers are dropped") {
-  runPair(
-      {.table = GENERATE(from_range(endTables()))},
-      [](Rank& rank, Net& net) {
-        const auto handle = rank.hear<Handle>(1);
-        const Buffer noise(64 * kKiB);
-        std::deque<Stranger> strangers;
-        for (int i = 0; i < 40; ++i) {
-          fillPattern(noise.bytes(), mix(testSeed(), i));
-          // Small numbers at the start pass for a frame's kind and length more often.
-          if (i % 2 == 0) std::fill_n(noise.data(), 16, std::byte{});
-          if (i % 2 == 0) noise.data()[0] = noise.data()[4] = std::byte(i / 2);
-          strangers.emplace_back(handle).say(noise.bytes());
-        }
-        for (size_t length = 0; length < 12; ++length) {
-          strangers.emplace_back(handle).say(std::span(handle).first(length));
-          strangers.back().stopTalking();
-        }
-        EXPECT(pollFor(scaled(2s), [&] { return countAdmitted(strangers) == 0; }));
-        sendOneMessage(rank, net, handle);
-        rank.signal(1);
-      },
-      acceptOneMessage);
+TEST_CASE("unauthenticated connections that send junk or half a frame are dropped, and harm no peer") {
+  runNets(2, {.table = GENERATE(from_range(endTables()))}, [](Rank& rank, Net& net) {
+    Duplex earlier(net, rank.peer());
+    if (rank.index() == 1) {
+      acceptOneMessage(rank, net);
+    } else {
+      const auto handle = rank.hear<Handle>(1);
+      const std::vector<std::string> frames = framesWithoutSecret(handle);
+      std::mt19937_64 random(testSeed());
+      std::set<std::string> complaints;
+      for (size_t i = 0; i < 50 * frames.size(); ++i) {
+        const std::string junk = damaged(frames[i % frames.size()], random);
+        const Caller caller(handle);
+        caller.say(junk);
+        // What is no frame must end the connection by itself. What is one, or may become one, need not.
+        const std::string complaint = complaintAbout(junk);
+        complaints.insert(complaint);
+        if (complaint.empty()) caller.stopTalking();
+        EXPECT(pollFor(scaled(2s), [&] { return caller.wasDropped(); }));
+      }
+      EXPECT_EQ(complaints, std::set<std::string>{
+                                "", "it sent a frame of an unknown kind", "it sent a frame that is cut short",
+                                "it sent a frame with a value out of range", "it sent an oversized frame"});
+      std::deque<Caller> callers;
+      callers.emplace_back(handle).say("GET / HTTP/1.1\r\n\r\n");
+      for (size_t length = 0; length < 2 * kHeaderSize; ++length) {
+        callers.emplace_back(handle).say(frames.front().substr(0, length));
+        callers.back().stopTalking();
+      }
+      EXPECT(pollFor(scaled(2s), [&] { return countAdmitted(callers) == 0; }));
+
+      // An answer shows that the listener reads these frames as far as this test does.
+      const Caller wellSpoken(handle);
+      wellSpoken.say(frames.front());
+      EXPECT(std::holds_alternative<oob::Refuse>(wellSpoken.hear()));
+      sendOneMessage(rank, net, handle);
+      rank.signal(1);
+    }
+    earlier.exchange(steadyPlan(2, 100));
+    rank.barrier();
+  });
 }
 
 TEST_CASE("only the holder of a handle can connect, and only once") {
@@ -197,7 +260,7 @@ TEST_CASE("a handle that is in use does not connect again before it is accepted"
 }
 
 // In namespaces, so that a plugin that trusted such a handle could reach nothing.
-TEST_CASE("a foreign, stale or newer handle is refused promptly", "[tcp][netns]") {
+TEST_CASE("a foreign, stale, older or newer handle is refused promptly", "[tcp][netns]") {
   checkDocumented(runRanks(2, {.table = GENERATE(from_range(endTables()))}, [](Rank& rank) {
     joinByRails(rank);
     Net net(rank);
@@ -222,6 +285,8 @@ TEST_CASE("a foreign, stale or newer handle is refused promptly", "[tcp][netns]"
     fillPattern(foreign, testSeed());
     expectRefusal(foreign, ncclInvalidUsage, {"NCCL_NET"});
     expectRefusal(withWireVersion(open, 77), ncclInvalidUsage, {"77", "version " + show(oob::kWireVersion)});
+    expectRefusal(withWireVersion(open, 1), ncclInvalidUsage,
+                  {"the peer speaks wire version 1 ", "version " + show(oob::kWireVersion)});
     expectRefusal(closed, ncclRemoteError, {"handle"});
     rank.kill(1);
     expectRefusal(open, ncclRemoteError, {railAddress(0, 1)});

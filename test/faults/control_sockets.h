@@ -1,0 +1,59 @@
+// Tells the control sockets between two ranks from their data sockets, so that a fault can strike one kind.
+#pragma once
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include "oob/handle.h"
+#include "support/harness.h"
+
+namespace nccl_ucx::test {
+
+class ControlSockets {
+ public:
+  // Both ranks construct it at the same point.
+  ControlSockets(Rank& rank, Net& net) {
+    const Listener listener = net.listenFor(rank.peer());
+    EXPECT_OK(net.plugin().closeListen(listener.comm));
+    ports_ = {oob::decodeHandle(listener.handle).address.port,
+              oob::decodeHandle(rank.hear<Handle>(rank.peer())).address.port};
+  }
+
+  // This process's connected sockets of each kind.
+  std::vector<int> descriptors() const { return connected(true); }
+  std::vector<int> dataDescriptors() const { return connected(false); }
+
+  void dropTheirPackets() const {
+    dropIncomingPackets("tcp sport " + portSet());
+    dropIncomingPackets("tcp dport " + portSet());
+  }
+  // An nftables expression.
+  std::string dataPackets() const { return "tcp sport != " + portSet() + " tcp dport != " + portSet(); }
+
+ private:
+  std::string portSet() const { return "{ " + show(ports_[0]) + ", " + show(ports_[1]) + " }"; }
+
+  std::vector<int> connected(bool control) const {
+    std::vector<int> found;
+    for (const std::string& name : listDirectory("/proc/self/fd")) {
+      const int descriptor = std::stoi(name);
+      const int local = portOf(descriptor, getsockname);
+      const int remote = portOf(descriptor, getpeername);
+      const bool isControl = std::ranges::count(ports_, local) + std::ranges::count(ports_, remote) > 0;
+      if (remote != 0 && isControl == control) found.push_back(descriptor);
+    }
+    return found;
+  }
+
+  static int portOf(int descriptor, decltype(getsockname) ask) {
+    sockaddr_in address{};
+    socklen_t length = sizeof address;
+    const bool isIp =
+        ask(descriptor, reinterpret_cast<sockaddr*>(&address), &length) == 0 && address.sin_family == AF_INET;
+    return isIp ? ntohs(address.sin_port) : 0;
+  }
+
+  std::array<int, 2> ports_{};
+};
+
+}  // namespace nccl_ucx::test
