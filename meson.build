@@ -22,4 +22,23 @@ subdir('src')
 subdir('packaging')
 subdir('test')
 
-summary({'UCX': ucx_dep.version(), 'GPU memory': have_cuda, 'nccl-ucx command': have_cli}, bool_yn: true)
+# What this UCX can do. The plugin asks again at run time, of the UCX and the machine that it finds then.
+have_verbs = fs.exists(ucx_libdir / 'ucx/libuct_ib.so.0')
+if not have_cuda
+  gpu_memory = 'NO (built without cuda.h)'
+elif not have_verbs
+  gpu_memory = 'only with NCCL_NET_UCX_GPU_MEMORY=staged (GPUDirect needs RDMA)'
+elif ucx_dep.version().version_compare('<1.14')
+  gpu_memory = 'only with nvidia_peermem (DMA-BUF needs UCX 1.14)'
+else
+  gpu_memory = true
+endif
+summary(
+  {
+    'UCX': ucx_dep.version(),
+    'RDMA': have_verbs ? true : 'NO (this UCX has no module for verbs)',
+    'GPU memory': gpu_memory,
+    'nccl-ucx command': have_cli,
+  },
+  bool_yn: true,
+)

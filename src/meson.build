@@ -26,8 +26,8 @@ subdir('telemetry')
 subdir('net')
 subdir('compat')
 
-core_lib = static_library('core', base_sources, oob_sources, gpu_sources, ucx_sources, telemetry_sources,
-  dependencies: [ucx_dep, cuda_dep, system_deps],
+core_lib = static_library('core', base_sources, oob_sources, ucx_sources, telemetry_sources,
+  dependencies: [ucx_dep, system_deps],
   gnu_symbol_visibility: 'inlineshidden',
   include_directories: includes,
   pic: true,
@@ -35,24 +35,24 @@ core_lib = static_library('core', base_sources, oob_sources, gpu_sources, ucx_so
 core_dep = declare_dependency(
   dependencies: [ucx_dep, system_deps],
   include_directories: includes,
-  link_with: core_lib,
+  link_with: [core_lib, gpu_lib],
 )
 
 exports = files('compat/exports.map')
+plugin_link_args = [
+  '-Wl,-z,nodelete',  # our threads and UCX's hooks must not outlive their code
+  '-Wl,--version-script=' + meson.current_source_dir() / 'compat/exports.map',
+  cxx_runtime_args,
+]
 plugin = shared_library('nccl-net-ucx', net_sources, compat_sources,
   dependencies: [ucx_dep, system_deps],
   gnu_symbol_visibility: 'inlineshidden',
   include_directories: includes,
   install: true,
   install_rpath: ucx_rpath,
-  # Our threads and UCX's hooks must not outlive their code.
-  link_args: [
-    '-Wl,-z,nodelete',
-    '-Wl,--version-script=' + meson.current_source_dir() / 'compat/exports.map',
-    cxx_runtime_args,
-  ],
+  link_args: plugin_link_args,
   link_depends: exports,
-  link_whole: core_lib,
+  link_whole: [core_lib, gpu_lib],
 )
 if get_option('generic_link')
   install_symlink('libnccl-net.so', pointing_to: 'libnccl-net-ucx.so', install_dir: get_option('libdir'))

@@ -27,8 +27,10 @@ Cases commonCases(const Variables& environment, Cuda cuda);
 Cases stagedCases();
 Cases hostOnlyCases();
 Cases noDriverCases();
+Cases noCudaBuildCases();
 Cases hasGpuDirectCases();
 Cases gpuDirectCases();
 Cases simulatedCases();
+Cases dmaBufCases();
 
 }  // namespace nccl_ucx::test

@@ -1,5 +1,7 @@
 #include "gpu/checks.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdio>
@@ -69,7 +71,7 @@ std::vector<size_t> someSizes() {
 }
 
 void checkPairings(Rank& rank, Net& net, Cuda cuda, const std::vector<size_t>& sizes) {
-  EXPECT((net.properties(net.device()).ptrSupport & (NCCL_PTR_CUDA | NCCL_PTR_DMABUF)) == NCCL_PTR_CUDA);
+  EXPECT(net.properties(net.device()).ptrSupport & NCCL_PTR_CUDA);
   constexpr size_t kRegisteredFrom = 4099;
   Memory host(Kind::Host, std::ranges::max(sizes) + 16 * kKiB);
   Memory device(Kind::Device, host.size());
@@ -157,6 +159,20 @@ void checkAbort(Rank& rank, Net& net, int aborter) {
   }
   EXPECT_EQ(result, ncclRemoteError);
   rank.barrier();
+}
+
+int checkRegMrDmaBuf(Rank& rank, Net& net) {
+  constexpr size_t kOffset = 64 * kKiB;
+  Memory memory(Kind::Device, 2 * kMiB);
+  End end(rank, net);
+  const bool offered = (net.properties(net.device()).ptrSupport & NCCL_PTR_DMABUF) != 0;
+  const int file = offered ? memory.exportDmaBuf() : -1;
+  void* registration = nullptr;
+  EXPECT_OK(end.plugin().regMrDmaBuf(end.comm(), memory.at(kOffset), memory.size() - kOffset, NCCL_PTR_CUDA,
+                                     kOffset, file, &registration));
+  if (file >= 0) EXPECT(close(file) == 0);
+  transfer(end, {&memory, end.keep(registration), kOffset + 1, 50000}, Cuda::Forbidden);
+  return file;
 }
 
 void checkRefusal(End& end, Memory& memory, std::string_view kind) {

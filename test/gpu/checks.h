@@ -25,6 +25,9 @@ void checkPairings(Rank& rank, Net& net, Cuda cuda, const std::vector<size_t>& s
 void checkMixedGroup(Rank& rank, Net& net);
 // The rank `aborter` closes with large transfers in flight, and its memory is left alone from then on.
 void checkAbort(Rank& rank, Net& net, int aborter);
+// Registers part of a DMA-BUF, closes its descriptor at once as NCCL does, and moves a message. Returns the
+// descriptor's number, or -1 if the NIC or the GPU has no DMA-BUF and the call was made without one.
+int checkRegMrDmaBuf(Rank& rank, Net& net);
 // regMr fails with a warning that gives the address, the size and `kind`, and the connection carries on.
 void checkRefusal(End& end, Memory& memory, std::string_view kind);
 

@@ -67,6 +67,15 @@ Memory::~Memory() {
   }
 }
 
+int Memory::exportDmaBuf() const {
+  // This came with CUDA 11.7, and an older cuda.h lacks it.
+  using Export = CUresult (*)(int* file, void* address, size_t size, int kind, unsigned long long flags);
+  constexpr int kDmaBuf = 1;
+  const auto call = reinterpret_cast<Export>(dlsym(driver, "cuMemGetHandleForAddressRange"));
+  int file = -1;
+  return call && call(&file, data_, size_, kDmaBuf, 0) == CUDA_SUCCESS ? file : -1;
+}
+
 void Memory::copy(void* to, const void* from, size_t size) const {
   if (size == 0) return;
   if (kind_ == Kind::Host) {

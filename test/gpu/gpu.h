@@ -30,6 +30,9 @@ class Memory {
   size_t size() const { return size_; }
   std::byte* at(size_t offset) const { return data_ + offset; }
 
+  // As NCCL does it, for memory of whole pages. -1 if the driver cannot.
+  int exportDmaBuf() const;
+
   void writePattern(size_t offset, size_t size, uint64_t seed);
   void writeCanary(size_t offset, size_t size);
   void checkPattern(size_t offset, size_t size, uint64_t seed, Where where = {}) const;

@@ -5,37 +5,17 @@
 namespace nccl_ucx::test {
 namespace {
 
-// Each would make UCX copy with the CPU, or call CUDA, if it had its way.
-const std::vector<Variables>& hostileSettings() {
-  static const std::vector<Variables> settings{
-      {{"UCX_RNDV_THRESH", "inf"},
-       {"UCX_ZCOPY_THRESH", "inf"},
-       {"UCX_PROTO_ENABLE", "n"},
-       {"UCX_RNDV_SCHEME", "am"},
-       {"UCX_RC_VERBS_TX_INLINE_RESP", "64"},
-       {"UCX_MEMTYPE_CACHE", "n"},
-       {"UCX_TLS", "^cuda"}},
-      {{"NCCL_UCX_RNDV_SCHEME", "put_ppln"},
-       {"NCCL_UCX_PROTOS", "all"},
-       {"NCCL_UCX_BCOPY_THRESH", "1M"},
-       {"NCCL_UCX_RNDV_FRAG_SIZE", "host:4K,cuda:4K"},
-       {"NCCL_UCX_RC_VERBS_TX_INLINE_RESP", "64"},
-       {"NCCL_UCX_RC_MAX_GET_ZCOPY", "4K"},
-       {"NCCL_UCX_TLS", "rc,cuda_copy,cuda_ipc"},
-       {"UCX_RCACHE_ENABLE", "y"},
-       {"UCX_REG_NONBLOCK_MEM_TYPES", "host,cuda"}},
-  };
-  return settings;
-}
-
-// NCCL calls it only if NCCL_PTR_DMABUF is offered, which it is not. UCX exports a DMA-BUF of its own.
-void takesRegMrDmaBuf(Rank& rank, Net& net) {
-  Memory memory(Kind::Device, 2 * kMiB);
-  End end(rank, net);
-  void* registration = nullptr;
-  EXPECT_OK(
-      end.plugin().regMrDmaBuf(end.comm(), memory.at(0), memory.size(), NCCL_PTR_CUDA, 0, -1, &registration));
-  transfer(end, {&memory, end.keep(registration), 1, 50000}, Cuda::Forbidden);
+// Left over from MPI or another plugin. Some would make UCX copy with the CPU, or keep a stale key, if they
+// had their way; the others are UCP's.
+Variables hostileSettings() {
+  return {{"UCX_RC_VERBS_TX_INLINE_RESP", "64"},
+          {"NCCL_UCX_IB_TX_INLINE_RESP", "64"},
+          {"UCX_IB_REG_METHODS", "rcache"},
+          {"UCX_RCACHE_ENABLE", "y"},
+          {"UCX_MEMTYPE_CACHE", "n"},
+          {"UCX_ZCOPY_THRESH", "inf"},
+          {"NCCL_UCX_RNDV_SCHEME", "am"},
+          {"NCCL_UCX_TLS", "rc,cuda_copy,cuda_ipc"}};
 }
 
 // A key that outlived its memory would send the second round's data to the first round's pages.
@@ -60,15 +40,12 @@ Cases hasGpuDirectCases() {
 
 Cases gpuDirectCases() {
   Cases cases = commonCases({}, Cuda::Forbidden);
-  for (const Variables& settings : hostileSettings()) {
-    cases.push_back(
-        {"every pairing under " + settings.front().first + " and the like", settings,
-         onGpu([](Rank& rank, Net& net) { checkPairings(rank, net, Cuda::Forbidden, someSizes()); })});
-  }
-  cases.push_back({"regMrDmaBuf, and addresses that are used again", {}, onGpu([](Rank& rank, Net& net) {
-                     takesRegMrDmaBuf(rank, net);
+  cases.push_back({"hostile UCX settings, and addresses that are used again", hostileSettings(),
+                   onGpu([](Rank& rank, Net& net) {
+                     checkPairings(rank, net, Cuda::Forbidden, someSizes());
                      reusesAddresses(rank, net);
                    })});
+  cases.push_back({"regMrDmaBuf", {}, onGpu(checkRegMrDmaBuf)});
   return onBothPaths(cases);
 }
 

@@ -9,12 +9,14 @@ namespace {
 
 constexpr const char* kUsage = R"(Usage: gpu-tests GROUP [PART_OF_A_NAME]
 Tests NCCL_PLUGIN_UNDER_TEST with the driver in the folder PLUGIN_TEST_CUDA_DRIVER, or else the machine's own.
-  staged         needs a UCX with CUDA support
-  host-only      needs only the driver
+  staged         needs only the driver
+  host-only      so does this
   no-driver      loads no driver itself
   has-gpudirect  passes if the first device has GPUDirect
   gpudirect      needs that
   simulated      needs the stand-in driver and the Soft-RoCE guest
+  dma-buf        needs those, and UCX 1.14 or later
+  no-cuda-build  needs an RDMA port, and a plugin built without cuda.h
 )";
 
 }  // namespace
@@ -24,6 +26,7 @@ int main(int argc, char** argv) try {
       {"staged", stagedCases},       {"host-only", hostOnlyCases},
       {"no-driver", noDriverCases},  {"has-gpudirect", hasGpuDirectCases},
       {"gpudirect", gpuDirectCases}, {"simulated", simulatedCases},
+      {"dma-buf", dmaBufCases},      {"no-cuda-build", noCudaBuildCases},
   };
   if (argc < 2 || argc > 3 || !groups.contains(argv[1])) {
     std::fputs(kUsage, stderr);

@@ -21,9 +21,18 @@ if not has_verbs or not is_variable('plugin')
   subdir_done()
 endif
 
+# The plugin as a machine without cuda.h builds it, from the same objects but one.
+shared_library('nccl-net-ucx-no-cuda', no_cuda_source,
+  dependencies: [ucx_dep, system_deps],
+  include_directories: includes,
+  link_args: plugin_link_args,
+  link_whole: core_lib,
+  objects: plugin.extract_all_objects(recursive: false),
+)
+
 foreach group : ['staged', 'host-only', 'no-driver']
-  test(group, find_program('with-cuda-ucx'),
-    args: [gpu_tests, group],
+  test(group, gpu_tests,
+    args: [group],
     depends: [plugin, cuda_stand_in],
     env: {'NCCL_PLUGIN_UNDER_TEST': plugin.full_path(), 'PLUGIN_TEST_CUDA_DRIVER': cuda_stand_in_dir},
     suite: 'gpu',

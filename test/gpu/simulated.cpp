@@ -31,6 +31,24 @@ void usesDmaBuf(Rank& rank, Net& net) {
   EXPECT_EQ(standIn()->pinned.load(), 0);
 }
 
+// With the peer memory module there too, as NCCL prefers a DMA-BUF where it has both.
+void takesNcclsDescriptor(Rank& rank) {
+  startGpu();
+  standIn()->dmaBuf = true;
+  Net net(rank);
+  EXPECT_EQ(net.properties(0).ptrSupport, NCCL_PTR_HOST | NCCL_PTR_CUDA | NCCL_PTR_DMABUF);
+  const int file = checkRegMrDmaBuf(rank, net);
+  EXPECT_EQ(standIn()->dmaBufsPinned.load(), 1);
+  EXPECT_EQ(standIn()->lastDmaBuf.load(), file);
+}
+
+void usesPeerMemoryAlone(Rank& rank, Net& net) {
+  checkPairings(rank, net, Cuda::Forbidden, {1, 70001});
+  const std::string libraries = readFile("/proc/self/maps");
+  EXPECT(libraries.find("libuct_ib.so") != std::string::npos);
+  EXPECT(libraries.find("_cuda.so") == std::string::npos);
+}
+
 RankBody staysOff(bool dmaBuf, const char* why) {
   return withoutPeerMemory(dmaBuf, [why](Rank&, Net& net) {
     EXPECT_EQ(net.properties(0).ptrSupport, NCCL_PTR_HOST);
@@ -38,7 +56,6 @@ RankBody staysOff(bool dmaBuf, const char* why) {
   });
 }
 
-// UCX then skips the NIC and reports success.
 void noticesFailedExport(Rank& rank, Net& net) {
   standIn()->exportFails = true;
   Memory memory(Kind::Device, 76543);
@@ -92,6 +109,29 @@ void flushesThroughNic(Rank& rank, Net& net) {
   rank.barrier();
 }
 
+// The fault is this host's, so no peer is blamed, and the next flush finds a way that works.
+void reportsFailedFlush(Rank& rank, Net& net) {
+  Memory unreadable(Kind::Device, 2 * kMiB);
+  Memory sound(Kind::Device, 2 * kMiB);
+  End end(rank, net);
+  const Piece piece{&sound, end.enrol(sound), 1, 9000};
+  if (!end.sends()) {
+    standIn()->readsFail = true;
+    void* flush = end.startFlush({{&unreadable, end.enrol(unreadable), 1, 100}}, {100});
+    standIn()->readsFail = false;
+    ncclResult_t result = ncclSuccess;
+    waitUntil("the flush to end", [&] {
+      int done = 0;
+      result = end.plugin().test(flush, &done, nullptr);
+      return result != ncclSuccess || done != 0;
+    });
+    EXPECT_EQ(result, ncclSystemError);
+    rank.expectWarning({"cannot flush GPU memory", "this host's NIC"});
+  }
+  transfer(end, piece, Cuda::Forbidden);
+  EXPECT(logged(NCCL_LOG_WARN, {"lost"}).empty());
+}
+
 // An offset cut to 32 bits would land in the first fold.
 void reachesPast4GiB(Rank& rank, Net& net) {
   const bool huge = rank.index() == 1;
@@ -116,6 +156,7 @@ void stripesOverRails(Rank& rank, Net& net) {
 }
 
 void stagesOverRdma(Rank& rank, Net& net) {
+  EXPECT_EQ(net.properties(0).ptrSupport, NCCL_PTR_HOST | NCCL_PTR_CUDA);
   checkPairings(rank, net, Cuda::Allowed, someSizes());
   EXPECT_EQ(standIn()->pinned.load(), 0);
 }
@@ -124,7 +165,6 @@ void stagesOverRdma(Rank& rank, Net& net) {
 
 Cases simulatedCases() {
   Cases cases = onBothPaths({
-      {"DMA-BUF carries every pairing", {}, withoutPeerMemory(true, usesDmaBuf)},
       {"both ports of a fused device carry GPU memory", {}, onGpu(stripesOverRails)},
   });
   const Cases once{
@@ -132,15 +172,26 @@ Cases simulatedCases() {
        {{"NCCL_NET_UCX_GPU_MEMORY", "staged"}, {"NCCL_PROTO", "^LL128"}},
        withoutPeerMemory(false, stagesOverRdma)},
       {"off with neither peer memory nor DMA-BUF", {}, staysOff(false, "nvidia_peermem"), 1},
+      {"peer memory needs no CUDA module of UCX's", {{"UCX_MODULES", "ib"}}, onGpu(usesPeerMemoryAlone)},
+      {"memory that the NIC cannot pin is refused", {}, onGpu(noticesFailedPinning)},
+      {"a range is pinned once", {}, onGpu(pinsOnce)},
+      {"iflush reads through the NIC", {}, onGpu(flushesThroughNic)},
+      {"a failed flush is a system error", {}, onGpu(reportsFailedFlush)},
+      {"a range of more than 4 GiB", {}, onGpu(reachesPast4GiB)},
+  };
+  cases.insert(cases.end(), once.begin(), once.end());
+  return cases;
+}
+
+Cases dmaBufCases() {
+  Cases cases = onBothPaths({{"DMA-BUF carries every pairing", {}, withoutPeerMemory(true, usesDmaBuf)}});
+  const Cases once{
+      {"NCCL's descriptor reaches the NIC", {}, takesNcclsDescriptor},
       {"off with NCCL_DMABUF_ENABLE=0",
        {{"NCCL_DMABUF_ENABLE", "0"}},
        staysOff(true, "NCCL_DMABUF_ENABLE"),
        1},
       {"a DMA-BUF that cannot be exported is refused", {}, withoutPeerMemory(true, noticesFailedExport)},
-      {"memory that the NIC cannot pin is refused", {}, onGpu(noticesFailedPinning)},
-      {"a range is pinned once", {}, onGpu(pinsOnce)},
-      {"iflush reads through the NIC", {}, onGpu(flushesThroughNic)},
-      {"a range of more than 4 GiB", {}, onGpu(reachesPast4GiB)},
   };
   cases.insert(cases.end(), once.begin(), once.end());
   return cases;

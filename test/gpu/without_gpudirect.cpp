@@ -1,4 +1,5 @@
-// Where the NIC cannot reach GPU memory: UCX copies it if the user asks, and otherwise it is not taken.
+// Where the NIC cannot reach GPU memory: the plugin copies it if the user asks, and otherwise it is not
+// taken.
 
 #include <dlfcn.h>
 
@@ -71,7 +72,17 @@ void worksWithoutDriver(Rank& rank) {
 
 void cannotStage(Rank& rank) {
   // A real driver cannot be hidden.
-  if (dlopen("libcuda.so.1", RTLD_LAZY) == nullptr) expectInitToFail(rank, {"staged", "cuda_copy"});
+  if (dlopen("libcuda.so.1", RTLD_LAZY) == nullptr) expectInitToFail(rank, {"staged", "libcuda.so.1"});
+}
+
+// Such a build could not tell managed memory from any other.
+void takesNoGpuMemory(Rank& rank, Net& net) {
+  expectHostMemoryOnly(net, "built without cuda.h");
+  for (const Kind kind : {Kind::Device, Kind::Managed}) {
+    Memory memory(kind, 54321);
+    End end(rank, net);
+    checkRefusal(end, memory, "host memory only");
+  }
 }
 
 }  // namespace
@@ -92,6 +103,10 @@ Cases hostOnlyCases() {
        {{"NCCL_NET_UCX_GPU_MEMORY", "off"}},
        takesOnlyHostMemory("=off")},
   });
+}
+
+Cases noCudaBuildCases() {
+  return {{"a build without cuda.h takes no GPU or managed memory", {}, onGpu(takesNoGpuMemory)}};
 }
 
 Cases noDriverCases() {

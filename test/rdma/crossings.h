@@ -4,33 +4,17 @@
 
 #include <algorithm>
 
+#include "rdma/netem.h"
 #include "support/comm.h"
-#include "support/process.h"
 
 namespace nccl_ucx::test {
-
-// Delays every packet in the guest while it lives.
-class DelayedLinks {
- public:
-  static constexpr auto kDelay = 100ms;
-
-  DelayedLinks() { change("add", "netem delay " + std::to_string(kDelay.count()) + "ms"); }
-  ~DelayedLinks() { change("del", ""); }
-  DelayedLinks(const DelayedLinks&) = delete;
-  DelayedLinks& operator=(const DelayedLinks&) = delete;
-
- private:
-  static void change(const std::string& verb, const std::string& rule) {
-    runShell("for link in lo veth0 veth1; do echo qdisc " + verb + " dev $link root " + rule +
-             "; done | tc -batch -");
-  }
-};
 
 // From rank 0's isend to rank 1's `done`, with the receive posted long before, in units of the delay. A busy
 // machine can only add to it, so the least of a few tries counts. Both ranks get the counts.
 inline std::vector<double> countCrossings(Rank& rank, Net& net, const std::vector<size_t>& sizes) {
   using Clock = std::chrono::steady_clock;
   constexpr int kTries = 3;
+  constexpr auto kDelay = 100ms;
   net.useDevice(rank.index());
   const Slots slots{1, std::ranges::max(sizes)};
   std::optional<Sender> sender;
@@ -56,14 +40,14 @@ inline std::vector<double> countCrossings(Rank& rank, Net& net, const std::vecto
   };
   for (const size_t size : sizes) timeOne(size, 0s);  // wires up
 
-  std::optional<DelayedLinks> delayed;
-  if (sender) delayed.emplace();
+  std::optional<Netem> delayed;
+  if (sender) delayed.emplace("lo veth0 veth1", "delay " + std::to_string(kDelay.count()) + "ms");
   rank.barrier();
   std::vector<double> counts;
   for (const size_t size : sizes) {
     Seconds least = 1h;
-    for (int i = 0; i < kTries; ++i) least = std::min(least, timeOne(size, 1.5 * DelayedLinks::kDelay));
-    counts.push_back(least / DelayedLinks::kDelay);
+    for (int i = 0; i < kTries; ++i) least = std::min(least, timeOne(size, 1.5 * kDelay));
+    counts.push_back(least / kDelay);
   }
   delayed.reset();
   rank.barrier();

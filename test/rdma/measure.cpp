@@ -1,11 +1,13 @@
-// The two measurements of scripts/measure-rdma, on NCCL_PLUGIN_UNDER_TEST in the guest.
+// The measurements of scripts/measure-rdma, on NCCL_PLUGIN_UNDER_TEST in the guest.
 
 #include <unistd.h>
 
 #include <cstdio>
-#include <thread>
+#include <map>
 
 #include "rdma/crossings.h"
+#include "rdma/instructions.h"
+#include "rdma/pinned.h"
 #include "support/job.h"
 
 using namespace nccl_ucx::test;
@@ -21,58 +23,98 @@ void crossings(Rank& rank) {
   if (rank.index() == 0) dprintf(results, "%.1f at 8 B, %.1f at 32 KiB\n", counts[0], counts[1]);
 }
 
-// Callgrind counts inside this function alone. Soft-RoCE completes a send as it is posted, so one `test`
-// does.
-[[gnu::noinline]] void measuredSend(Plugin& plugin, Sender& sender, size_t size) {
-  void* request = nullptr;
-  EXPECT_OK(plugin.isend(sender.raw(), sender.buffer().data(), size, 0, sender.registration(), &request));
-  for (int done = 0; done == 0;) EXPECT_OK(plugin.test(request, &done, nullptr));
+void pinned(Rank& rank) {
+  Net net(rank);
+  const double bytes = static_cast<double>(pinnedAfterTraffic(rank, net));
+  if (rank.index() == 0) dprintf(results, "%.1f\n", bytes / kMiB);
 }
 
-void sends(Rank& rank, size_t size, int count) {
-  Net net(rank);
-  const Slots slots{1, size};
-  if (rank.index() == 0) {
-    Sender sender(net.connectTo(1), slots);
-    rank.await(1);
-    sender.send({size}).wait();  // wires up, and unpacks the key
-    for (int i = 0; i < count; ++i) {
-      rank.signal(1);
-      rank.await(1);
-      sleepFor(100ms);  // the housekeeper reads the grant
-      measuredSend(net.plugin(), sender, size);
+// Eight messages at a time, as NCCL has in flight.
+class Rounds {
+ public:
+  static constexpr size_t kDepth = 8;
+
+  Rounds(Rank& rank, Net& net) : rank_(rank), plugin_(net.plugin()) {
+    if (rank.index() == 0) comm_ = &sender_.emplace(net.connectTo(1), Slots{kDepth, kLarge});
+    if (rank.index() == 1) comm_ = &receiver_.emplace(net.acceptFrom(0), Slots{kDepth, kLarge});
+  }
+
+  // The ends take turns, and each turn waits for the last one's packets. So no call has to poll for long, and
+  // the count does not depend on the speed of the machine.
+  void run(bool counts) {
+    const auto turn = [&](int whose, const std::function<void()>& body) {
+      if (rank_.index() == whose) counts ? countInstructions(body) : body();
+      rank_.barrier();
+      sleepFor(20ms);
+    };
+    turn(1, [&] { postAll(); });
+    turn(0, [&] {
+      postAll();
+      testAll();
+    });
+    turn(1, [&] { testAll(); });
+  }
+
+ private:
+  void postAll() {
+    for (size_t i = 0; i < kDepth; ++i) {
+      void* data = comm_->buffer().data() + i * kLarge;
+      void* registration = comm_->registration();
+      size_t size = kLarge;
+      int tag = 0;
+      while (!requests_[i]) {
+        EXPECT_OK(sender_ ? plugin_.isend(comm_->raw(), data, size, tag, registration, &requests_[i])
+                          : plugin_.irecv(comm_->raw(), 1, &data, &size, &tag, &registration, &requests_[i]));
+      }
     }
-    std::thread([&] { sender.close(); }).join();  // so that its messages do not count as this thread's
-    return rank.signal(1);
   }
-  Receiver receiver(net.acceptFrom(0), slots);
-  for (int i = 0; i <= count; ++i) {
-    void* data = receiver.buffer().data();
-    void* registration = receiver.registration();
-    void* request = nullptr;
-    int tag = 0;
-    if (i > 0) rank.await(0);
-    EXPECT_OK(net.plugin().irecv(receiver.raw(), 1, &data, &size, &tag, &registration, &request));
-    rank.signal(0);
-    int done = 0;
-    waitUntil("a message",
-              [&] { return net.plugin().test(request, &done, nullptr) == ncclSuccess && done != 0; });
+
+  void testAll() {
+    for (void*& request : requests_) {
+      int size = 0;
+      for (int done = 0; done == 0;) EXPECT_OK(plugin_.test(request, &done, &size));
+      EXPECT(size == kLarge);
+      request = nullptr;
+    }
   }
-  rank.await(0);  // or the last send would be charged for this end's farewell
+
+  Rank& rank_;
+  Plugin& plugin_;
+  std::optional<Sender> sender_;
+  std::optional<Receiver> receiver_;
+  Comm* comm_ = nullptr;
+  std::array<void*, kDepth> requests_{};
+};
+
+void instructions(Rank& rank) {
+  // Enough to take in what is done only now and then, such as posting receive buffers.
+  constexpr size_t kRounds = 8;
+  Net net(rank);
+  net.useDevice(rank.index());
+  Rounds rounds(rank, net);
+  rounds.run(false);  // opens the paths
+  {
+    const HeldThreads held;
+    rank.barrier();
+    rounds.run(false);  // binds the functions
+    for (size_t i = 0; i < kRounds; ++i) rounds.run(true);
+  }
+  if (rank.index() == 1) rank.await(0);
+  if (rank.index() == 0) dprintf(results, "messages %zu\n", kRounds * Rounds::kDepth);
+  writeInstructions(results, rank.index() == 0 ? "sender" : "receiver");
+  if (rank.index() == 0) rank.signal(1);
+  rank.barrier();
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const std::vector<std::string> arguments(argv + 1, argv + argc);
-  RankBody body;
-  if (arguments == std::vector<std::string>{"crossings"}) body = crossings;
-  if (arguments.size() == 3 && arguments[0] == "sends") {
-    body = [&](Rank& rank) { sends(rank, std::stoul(arguments[1]), std::stoi(arguments[2])); };
-  }
-  if (!body) throw std::runtime_error("usage: measure crossings | measure sends BYTES COUNT");
+  const std::map<std::string, RankBody> bodies{
+      {"crossings", crossings}, {"pinned", pinned}, {"instructions", instructions}};
+  if (argc != 2 || !bodies.contains(argv[1]))
+    throw std::runtime_error("usage: measure crossings | pinned | instructions");
   results = dup(STDOUT_FILENO);
-  const std::string failure = runJob(2, {}, body).failure;
+  const std::string failure = runJob(2, {}, bodies.at(argv[1])).failure;
   if (!failure.empty()) throw std::runtime_error(failure);
   return 0;
 } catch (const std::exception& error) {

@@ -9,9 +9,11 @@ rdma_tests = executable('rdma-tests', 'paths.cpp', 'settings.cpp', 'watch.cpp',
   override_options: ['optimization=0'],
 )
 
-executable('measure', 'measure.cpp',
+# Optimised, since its own instructions are trapped too, though not counted.
+executable('measure', 'instructions.cpp', 'measure.cpp',
   dependencies: loader_dep,
   include_directories: test_includes,
+  link_args: ['-Wl,--export-dynamic-symbol=poll'],
   link_with: harness,
-  override_options: ['optimization=0'],
+  override_options: ['optimization=1'],
 )

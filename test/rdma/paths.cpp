@@ -3,6 +3,8 @@
 #include <cmath>
 
 #include "rdma/crossings.h"
+#include "rdma/pinned.h"
+#include "rdma/watch.h"
 #include "support/harness.h"
 #include "support/soft_roce/guest.h"
 
@@ -18,45 +20,88 @@ void exchangeRandomly(Rank& rank, Net& net) {
   Duplex(net, rank.peer(), plan.slots).exchange(plan);
 }
 
+size_t countDistinct(const std::vector<int>& values) {
+  return std::set(values.begin(), values.end()).size();
+}
+
 }  // namespace
 
 TEST_CASE("by default a message crosses the network once") {
   runNets(2, {}, [](Rank& rank, Net& net) { expectCrossings(rank, net, {8, 32 * kKiB}, 1); });
 }
 
-TEST_CASE("a tagged rendezvous crosses it three times") {
+TEST_CASE("on the tagged path a large message crosses it three times") {
   runNets(2, {.environment = {{"NCCL_NET_UCX_PATH", "tagged"}}},
           [](Rank& rank, Net& net) { expectCrossings(rank, net, {32 * kKiB}, 3); });
 }
 
-TEST_CASE("with two paths to a peer the notice waits for its data, and the log says so") {
-  runNets(2, {.environment = {{"NCCL_UCX_IB_NUM_PATHS", "2"}}}, [](Rank& rank, Net& net) {
-    // UCX 1.13 opens no lane on the second path, so there the notice need not wait.
-    const bool twoLanes = logged(NCCL_LOG_INFO, {"UCX 1.13."}).empty();
-    expectCrossings(rank, net, {32 * kKiB}, twoLanes ? 3 : 1);
-    exchangeRandomly(rank, net);
-    EXPECT_EQ(!logged(NCCL_LOG_INFO, {"flush"}).empty(), twoLanes);
-  });
-}
-
-TEST_CASE("a port that cannot put carries messages all the same") {
-  runNets(2, {.environment = {{"NCCL_UCX_TLS", "ud"}}}, [](Rank& rank, Net& net) {
-    EXPECT_EQ(net.properties(0).ptrSupport, NCCL_PTR_HOST);
-    exchangeRandomly(rank, net);
-  });
-}
-
-TEST_CASE("a put that fails at once is followed by no notice") {
-  const Variables noPuts{{"NCCL_NET_UCX_GPU_MEMORY", "off"}, {"NCCL_UCX_PROTOS", "^put*"}};
-  runNets(2, {.environment = noPuts}, [](Rank& rank, Net& net) {
-    // UCX 1.13 takes no list of protocols, so there the put succeeds.
-    const ncclResult_t expected =
-        logged(NCCL_LOG_INFO, {"UCX 1.13."}).empty() ? ncclRemoteError : ncclSuccess;
-    rank.allowWarnings();
-    Duplex link(net, rank.peer());
-    EXPECT_EQ((rank.index() == 0 ? link.sender.send({4000}) : link.receiver.receive({4000})).outcome(),
-              expected);
+TEST_CASE("each endpoint of a port has a path index of its own, across communicators") {
+  runNets(2, {.environment = {{"NCCL_NET_UCX_FLOWS", "3"}}}, [](Rank& rank, Net& net) {
+    const Plan plan = steadyPlan(1, 40 * kKiB, 1);
+    Net another(rank);
+    std::deque<Duplex> links;
+    for (Net* each : {&net, &net, &net, &another})
+      links.emplace_back(*each, rank.peer(), plan.slots).exchange(plan);
+    const VerbsSettings seen = verbsSettings();
+    // A control path for each communicator, and a bulk path for each connection.
+    EXPECT_LE(2U + 2 * links.size(), seen.flowLabels.size());
+    EXPECT_EQ(countDistinct(seen.flowLabels), seen.flowLabels.size());
+    EXPECT_EQ(countDistinct(seen.destinationLids), seen.destinationLids.size());
     rank.barrier();
+  });
+}
+
+TEST_CASE("a communicator pins at most 4 MiB") {
+  runNets(2, {.environment = {{"NCCL_NET_UCX_PATH", GENERATE("direct", "tagged")}}},
+          [](Rank& rank, Net& net) {
+            const size_t pinned = pinnedAfterTraffic(rank, net);
+            EXPECT(pinned > 0);
+            EXPECT_LE(pinned, 4 * kMiB);
+          });
+}
+
+TEST_CASE("UD, which cannot put, carries messages all the same") {
+  runNets(2, {.environment = {{"NCCL_UCX_TLS", "ud"}, {"NCCL_NET_UCX_PATH", GENERATE("auto", "direct")}}},
+          [](Rank& rank, Net& net) {
+            EXPECT_EQ(net.properties(0).ptrSupport, NCCL_PTR_HOST);
+            exchangeRandomly(rank, net);
+            EXPECT_LE(pinnedAfterTraffic(rank, net), 4 * kMiB);
+            EXPECT(verbsSettings().flowLabels.empty());
+          });
+}
+
+// Each abort leaves unacknowledged work in a completion queue that the interface's endpoints share. Here they
+// would fill it, unless every abort gives its entries back.
+TEST_CASE("a worker outlives connections that are aborted with their sends stuck") {
+  runNets(2, {.environment = {{"NCCL_UCX_RC_TX_CQ_LEN", "128"}}}, [](Rank& rank, Net& net) {
+    const Plan plan = steadyPlan(32, 8 * kKiB, 32);
+    rank.allowWarnings();
+    net.useDevice(rank.index());
+    const Listener keepsTheWorker = net.listen();
+    for (int round = 0; round < 3; ++round) {
+      Duplex link(net, rank.peer(), plan.slots);
+      link.exchange(plan);
+      if (rank.index() == 1) {
+        Stream receives(link.receiver, plan);
+        receives.advance();
+        link.sender.send({}).wait();
+        rank.signal(0);
+        EXPECT_EQ(receives.outcome(), ncclRemoteError);
+      } else {
+        link.receiver.expect({});  // it comes behind the CTSs
+        rank.await(1);
+        const Netem cut("veth0", "loss 100%");
+        Stream sends(link.sender, plan);
+        EXPECT(!sends.advance());
+        const Stopwatch watch;
+        link.sender.close();
+        EXPECT_LE(watch.elapsed(), scaled(2s));
+      }
+      rank.barrier();
+    }
+    Duplex(net, rank.peer(), plan.slots).exchange(plan);
+    EXPECT_EQ(verbsSettings().sharedReceiveQueues, 1);
+    EXPECT_OK(net.plugin().closeListen(keepsTheWorker.comm));
   });
 }
 

@@ -48,9 +48,9 @@ TEST_CASE("RDMA ports are preferred to TCP, and described as the kernel describe
       EXPECT_EQ(properties.port, 1);
       EXPECT(properties.pciPath == nullptr);
     }
-    const bool recentUcx = logged(NCCL_LOG_INFO, {"GPUDirect off", "1.16"}).empty();
-    EXPECT_EQ(logged(NCCL_LOG_INFO, {"GPUDirect on", "peer memory"}).size(), recentUcx ? 1U : 0U);
-    EXPECT_EQ(net.properties(0).ptrSupport, NCCL_PTR_HOST | (recentUcx ? NCCL_PTR_CUDA : 0));
+    EXPECT_EQ(logged(NCCL_LOG_INFO, {"GPUDirect on", "peer memory"}).size(), 1U);
+    // Soft-RoCE itself takes no DMA-BUF.
+    EXPECT_EQ(net.properties(0).ptrSupport, NCCL_PTR_HOST | NCCL_PTR_CUDA);
   });
 }
 
@@ -126,7 +126,6 @@ TEST_CASE("each communicator's traffic class reaches the wire") {
       sendAndWatch(rank, net, [&](const Wiretap::Packet& packet) {
         EXPECT_EQ(packet.trafficClass, trafficClass < 0 ? 32 : trafficClass);
         EXPECT_EQ(verbsSettings().serviceLevel, trafficClass == 12 ? 12 : 0);
-        EXPECT(!verbsSettings().relaxedOrdering);
       });
     }
   });

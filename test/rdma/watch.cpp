@@ -9,12 +9,14 @@
 #include <unistd.h>
 
 #include <array>
+#include <mutex>
 
 #include "support/expect.h"
 
 namespace nccl_ucx::test {
 namespace {
 
+std::mutex seenMutex;
 VerbsSettings seen;
 
 struct RocePacket {
@@ -27,7 +29,8 @@ struct RocePacket {
 
 }  // namespace
 
-const VerbsSettings& verbsSettings() {
+VerbsSettings verbsSettings() {
+  const std::lock_guard lock(seenMutex);
   return seen;
 }
 
@@ -61,20 +64,35 @@ std::set<Wiretap::Packet> Wiretap::writes() const {
 
 // The program exports these, so UCX calls them before libibverbs's own.
 using nccl_ucx::test::seen;
+using nccl_ucx::test::seenMutex;
 
 #define ORIGINAL(function) \
   reinterpret_cast<decltype(&(function))>(dlsym(dlopen("libibverbs.so.1", RTLD_NOW), #function))
 
 int ibv_modify_qp(ibv_qp* pair, ibv_qp_attr* attributes, int mask) {
   if (pair->qp_type == IBV_QPT_RC) {
-    if (mask & IBV_QP_AV) seen.serviceLevel = attributes->ah_attr.sl;
+    const std::lock_guard lock(seenMutex);
+    if (mask & IBV_QP_AV) {
+      seen.serviceLevel = attributes->ah_attr.sl;
+      seen.destinationLids.push_back(attributes->ah_attr.dlid);
+      seen.flowLabels.push_back(static_cast<int>(attributes->ah_attr.grh.flow_label));
+    }
     if (mask & IBV_QP_TIMEOUT) seen.timeout = attributes->timeout;
     if (mask & IBV_QP_RETRY_CNT) seen.retries = attributes->retry_cnt;
   }
   return ORIGINAL(ibv_modify_qp)(pair, attributes, mask);
 }
 
+ibv_srq* ibv_create_srq(ibv_pd* domain, ibv_srq_init_attr* attributes) {
+  const std::lock_guard lock(seenMutex);
+  ++seen.sharedReceiveQueues;
+  return ORIGINAL(ibv_create_srq)(domain, attributes);
+}
+
 ibv_mr* ibv_reg_mr_iova2(ibv_pd* domain, void* start, size_t size, uint64_t remoteAddress, unsigned access) {
-  if (access & IBV_ACCESS_RELAXED_ORDERING) seen.relaxedOrdering = true;
+  if (access & IBV_ACCESS_RELAXED_ORDERING) {
+    const std::lock_guard lock(seenMutex);
+    seen.relaxedOrdering = true;
+  }
   return ORIGINAL(ibv_reg_mr_iova2)(domain, start, size, remoteAddress, access);
 }

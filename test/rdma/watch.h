@@ -3,17 +3,22 @@
 
 #include <set>
 #include <string>
+#include <vector>
 
 namespace nccl_ucx::test {
 
-// The last values that this process gave to libibverbs for an RC queue pair, and for a registration.
+// What this process has asked of libibverbs. A single value is the last for an RC queue pair.
 struct VerbsSettings {
+  // For each RC queue pair that was connected. On RoCE a NIC takes its UDP source port from one or the other.
+  std::vector<int> destinationLids;
+  std::vector<int> flowLabels;
+  int sharedReceiveQueues = 0;  // ever created; an RC interface has one
   int serviceLevel = -1;
   int timeout = -1;
   int retries = -1;
   bool relaxedOrdering = false;
 };
-const VerbsSettings& verbsSettings();
+VerbsSettings verbsSettings();
 
 // Sees the RoCE packets on every interface of the guest, from its construction on.
 class Wiretap {

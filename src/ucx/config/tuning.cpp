@@ -52,7 +52,7 @@ class Tuner {
     if (device_.roce) setNumber("IB_GID_INDEX", settings_.ibGidIndex);
     if (device_.partitionKey >= 0) set("IB_PKEY", formatted("0x%x", device_.partitionKey));
     if (settings_.ibRelaxedOrdering >= 0) {
-      const std::array orderings{"no", "yes", minorVersion_ >= 15 ? "try" : "auto"};
+      const std::array orderings{"no", "yes", minorVersion_ >= 15 ? "try" : "yes"};
       set("IB_PCI_RELAXED_ORDERING", orderings[settings_.ibRelaxedOrdering]);
     }
     if (!device_.canPut) return;

@@ -36,6 +36,7 @@ inline constexpr TuningRule kDefaultRules[] = {
     {Scope::RdmaCopied, "IB_RX_QUEUE_LEN", "512", "each receive buffer is pinned"},
     {Scope::RdmaCopied, "IB_RX_BUFS_GROW", "128", "each receive buffer is pinned"},
     {Scope::Rdma, "IB_TX_BUFS_GROW", "128", "each send buffer is pinned"},
+    {Scope::Rdma, "IB_PCI_RELAXED_ORDERING", "yes", "as in NCCL; a NIC that lacks it ignores it", 0, 14},
     {Scope::Rdma, "IB_PCI_RELAXED_ORDERING", "try", "as in NCCL; it speeds up GPUDirect", 15},
     {Scope::Rdma, "RC_TIMEOUT", "(4.3 s, or an eighth of the peer timeout)",
      "NCCL's own default, unless RC would give up before NCCL_NET_UCX_PEER_TIMEOUT"},

@@ -30,6 +30,7 @@ ibv_mr* refuse(int error) {
 ibv_mr* pin(ibv_pd* domain, uintptr_t address, size_t size, uint64_t remoteAddress, unsigned access) {
   const std::optional<Allocation> allocation = allocationAt(address);
   if (!allocation || address + size > allocation->address + allocation->size) return refuse(EFAULT);
+  if (cudaStandIn()->readsFail) access &= ~IBV_ACCESS_REMOTE_READ;
   ibv_mr* region = ORIGINAL(ibv_reg_mr_iova2)(domain, bytesAt(address), size, remoteAddress, access);
   if (!region) return nullptr;
   const std::lock_guard lock(regionsMutex);
@@ -55,7 +56,9 @@ ibv_mr* ibv_reg_dmabuf_mr(ibv_pd* domain, uint64_t offset, size_t size, uint64_t
   if (pread(file, &range, sizeof range, 0) != sizeof range) return refuse(EBADF);
   if (offset + size > range.size) return refuse(EINVAL);
   ibv_mr* region = pin(domain, range.address + offset, size, remoteAddress, access);
-  if (region) ++cudaStandIn()->dmaBufsPinned;
+  if (!region) return nullptr;
+  ++cudaStandIn()->dmaBufsPinned;
+  cudaStandIn()->lastDmaBuf = file;
   return region;
 }
 

@@ -10,10 +10,12 @@ struct StandIn {
   // Registrations of device memory that the NIC holds now, and those ever made through a DMA-BUF.
   std::atomic<int> pinned = 0;
   std::atomic<int> dmaBufsPinned = 0;
+  std::atomic<int> lastDmaBuf = -1;  // the descriptor that the last of those came with
 
   bool peerMemory = true;  // the NIC can register device memory by its address
   bool dmaBuf = false;     // the GPU and the NIC claim to support DMA-BUF
   bool exportFails = false;
+  bool readsFail = false;  // the NIC cannot read the device memory that is registered meanwhile
 };
 
 extern "C" StandIn* cudaStandIn();

@@ -166,7 +166,7 @@ TEST_CASE("a traffic class yields to NCCL's variables, and beats those that MPI 
 }
 
 TEST_CASE("each UCX gets only the keys it has, in its own spelling", "[tuning]") {
-  CHECK(valueIn(tuned(rdmaDevice(), {}, -1, 14), "IB_PCI_RELAXED_ORDERING") == kUnset);
+  CHECK(valueIn(tuned(rdmaDevice(), {}, -1, 14), "IB_PCI_RELAXED_ORDERING") == "yes");
   CHECK(valueIn(tuned(rdmaDevice(), {}, -1, 15), "IB_PCI_RELAXED_ORDERING") == "try");
   CHECK(valueIn(tuned(tcpDevice(), {}, -1, 21), "TCP_USER_TIMEOUT") == kUnset);
   CHECK(valueIn(tuned(rdmaDevice(), {}, -1, 18), "UD_ETH_DGID_CHECK") == "n");
