@@ -74,6 +74,8 @@ constexpr Setting kSettings[] = {
     {"NCCL_NET_UCX_ON_PEER_LOSS", "error", choice<&Settings::onPeerLoss, kLossResponses>, "error or wait",
      "With `wait`, a lost peer draws one warning and its requests stay pending, so that `ncclCommShrink` can "
      "work."},
+    {"NCCL_NET_UCX_FAILOVER", "off", flag<&Settings::failover>, "on or off",
+     "With `on`, connections outlive a lost link: they resume on it, or move to another port."},
     {"NCCL_NET_UCX_STALL_WARNING", "300s", number<&Settings::stallWarning, 0, kWeek, parseSeconds>,
      "a time up to 168h, or 0 for never", "How long a request may wait before one warning describes it."},
     {"NCCL_NET_UCX_TRACE", "", text<&Settings::trace>, "a file name",
@@ -118,6 +120,8 @@ constexpr Setting kSettings[] = {
      "PCIe relaxed ordering: off, on, or as UCX sees fit."},
     {"NCCL_IB_QPS_PER_CONNECTION", "", ncclNumber<&Settings::ibQueuePairs>, "a number up to 128",
      "Queue pairs that a connection's messages are striped over on each port, each with its own path index."},
+    {"NCCL_IB_RESILIENCY_PORT_FAILOVER", "", ncclNumber<&Settings::ibPortFailover>, "0 or 1",
+     "1 turns failover on, for TCP too, unless `NCCL_NET_UCX_FAILOVER` is set."},
     {"NCCL_DMABUF_ENABLE", "", flag<&Settings::dmaBufEnabled>, "0 or 1", "0 rules out GPUDirect by DMA-BUF."},
     {"NCCL_NET_OPTIONAL_RECV_COMPLETION", "", ncclNumber<&Settings::marksPolledBuffers>, "0 or 1",
      "With 0, NCCL does not say which receives are LL or LL128, so over TCP every message that could be one "
@@ -222,6 +226,7 @@ Settings parseSettings(const Environment& environment) {
   warnOfIdleVariables(environment);
   Settings settings;
   for (const Setting& setting : kSettings) apply(setting, environment, settings);
+  if (valueOf(environment, "NCCL_NET_UCX_FAILOVER").empty()) settings.failover = settings.ibPortFailover;
   if (settings.gpuMemory == GpuMemory::Staged) checkStaging(settings, environment);
   return settings;
 }

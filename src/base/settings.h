@@ -26,6 +26,7 @@ struct Settings {
   GpuMemory gpuMemory{};
   std::chrono::seconds peerTimeout{};
   OnPeerLoss onPeerLoss{};
+  bool failover{};
   std::chrono::seconds stallWarning{};
   std::string trace;
   unsigned flows{};
@@ -48,6 +49,7 @@ struct Settings {
   int ibRetryCount = -1;
   int ibRelaxedOrdering = -1;
   int ibQueuePairs = -1;
+  bool ibPortFailover = false;
   bool dmaBufEnabled = true;
   bool marksPolledBuffers = true;
   int64_t llBufferSize = 0;

@@ -8,6 +8,7 @@
 #include "oob/route.h"
 #include "telemetry/traced.h"
 #include "ucx/device/devices.h"
+#include "ucx/device/standby.h"
 
 namespace nccl_ucx::net {
 namespace {
@@ -25,7 +26,7 @@ class Runtime::RunningWorker {
  public:
   RunningWorker(std::shared_ptr<Runtime> runtime, int trafficClass)
       : runtime_(std::move(runtime)),
-        worker_({runtime_->settings_, runtime_->ports_, runtime_->budget_, runtime_->connections_},
+        worker_({runtime_->settings_, runtime_->ports_, runtime_->process_, runtime_->connections_},
                 trafficClass),
         thread_(std::in_place, worker_) {
     runtime_->connections_.add(worker_);
@@ -65,7 +66,7 @@ Runtime::Runtime(const DeviceTable::Entries& earlierDevices)
       settings_(parseSettings(environment_)),
       ports_(ucx::discoverDevices(settings_, environment_), settings_, environment_),
       devices_(ports_.devices(), earlierDevices),
-      budget_(std::max(settings_.eagerBudget, settings_.eagerWindow)),
+      process_(std::max(settings_.eagerBudget, settings_.eagerWindow)),
       recorder_(makeRecorder(settings_)),
       connections_(settings_.peerTimeout) {}
 
@@ -85,11 +86,19 @@ cm::Side Runtime::sideFor(uintptr_t context, WorkerSet& set, int device, int tra
   cm::Side side{
       context, workerFor(set, devices_.port(ports.front()).rdma ? std::max(trafficClass, -1) : -1), {}, {}};
   side.self = side.worker->self();
-  for (const int port : ports) {
-    side.ports.push_back(side.worker->portInfo(port));
+  const auto open = [&](int port, std::vector<oob::PortInfo>& list) {
     const oob::Address address = connections_.listenOn(devices_.port(port).controlAddress);
+    list.push_back(side.worker->portInfo(port));
     if (std::ranges::count(side.self.controlAddresses, address) == 0)
       side.self.controlAddresses.push_back(address);
+  };
+  for (const int port : ports) open(port, side.ports);
+  if (!settings_.failover || ports.size() > 1) return side;
+  try {
+    if (const std::optional<int> standby = ucx::standbyFor(ports_.devices(), ports.front()))
+      open(*standby, side.standby);
+  } catch (const Error& error) {
+    log::info("a connection on %s has no standby: %s", side.ports.front().name.c_str(), error.what());
   }
   return side;
 }
@@ -101,6 +110,16 @@ int Runtime::portTowards(int asked, const oob::PortInfo& caller) const {
     if (devices_.port(port).name == name) return port;
   }
   return asked;
+}
+
+// Rails may be isolated from each other, so the port with the index of the caller's comes first.
+int Runtime::standbyTowards(int port, int nearest, const oob::PortInfo& callersStandby) const {
+  const auto fits = [&](int other) {
+    return other < devices_.portCount() && ucx::canStandBy(devices_.port(port), devices_.port(other));
+  };
+  const int chosen = fits(callersStandby.index) ? callersStandby.index : nearest;
+  const int routed = portTowards(chosen, callersStandby);
+  return fits(routed) || routed == port ? routed : chosen;
 }
 
 ConnectionHandle Runtime::traced(ConnectionHandle connection, telemetry::Direction direction) {

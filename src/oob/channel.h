@@ -42,6 +42,9 @@ class Dialer {
  public:
   // One channel serves every call for an address, and closes when nobody holds it.
   virtual std::shared_ptr<Channel> dial(const Address& peer) = 0;
+  // The same, but a channel that has been kept waiting is replaced: the kernel's retries soon come seconds
+  // apart.
+  virtual std::shared_ptr<Channel> redial(const Address& peer) = 0;
 
  protected:
   ~Dialer() = default;

@@ -24,13 +24,16 @@ bool isUsable(const PortInfo& port) {
 
 bool inRange(const Connect& frame) {
   return !frame.ports.empty() && frame.ports.size() <= kMaxRails &&
-         std::ranges::all_of(frame.ports, isUsable);
+         std::ranges::all_of(frame.ports, isUsable) && frame.standby.size() <= 1 &&
+         std::ranges::all_of(frame.standby, isUsable);
 }
 
 bool inRange(const Accept& frame) {
   const auto isRail = [](const RailInfo& rail) { return isUsable(rail.sender) && isUsable(rail.receiver); };
   return !frame.rails.empty() && frame.rails.size() <= kMaxRails &&
-         std::ranges::all_of(frame.rails, isRail) && frame.flow < kMaxFlows;
+         std::ranges::all_of(frame.rails, isRail) && frame.flow < kMaxFlows &&
+         frame.standby.size() <= (frame.rails.size() == 1 ? 1 : 0) &&
+         std::ranges::all_of(frame.standby, isRail);
 }
 
 bool inRange(const Refuse& frame) {

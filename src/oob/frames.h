@@ -40,10 +40,11 @@ struct Connect {
   uint64_t listener = 0;
   Secret secret{};
   PeerInfo peer;
-  std::vector<PortInfo> ports;  // of the sender's device
+  std::vector<PortInfo> ports;      // of the sender's device
+  std::vector<PortInfo> standby{};  // one at most, for a device of one port
 
   static void fields(auto& wire, auto& self) {
-    wire(self.routing, self.request, self.listener, self.secret, self.peer, self.ports);
+    wire(self.routing, self.request, self.listener, self.secret, self.peer, self.ports, self.standby);
   }
 };
 
@@ -60,11 +61,12 @@ struct Accept {
   uint64_t request = 0;
   PeerInfo peer;
   std::vector<RailInfo> rails;
-  uint32_t receiver = 0;  // the id of the receiving end
-  uint8_t flow = 0;       // which of a rail's bulk paths to take
+  uint32_t receiver = 0;            // the id of the receiving end
+  uint8_t flow = 0;                 // which of a rail's bulk paths to take
+  std::vector<RailInfo> standby{};  // one at most, for a lone rail to move to
 
   static void fields(auto& wire, auto& self) {
-    wire(self.routing, self.request, self.peer, self.rails, self.receiver, self.flow);
+    wire(self.routing, self.request, self.peer, self.rails, self.receiver, self.flow, self.standby);
   }
 };
 
@@ -90,18 +92,20 @@ enum class PathRole : uint8_t {
   BulkIn,
 };
 
-// A path as one side calls it.
+// A path as one side calls it. Its ports are those of its rail's home, wherever the rail is now.
 struct PathName {
   uint16_t localPort = 0;
   uint16_t remotePort = 0;
   PathRole role{};
   uint8_t flow = 0;
   uint16_t index = 0;  // among a flow's parallel paths; on TCP, all but the first are on helper threads
+  uint32_t group = 0;  // tells apart rails that have the same home, but other links to move to
 
   // As the other side calls it.
   PathName mirrored() const {
     using enum PathRole;
-    return {remotePort, localPort, role == BulkOut ? BulkIn : role == BulkIn ? BulkOut : role, flow, index};
+    return {remotePort, localPort, role == BulkOut ? BulkIn : role == BulkIn ? BulkOut : role,
+            flow,       index,     group};
   }
   bool operator==(const PathName&) const = default;
 };
@@ -113,9 +117,14 @@ struct EndpointAddress {
   uint32_t pathId = 0;     // for the packets that come to this endpoint
   bool connected = false;  // this endpoint has the other's address already
   std::string address;
+  // Under failover. A higher epoch than the reader's moves the path's rail to `link`.
+  uint32_t epoch = 0;
+  uint8_t link = 0;
+  uint32_t received = 0;  // the records that came on this path in earlier epochs; no more will
 
   static void fields(auto& wire, auto& self) {
-    wire(self.routing, self.path, self.pathId, self.connected, self.address);
+    wire(self.routing, self.path, self.pathId, self.connected, self.address, self.epoch, self.link,
+         self.received);
   }
 };
 
@@ -131,8 +140,9 @@ struct Disconnect {
 struct Ping {
   Routing routing;
   bool isAnswer = false;
+  bool takesOver = false;  // the sender has given up its earlier control socket for this one
 
-  static void fields(auto& wire, auto& self) { wire(self.routing, self.isAnswer); }
+  static void fields(auto& wire, auto& self) { wire(self.routing, self.isAnswer, self.takesOver); }
 };
 
 using Frame = std::variant<Connect, Accept, Refuse, EndpointAddress, Disconnect, Ping>;

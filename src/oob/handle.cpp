@@ -12,7 +12,7 @@ using Magic = std::array<char, Handle::kVersionOffset>;
 constexpr Magic kHandleMagic = {'n', 'c', 'c', 'l', '-', 'u', 'c', 'x'};
 
 void handleFields(auto& wire, auto& handle) {
-  wire(handle.address, handle.secret, handle.listener, handle.worker, handle.request);
+  wire(handle.address, handle.spare, handle.secret, handle.listener, handle.worker, handle.request);
 }
 
 }  // namespace
@@ -46,7 +46,7 @@ Handle decodeHandle(std::span<const std::byte, Handle::kSize> bytes) {
   }
   Handle handle;
   handleFields(reader, handle);
-  if (!handle.address.isIp()) {
+  if (!handle.address.isIp() || !handle.spare.isIp()) {
     throw Error(Status::InvalidArgument, "the peer's handle is damaged; pass all 128 bytes of it unchanged");
   }
   return handle;

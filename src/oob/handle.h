@@ -20,6 +20,7 @@ struct Handle {
   static constexpr size_t kVersionOffset = 8;
 
   Address address;
+  Address spare;  // on another of the device's ports, or its standby; else the same
   Secret secret{};
   uint64_t listener = 0;
   uint64_t worker = 0;   // the listener's

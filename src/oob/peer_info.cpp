@@ -59,6 +59,12 @@ std::optional<std::string> disagreement(const PeerInfo& peerA, const PortInfo& a
         [](const PortInfo& port) -> std::string { return port.direct ? "direct" : "tagged"; },
         "set it alike on every rank");
   }
+  if (a.failover != b.failover) {
+    return differs(
+        "NCCL_NET_UCX_FAILOVER",
+        [](const PortInfo& port) -> std::string { return port.failover ? "on" : "off"; },
+        "set it, or NCCL_IB_RESILIENCY_PORT_FAILOVER, alike on every rank");
+  }
   if (a.isTcp() && (a.sendSegment > b.receiveSegment || b.sendSegment > a.receiveSegment)) {
     return differs(
         "the room in a TCP segment",

@@ -36,6 +36,7 @@ struct PortInfo {
   bool direct = false;
   bool staged = false;
   bool gpuDirect = false;
+  bool failover = false;
   // The largest packet that it sends, and that it can take.
   uint32_t sendSegment = 0;
   uint32_t receiveSegment = 0;
@@ -48,7 +49,8 @@ struct PortInfo {
 
   static void fields(auto& wire, auto& self) {
     wire(self.index, self.name, self.ip, self.transport, self.network, self.canPut, self.direct, self.staged,
-         self.gpuDirect, self.sendSegment, self.receiveSegment, self.speed, self.parallelPaths);
+         self.gpuDirect, self.failover, self.sendSegment, self.receiveSegment, self.speed,
+         self.parallelPaths);
   }
 };
 

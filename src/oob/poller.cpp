@@ -41,6 +41,16 @@ std::shared_ptr<Channel> Poller::dial(const Address& peer) {
   return socket;
 }
 
+std::shared_ptr<Channel> Poller::redial(const Address& peer) {
+  constexpr std::chrono::milliseconds kFreshTime{500};
+  const auto found = dialled_.find(peer);
+  if (found != dialled_.end() && !found->second->isAcknowledged() &&
+      Clock::now() - found->second->created() > kFreshTime) {
+    replaced_.push_back(dialled_.extract(found).mapped());
+  }
+  return dial(peer);
+}
+
 void Poller::forgetAuthenticated() {
   std::erase_if(unauthenticated_, std::mem_fn(&ControlSocket::isAuthenticated));
 }
@@ -107,6 +117,9 @@ void Poller::tick(Clock::time_point now) {
   for (const auto& [peer, socket] : dialled_) {
     if (sockets_.at(socket).use_count() == 1 && !socket->hasOutput()) unused.push_back(socket);
   }
+  for (ControlSocket* socket : replaced_) {
+    if (sockets_.at(socket).use_count() == 1) unused.push_back(socket);
+  }
   for (ControlSocket* socket : unused) drop(socket);
   for (const auto& [socket, owner] : sockets_) socket->checkTime(now);
 }
@@ -114,6 +127,7 @@ void Poller::tick(Clock::time_point now) {
 void Poller::drop(ControlSocket* socket) {
   const std::shared_ptr<ControlSocket> held = std::move(sockets_.extract(socket).mapped());
   std::erase(unauthenticated_, socket);
+  std::erase(replaced_, socket);
   if (const auto found = dialled_.find(socket->peer()); found != dialled_.end() && found->second == socket) {
     dialled_.erase(found);
   }

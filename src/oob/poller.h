@@ -26,8 +26,9 @@ class Poller {
 
   // Returns the address with its port; one socket serves every call for an address.
   Address listenOn(const Address& address);
-  // As Dialer::dial.
+  // As in Dialer.
   std::shared_ptr<Channel> dial(const Address& peer);
+  std::shared_ptr<Channel> redial(const Address& peer);
 
   // Neither waits.
   void serve();
@@ -53,6 +54,7 @@ class Poller {
   bool warnedOfLimit_ = false;
   std::unordered_map<ControlSocket*, std::shared_ptr<ControlSocket>> sockets_;
   std::map<Address, ControlSocket*> dialled_;
+  std::vector<ControlSocket*> replaced_;        // dialled, and kept only for those who hold them
   std::deque<ControlSocket*> unauthenticated_;  // oldest first
 };
 

@@ -15,10 +15,8 @@ void Comm::adoptEnd(p2p::Session& session, std::unique_ptr<p2p::ConnectionEnd> e
   end_ = std::move(end);
   end_->setOwner(this);
   std::vector<std::string> names;
-  for (const p2p::Rail* rail : end_->rails()) {
-    ports_.push_back(rail->local().index);
-    names.push_back(rail->local().name);
-  }
+  for (const p2p::Rail* rail : end_->rails()) names.push_back(rail->local().name);
+  for (const p2p::Link* link : end_->links()) ports_.push_back(link->local.index);
   const oob::PeerInfo& peer = end_->peer().info;
   route_ = {number, peer.process, formatted("%.64s:%u", peer.host.c_str(), peer.pid), joined(names, "+")};
 }
@@ -29,10 +27,10 @@ Registration* Comm::registerMemory(const MemoryRange& range) {
   memory->address = reinterpret_cast<uintptr_t>(range.address);
   memory->size = range.size;
   // Pinning is slow, and may wait for CUDA, so it happens outside the lock.
-  for (size_t rail = 0; rail < ports_.size(); ++rail) {
-    std::shared_ptr<Region> region = allPorts.pin(ports_[rail], range, worker_->id());
+  for (size_t link = 0; link < ports_.size(); ++link) {
+    std::shared_ptr<Region> region = allPorts.pin(ports_[link], range, worker_->id());
     if (!region) continue;
-    memory->keys[rail] = {region->localKey(), region->remoteKey()};
+    memory->keys[link] = {region->localKey(), region->remoteKey()};
     memory->regions.push_back(std::move(region));
   }
   const bool onGpu = range.onGpu && range.size > 0;

@@ -49,7 +49,7 @@ class Comm : public Connection {
     return adopted;
   }
   p2p::Session& session() const { return *session_; }
-  // For each of the connection's rails.
+  // For each of the connection's links.
   const std::vector<int>& ports() const { return ports_; }
 
   virtual void prepareGpuDirect() {}

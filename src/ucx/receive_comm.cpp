@@ -10,7 +10,7 @@ ReceiveComm::Handle ReceiveComm::open(std::shared_ptr<Worker> worker, const oob:
   const Lock guard = comm->lock();
   p2p::Session* session = comm->engine().sessionToAnswer(call, channel);
   if (!session) return nullptr;
-  std::unique_ptr<p2p::Receiver> receiver = session->addReceiver(accept.rails);
+  std::unique_ptr<p2p::Receiver> receiver = session->addReceiver(accept);
   accept.routing = session->routing();
   accept.receiver = receiver->id();
   accept.flow = session->nextFlow();
@@ -64,21 +64,42 @@ Status ReceiveComm::flush(std::span<const Target> targets, Request*& request) {
     if (target.capacity == 0 || !memory || !memory->onlyNicReaches) continue;
     if (!flush) flush = flushes_->acquire(this);
     if (!flush) throw Error(Status::InvalidUsage, "more than 32 flushes are in flight on one comm");
-    for (size_t rail = 0; rail < ports().size(); ++rail)
-      flush->add({target.data, memory->keys[rail].remote, ports()[rail]});
+    flush->add(target.data, *memory);
   }
-  if (flush) flush->advance(uct());
   request = flush;
+  if (!flush) return Status::Ok;
+  Flush::Links links;
+  for (size_t rail = 0; rail < receiver_->rails().size(); ++rail)
+    links.set(receiver_->failsOver() ? receiver_->rails()[rail]->position().current : rail);
+  flush->start(links);
+  flush->advance(uct(), ports());
   return Status::Ok;
 }
 
-// A flush needs no peer, so it outlives one that closes as soon as it has sent, and its failure is this
-// host's.
+// The NIC that carried the data may have died since. Its writes have long landed by the time that this gives
+// up on it, so any other NIC will then do. Returns whether there is still hope.
+bool ReceiveComm::retryFlush(Flush& flush) {
+  constexpr std::chrono::milliseconds kPatience{500};
+  const Clock::time_point now = Clock::now();
+  if (flush.attempts == 0) flush.firstSeen = now;
+  flush.attempts = std::max(flush.attempts, 1U);
+  if (now - flush.firstSeen >= receiver_->peer().settings.peerTimeout) return false;
+  if (now - flush.firstSeen < flush.attempts * kPatience) return true;
+  for (size_t link = 0; link < ports().size(); ++link) {
+    if (flush.isUnderWay() && flush.links().test(link)) uct().closeLoopback(ports()[link]);
+  }
+  flush.start(Flush::Links().set(flush.attempts++ % ports().size()));
+  return true;
+}
+
+// A flush needs no peer, so it outlives one that closes as soon as it has sent. Its failure is this host's.
 Status ReceiveComm::testFlush(Flush& flush, bool& done) {
   if (!flush.isOver()) {
     progress();
-    flush.advance(uct());
+    flush.advance(uct(), ports());
   }
+  const bool succeeded = flush.isOver() && flush.status() == UCS_OK;
+  if (!succeeded && receiver_->failsOver() && flush.mayRetry && retryFlush(flush)) return Status::Ok;
   if (!flush.isOver()) return Status::Ok;
   if (flush.status() != UCS_OK) {
     log::warn(
@@ -95,10 +116,12 @@ Status ReceiveComm::testFlush(Flush& flush, bool& done) {
 void ReceiveComm::finishFlushes(Lock& lock) {
   constexpr std::chrono::milliseconds kFlushTime{400};
   if (!flushes_) return;
+  // A retry would read memory that is about to go.
+  flushes_->forEach([](Flush& flush) { flush.mayRetry = false; });
   const auto isBusy = [&] {
     bool busy = false;
     flushes_->forEach([&](Flush& flush) {
-      flush.advance(uct());
+      flush.advance(uct(), ports());
       busy |= !flush.isOver();
     });
     return busy;

@@ -28,6 +28,7 @@ class ReceiveComm final : public Comm {
 
   void prepareGpuDirect() override;
   void finishFlushes(Lock& lock) override;
+  bool retryFlush(Flush& flush);
   Status testFlush(Flush& flush, bool& done);
 
   p2p::Receiver* receiver_ = nullptr;

@@ -19,7 +19,7 @@ Worker::Worker(const Shared& shared, int trafficClass)
       self_(describeProcess(shared.settings)),
       uct_(shared.ports, trafficClass, *this, wakeup_),
       helpers_(shared.ports, shared.settings, uct_, wakeup_),
-      engine_(std::in_place, id_, helpers_, shared.dialer, shared.settings, shared.budget) {}
+      engine_(std::in_place, id_, helpers_, shared.dialer, shared.settings, shared.process) {}
 
 Worker::~Worker() {
   engine_.reset();
@@ -45,6 +45,7 @@ oob::PortInfo Worker::portInfo(int port) {
   oob::PortInfo info = interface.describe();
   info.index = port;
   info.direct = interface.device().takesDirectPath(shared_.settings);
+  info.failover = shared_.settings.failover && interface.device().canFailOver();
   info.speed = interface.device().speed;
   info.parallelPaths = helpers_.parallelism(port).paths;
   return info;
@@ -77,7 +78,7 @@ bool Worker::serveIdle(std::vector<pollfd>& watched) {
   const std::lock_guard lock(mutex_);
   const bool idle = !progress() && uct_.arm(watched) && helpers_.arm();
   engine_->pump();
-  return idle;
+  return idle && !engine_->hasDelayedAcks();
 }
 
 }  // namespace nccl_ucx::ucx

@@ -19,7 +19,7 @@ class Worker : private Transport::PacketHandler {
   struct Shared {
     const Settings& settings;
     Ports& ports;
-    p2p::CreditBudget& budget;
+    p2p::ProcessContext& process;
     oob::Dialer& dialer;
   };
 

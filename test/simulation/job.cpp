@@ -56,22 +56,26 @@ Setup Setup::any(Dice& dice) {
 
 std::string Setup::text() const {
   constexpr std::array kFabrics{"TCP", "RC", "UD"};
-  return formatted("%s, %d ports, %s%s", kFabrics[static_cast<int>(fabric)], ports,
-                   direct ? "direct" : "tagged", gpuDirect ? ", GPU memory" : "");
+  return formatted("%s, %d ports%s, %s%s", kFabrics[static_cast<int>(fabric)], ports,
+                   hasStandby ? " and a standby" : "", direct ? "direct" : "tagged",
+                   gpuDirect ? ", GPU memory" : "");
 }
 
 Job::Job(Dice& dice, const Setup& setup) : dice_(dice), setup_(setup), network_(dice, setup.fabric) {
   network_.controlTimeout = setup.settings.peerTimeout;
+  network_.controlUsesPorts = setup.settings.failover && setup.fabric == Fabric::Tcp;
   for (const int index : {0, 1}) {
     Node& node = network_.node(index);
     Host& host = hosts_[index];
-    host.engine.emplace(dice.any<uint64_t>(), node, node, setup_.settings, host.budget);
+    host.engine.emplace(dice.any<uint64_t>(), node, node, setup_.settings, host.process);
     node.onPacket = [&host](Bytes packet) { host.engine->onPacket(packet); };
     node.onFrame = [this, &host](const oob::Frame& frame, const auto& channel) {
       host.engine->onFrame(frame, channel, timeline().now());
     };
     node.onEvent = [this, &host, index] {
-      host.engine->pump();
+      do {
+        host.engine->pump();
+      } while (host.engine->hasDelayedAcks() && dice_.below(4) > 0);
       callAfter(index, 1us * dice_.below(30));
     };
     node.onPut = [this](const std::byte* target, size_t size) { checkPut(target, size); };
@@ -91,6 +95,7 @@ oob::PortInfo Job::portInfo(int port) const {
   info.transport = kTransports[static_cast<int>(setup_.fabric)];
   info.canPut = setup_.fabric != Fabric::Ud;
   info.parallelPaths = setup_.parallelPaths;
+  info.failover = setup_.settings.failover;
   info.direct = setup_.direct;
   info.gpuDirect = setup_.gpuDirect;
   info.sendSegment = info.receiveSegment = setup_.fabric == Fabric::Tcp                   ? 66000
@@ -132,7 +137,8 @@ Stream& Job::connect(int from, size_t messages) {
   p2p::Engine& callee = *hosts_[1 - from].engine;
   oob::PeerInfo info;
   info.host = "host";
-  info.controlAddresses = {{}};
+  for (int port = 0; port < (network_.controlUsesPorts ? setup_.links() : 1); ++port)
+    info.controlAddresses.push_back({.port = static_cast<uint16_t>(port)});
   info.credits = p2p::ReceiveWindow::initialFor(setup_.settings.eagerWindow);
   const std::shared_ptr<oob::Channel> channel = network_.node(from).dial({});
   oob::Connect call;
@@ -146,6 +152,7 @@ Stream& Job::connect(int from, size_t messages) {
   }
   oob::Accept accept{answering->routing(), 0, info, {}, 0, answering->nextFlow()};
   for (int port = 0; port < setup_.ports; ++port) accept.rails.push_back({portInfo(port), portInfo(port)});
+  if (setup_.hasStandby) accept.standby.push_back({portInfo(1), portInfo(1)});
 
   Stream& stream = streams_.emplace_back();
   stream.from = from;
@@ -153,7 +160,7 @@ Stream& Job::connect(int from, size_t messages) {
   for (size_t rail = 0; rail < kMaxRails; ++rail) stream.memory.keys[rail].remote = rail + 1;
   plan(stream, messages);
   stream.receiving.session = answering;
-  stream.receiver = answering->addReceiver(accept.rails);
+  stream.receiver = answering->addReceiver(accept);
   accept.receiver = stream.receiver->id();
   stream.sending.session = &caller.sessionAccepted(accept, channel);
   stream.sender = stream.sending.session->addSender(accept);

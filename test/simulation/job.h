@@ -16,9 +16,11 @@ struct Setup {
   int parallelPaths = 0;
   bool direct = false;
   bool gpuDirect = false;
+  bool hasStandby = false;  // one more port, for a lone one under failover
   Settings settings;
 
   static Setup any(Dice& dice);
+  int links() const { return ports + hasStandby; }
   std::string text() const;
 };
 
@@ -80,8 +82,8 @@ class Job {
 
  private:
   struct Host {
+    p2p::ProcessContext process{256 << 10};
     std::optional<p2p::Engine> engine;
-    p2p::CreditBudget budget{256 << 10};
   };
 
   oob::PortInfo portInfo(int port) const;

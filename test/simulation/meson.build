@@ -1,5 +1,6 @@
 # The protocol alone, with no UCX. Optimised in every build, since it runs thousands of jobs.
 simulation = executable('simulation',
+  'failover_test.cpp',
   'job.cpp',
   'network.cpp',
   'protocol_test.cpp',

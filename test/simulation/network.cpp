@@ -1,5 +1,6 @@
 #include "simulation/network.h"
 
+#include "ucx/p2p/records.h"
 #include "unit/ensure.h"
 
 namespace nccl_ucx::test::sim {
@@ -7,6 +8,7 @@ namespace {
 
 // How often something that is held up looks again.
 constexpr Clock::duration kRetry = 20ms;
+constexpr size_t kHelloSize = sizeof(ucx::p2p::PacketHead);
 
 }  // namespace
 
@@ -21,13 +23,17 @@ class SimEndpoint final : public ucx::Endpoint {
         id_(++network.lastEndpoint_),
         ports_{path.localPort, path.remotePort},
         depth_(network.dice_.pick<size_t>({1, 3, 100})),
-        wire_(std::make_shared<Wire>(Wire{id_, 0, {}, false})) {
+        wire_(std::make_shared<Wire>(Wire{id_, 0, {}, false, node})) {
     network.endpoints_[id_] = this;
   }
 
+  int port() const { return ports_[0]; }
   bool isConnected() const { return wire_->to != 0; }
   std::string address() const override { return std::to_string(id_); }
-  void connect(const std::string& address) override { wire_->to = std::stoul(address); }
+  void connect(const std::string& address) override {
+    wire_->to = std::stoul(address);
+    if (const SimEndpoint* other = find(network_, wire_->to)) incoming_ = other->wire_;
+  }
   bool isWritable() override { return !failed_ && wire_->queue.size() < depth_; }
 
   bool send(Bytes packet) override { return enqueue({{packet.begin(), packet.end()}, {}, nullptr, false}); }
@@ -86,6 +92,11 @@ class SimEndpoint final : public ucx::Endpoint {
     bool tracked = false;
     bool isEnd = false;
 
+    size_t size() const {
+      size_t sum = bytes.size();
+      for (const Bytes part : parts) sum += part.size();
+      return sum;
+    }
     void detach() {
       for (const Bytes part : std::exchange(parts, {})) bytes.insert(bytes.end(), part.begin(), part.end());
     }
@@ -97,6 +108,7 @@ class SimEndpoint final : public ucx::Endpoint {
     uint32_t to;
     std::deque<Operation> queue;
     bool moving;
+    int node;  // of its sender
   };
 
   static SimEndpoint* find(Network& network, uint32_t id) {
@@ -121,8 +133,9 @@ class SimEndpoint final : public ucx::Endpoint {
   static void moveAfter(Network& network, Clock::duration delay, const std::shared_ptr<Wire>& wire,
                         std::array<int, 2> ports) {
     network.timeline_.after(delay, [&network, wire, ports] {
-      const bool isCut = network.cutPorts_.contains(ports[0]) || network.cutPorts_.contains(ports[1]);
-      const bool moved = !isCut && moveOne(network, *wire);
+      const size_t size = wire->queue.empty() ? 0 : wire->queue.front().size();
+      const bool moved = !network.blocks(ports[0], wire->node, size) && moveOne(network, *wire);
+      if (moved) network.carried_[ports[0]] += size;
       wire->moving = !wire->queue.empty();
       if (wire->moving) moveAfter(network, moved ? network.anyDelay() : kRetry, wire, ports);
     });
@@ -137,11 +150,14 @@ class SimEndpoint final : public ucx::Endpoint {
       // TCP is reset, and RC retries for longer than any run lasts.
       if (network.fabric() != Fabric::Tcp && sender) return false;
       wire.queue.clear();
-      if (sender) sender->fail();
+      if (sender) sender->onReset();
       return true;
     }
-    ensure(receiver->isConnected() || wire.queue.front().isEnd,
-           "a packet came to an endpoint that was not ready");
+    if (!receiver->isConnected() && wire.queue.front().isEnd) {  // its socket was never matched with it
+      wire.queue.clear();
+      return true;
+    }
+    ensure(receiver->isConnected(), "a packet came to an endpoint that was not ready");
     Operation operation = std::move(wire.queue.front());
     wire.queue.pop_front();
     operation.detach();
@@ -159,6 +175,15 @@ class SimEndpoint final : public ucx::Endpoint {
     return true;
   }
 
+  // The peer's kernel drops what it holds. That spares only its first write of data, which left at once.
+  void onReset() {
+    const std::shared_ptr<Wire> back = incoming_.lock();
+    if (!back || back->queue.empty() || !back->queue.back().isEnd) return fail();
+    const auto first =
+        std::ranges::find_if(back->queue, [](const Operation& each) { return each.size() > kHelloSize; });
+    if (first != back->queue.end()) back->queue.erase(first + 1, back->queue.end() - 1);
+  }
+
   void onDelivered(const Operation& operation) {
     putsInFlight_ -= operation.target != nullptr;
     completed_ += operation.tracked;
@@ -172,6 +197,7 @@ class SimEndpoint final : public ucx::Endpoint {
   const std::array<int, 2> ports_;
   const size_t depth_;
   const std::shared_ptr<Wire> wire_;
+  std::weak_ptr<Wire> incoming_;
   uint32_t tracked_ = 0;
   unsigned putsInFlight_ = 0;
   bool failed_ = false;
@@ -180,11 +206,12 @@ class SimEndpoint final : public ucx::Endpoint {
 // One end of a control socket. Frames go through their real encoding.
 class SimChannel final : public oob::Channel, public std::enable_shared_from_this<SimChannel> {
  public:
-  SimChannel(Network& network, int node) : network_(network), node_(node) {}
+  SimChannel(Network& network, int node, int port) : network_(network), node_(node), port_(port) {}
 
-  static std::shared_ptr<SimChannel> dial(Network& network, int node) {
-    auto near = std::make_shared<SimChannel>(network, node);
-    auto far = std::make_shared<SimChannel>(network, 1 - node);
+  static std::shared_ptr<SimChannel> dial(Network& network, int node, int port) {
+    auto near = std::make_shared<SimChannel>(network, node, port);
+    auto far = std::make_shared<SimChannel>(network, 1 - node, port);
+    std::erase_if(network.channels_, [](const auto& channel) { return channel.expired(); });
     near->far_ = far;
     far->near_ = near;
     network.channels_.insert(network.channels_.end(), {near, far});
@@ -200,10 +227,11 @@ class SimChannel final : public oob::Channel, public std::enable_shared_from_thi
   void authenticate() override {}
   std::optional<Loss> loss() const override { return loss_; }
   bool isAcknowledged() const override {
-    return !loss_ && !network_.controlCutSince_ && (queue_.empty() || held_);
+    return !loss_ && (queue_.empty() ? !network_.controlCutSince_ : held_ && !isCut());
   }
   std::chrono::microseconds roundTrip() const override { return network_.roundTrip; }
 
+  bool uses(int port) const { return network_.controlUsesPorts && port == port_; }
   std::shared_ptr<SimChannel> other() const { return far_ ? far_ : near_.lock(); }
   void lose(Loss::Kind kind) {
     if (!loss_)
@@ -211,6 +239,12 @@ class SimChannel final : public oob::Channel, public std::enable_shared_from_thi
   }
 
  private:
+  // TCP needs both ways.
+  bool isCut() const {
+    return network_.controlCutSince_ ||
+           (uses(port_) && (network_.blocks(port_, 0, 0) || network_.blocks(port_, 1, 0)));
+  }
+
   void moveAfter(Clock::duration delay) {
     network_.timeline_.after(delay, [self = shared_from_this()] { self->moveOne(); });
   }
@@ -218,22 +252,25 @@ class SimChannel final : public oob::Channel, public std::enable_shared_from_thi
   void moveOne() {
     const std::shared_ptr<SimChannel> receiver = other();
     Node& target = network_.node(1 - node_);
-    if (!receiver || target.exited) lose(Loss::Kind::Closed);
+    if (((!receiver || receiver->loss_) && !isCut()) || target.exited) lose(Loss::Kind::Closed);
     if (loss_) return queue_.clear();
-    silence_ = network_.controlCutSince_ ? silence_ + kRetry : Clock::duration();
+    silence_ = isCut() ? silence_ + kRetry : Clock::duration();
     if (silence_ > network_.controlTimeout) lose(Loss::Kind::Silent);
-    held_ = network_.controlCutSince_ || target.stopped;
+    held_ = isCut() || target.stopped;
     if (held_) return moveAfter(kRetry);
     const std::string bytes = std::move(queue_.front());
     queue_.pop_front();
     if (!queue_.empty()) moveAfter(network_.anyDelay());
     std::string_view rest = bytes;
-    target.onFrame(oob::takeFrame(rest).value(), receiver);
+    const oob::Frame frame = oob::takeFrame(rest).value();
+    if (network_.onFrame) network_.onFrame(frame);
+    target.onFrame(frame, receiver);
     target.onEvent();
   }
 
   Network& network_;
   const int node_;
+  const int port_;
   std::shared_ptr<SimChannel> far_;
   std::weak_ptr<SimChannel> near_;
   std::deque<std::string> queue_;
@@ -247,8 +284,8 @@ ucx::EndpointHandle Node::openEndpoint(const oob::PathName& path, std::chrono::m
   return ucx::EndpointHandle(new SimEndpoint(network_, index_, path, observer));
 }
 
-std::shared_ptr<oob::Channel> Node::dial(const oob::Address& /*peer*/) {
-  return SimChannel::dial(network_, index_);
+std::shared_ptr<oob::Channel> Node::dial(const oob::Address& peer) {
+  return SimChannel::dial(network_, index_, peer.port);
 }
 
 std::shared_ptr<oob::Channel> otherEndOf(const std::shared_ptr<oob::Channel>& channel) {
@@ -265,6 +302,37 @@ Network::~Network() = default;
 // Mostly short, and now and then long enough for much else to happen first.
 Clock::duration Network::anyDelay() {
   return 1us * dice_.below(dice_.below(20) == 0 ? 5000 : 50);
+}
+
+bool Network::blocks(int port, int fromNode, size_t size) const {
+  constexpr size_t kSmallMtu = 1400;
+  const auto found = cutPorts_.find(port);
+  if (found == cutPorts_.end()) return false;
+  if (found->second == Cut::LargePackets) return size > kSmallMtu;
+  return found->second != (fromNode == 0 ? Cut::FromSecond : Cut::FromFirst);
+}
+
+void Network::reset(int port) {
+  for (const auto& [id, endpoint] : std::map(endpoints_)) {
+    if (endpoints_.contains(id) && endpoint->port() == port && endpoint->isConnected()) endpoint->fail();
+  }
+  loseControlSocketsOn(port, oob::Channel::Loss::Kind::Closed);
+}
+
+void Network::loseControlSocketsOn(int port, oob::Channel::Loss::Kind kind) {
+  for (const auto& weak : channels_) {
+    const auto channel = weak.lock();
+    if (channel && channel->uses(port)) channel->lose(kind);
+  }
+}
+
+// The kernel's keepalive ends the control sockets that are idle too.
+void Network::cut(int port, Cut how) {
+  cutPorts_[port] = how;
+  timeline_.after(controlTimeout, [this, port, mends = mends_[port]] {
+    if (mends_[port] == mends && cutPorts_.at(port) != Cut::LargePackets)
+      loseControlSocketsOn(port, oob::Channel::Loss::Kind::Silent);
+  });
 }
 
 bool Network::breakEndpoint() {

@@ -5,7 +5,6 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <set>
 #include <vector>
 
 #include "base/clock.h"
@@ -49,6 +48,7 @@ class Node final : public ucx::Transport, public oob::Dialer {
                                    ucx::Endpoint::Observer& observer) override;
   bool hasCarrier(int /*port*/) const override { return true; }
   std::shared_ptr<oob::Channel> dial(const oob::Address& peer) override;
+  std::shared_ptr<oob::Channel> redial(const oob::Address& peer) override { return dial(peer); }
 
   std::function<void(Bytes)> onPacket;
   std::function<void(const oob::Frame&, const std::shared_ptr<oob::Channel>&)> onFrame;
@@ -75,12 +75,22 @@ class Network {
   Fabric fabric() const { return fabric_; }
   std::chrono::microseconds roundTrip;
   std::chrono::seconds controlTimeout{};
+  // As over TCP: a control socket takes the port that its address names, and shares its fate.
+  bool controlUsesPorts = false;
+  // Sees each frame just before its reader does.
+  std::function<void(const oob::Frame&)> onFrame;
 
   // Faults. What a cut holds up goes on when it is mended, as a reliable transport sends it again.
-  void cut(int port) { cutPorts_.insert(port); }
-  void mend(int port) { cutPorts_.erase(port); }
+  enum class Cut { BothWays, FromFirst, FromSecond, LargePackets };
+  void cut(int port, Cut how = Cut::BothWays);
+  void mend(int port) {
+    cutPorts_.erase(port);
+    ++mends_[port];
+  }
   // Breaks one connected endpoint, as a reset or RC's last retry does. False if there is none.
   bool breakEndpoint();
+  // Breaks all that use the port, control sockets too.
+  void reset(int port);
   void resetControlSockets();
   void cutControlSockets();
   void mendControlSockets() { controlCutSince_.reset(); }
@@ -88,6 +98,7 @@ class Network {
   void exit(int node);
 
   size_t openEndpoints() const { return endpoints_.size(); }
+  size_t bytesCarriedBy(int port) { return carried_[port]; }
 
  private:
   friend class Node;
@@ -95,13 +106,17 @@ class Network {
   friend class SimChannel;
 
   Clock::duration anyDelay();
+  bool blocks(int port, int fromNode, size_t size) const;
   void loseControlSockets(oob::Channel::Loss::Kind kind);
+  void loseControlSocketsOn(int port, oob::Channel::Loss::Kind kind);
 
   Dice& dice_;
   const Fabric fabric_;
   Timeline timeline_;
   std::deque<Node> nodes_;
-  std::set<int> cutPorts_;
+  std::map<int, Cut> cutPorts_;
+  std::map<int, unsigned> mends_;
+  std::map<int, size_t> carried_;
   std::optional<Clock::time_point> controlCutSince_;
   std::map<uint32_t, SimEndpoint*> endpoints_;
   uint32_t lastEndpoint_ = 0;

@@ -7,8 +7,6 @@ namespace {
 
 using Outcome = Stream::Outcome;
 
-constexpr auto kLongEnough = 60s;
-
 // Whatever the order of the tags, a receive is done if all its messages were called sent.
 void expectSentToHaveArrived(const Stream& stream) {
   std::map<int, int> sent;
@@ -22,26 +20,6 @@ void expectSentToHaveArrived(const Stream& stream) {
     due += count;
   }
   ensure(stream.receiving.done == due, "a sent message was lost");
-}
-
-// The one exception: on TCP, small messages share a socket with those that go the other way. If one of those
-// comes to a process that has exited, its kernel resets that socket.
-bool mayHaveMetReset(Job& job, const Stream& stream) {
-  const auto isLeftUnreceived = [](const Stream& back) {
-    return back.from == 1 && back.receiving.done < back.sending.posted;
-  };
-  const std::deque<Slot>& slots = stream.receiving.slots;
-  const auto first = slots.begin() + static_cast<ptrdiff_t>(stream.receiving.done);
-  const auto last = first + std::min<ptrdiff_t>(3, slots.end() - first);  // of the largest group
-  return job.setup().fabric == Fabric::Tcp && std::ranges::any_of(job.streams(), isLeftUnreceived) &&
-         std::any_of(first, last, [](const Slot& slot) { return slot.size <= p2p::kLargestSmall; });
-}
-
-void closeAll(Job& job) {
-  for (Stream& stream : job.streams()) {
-    for (const bool sendingEnd : {true, false}) job.close(stream, sendingEnd);
-  }
-  ensure(job.run(kLongEnough), "a close hangs");
 }
 
 }  // namespace
@@ -94,7 +72,7 @@ TEST_CASE("what was called sent arrives, though the sender exits without a word"
     job.exit(0);
     ensure(job.run(3s), "the loss is not reported in time");
     for (const Stream& stream : job.streams()) {
-      if (stream.from == 0 && !mayHaveMetReset(job, stream)) expectSentToHaveArrived(stream);
+      if (stream.from == 0) expectSentToHaveArrived(stream);
     }
   });
 }

@@ -8,6 +8,8 @@
 
 namespace nccl_ucx::test::sim {
 
+inline constexpr auto kLongEnough = 60s;
+
 using Scenario = std::function<void(Dice&, Job&)>;
 
 inline unsigned numberFrom(const char* variable, unsigned fallback) {
@@ -16,12 +18,12 @@ inline unsigned numberFrom(const char* variable, unsigned fallback) {
 }
 
 // Runs a scenario on SIMULATION_RUNS set-ups, from SIMULATION_SEED on. A failure names its seed.
-inline void forEachSeed(const Scenario& scenario, void (*adjust)(Setup&) = nullptr) {
+inline void forEachSeed(const Scenario& scenario, void (*adjust)(Dice&, Setup&) = nullptr) {
   const unsigned first = numberFrom("SIMULATION_SEED", 1);
   for (unsigned seed = first; seed < first + numberFrom("SIMULATION_RUNS", 300); ++seed) {
     Dice dice(seed);
     Setup setup = Setup::any(dice);
-    if (adjust) adjust(setup);
+    if (adjust) adjust(dice, setup);
     const LogTap log;
     try {
       Job job(dice, setup);
@@ -53,6 +55,13 @@ inline void expectAllDone(Job& job, Clock::duration limit) {
       ensure(end->outcome == Stream::Outcome::Done, "a stream has failed");
     }
   }
+}
+
+inline void closeAll(Job& job) {
+  for (Stream& stream : job.streams()) {
+    for (const bool sendingEnd : {true, false}) job.close(stream, sendingEnd);
+  }
+  ensure(job.run(kLongEnough), "a close hangs");
 }
 
 }  // namespace nccl_ucx::test::sim

@@ -21,7 +21,7 @@ inline oob::Address anyAddress(Dice& dice) {
 
 inline oob::Handle anyHandle(Dice& dice) {
   const auto number = [&] { return dice.any<uint64_t>(); };
-  return {anyAddress(dice), {number(), number()}, number(), number(), number()};
+  return {anyAddress(dice), anyAddress(dice), {number(), number()}, number(), number(), number()};
 }
 
 inline oob::PeerInfo anyPeer(Dice& dice) {
@@ -42,6 +42,7 @@ inline oob::PortInfo anyPort(Dice& dice) {
           .direct = dice.flip(),
           .staged = dice.flip(),
           .gpuDirect = dice.flip(),
+          .failover = dice.flip(),
           .sendSegment = oob::kSmallestSegment + static_cast<uint32_t>(dice.below(3)),
           .receiveSegment = oob::kSmallestSegment + static_cast<uint32_t>(dice.below(3)),
           .speed = dice.any<uint32_t>(),
@@ -55,16 +56,21 @@ inline oob::Frame anyFrame(Dice& dice) {
   const size_t rails = 1 + dice.below(kMaxRails);
   switch (dice.below(std::variant_size_v<oob::Frame>)) {
     case 0:
-      return oob::Connect{routing,       number(),
-                          number(),      {number(), number()},
-                          anyPeer(dice), std::vector(rails, anyPort(dice))};
+      return oob::Connect{routing,
+                          number(),
+                          number(),
+                          {number(), number()},
+                          anyPeer(dice),
+                          std::vector(rails, anyPort(dice)),
+                          std::vector(dice.below(2), anyPort(dice))};
     case 1:
       return oob::Accept{routing,
                          number(),
                          anyPeer(dice),
                          std::vector(rails, oob::RailInfo{anyPort(dice), anyPort(dice)}),
                          dice.any<uint32_t>(),
-                         static_cast<uint8_t>(dice.below(oob::kMaxFlows))};
+                         static_cast<uint8_t>(dice.below(oob::kMaxFlows)),
+                         std::vector(rails == 1 ? 1 : 0, oob::RailInfo{anyPort(dice), anyPort(dice)})};
     case 2:
       return oob::Refuse{routing, number(), static_cast<oob::Refuse::Kind>(dice.below(3)),
                          dice.bytes(dice.below(100))};
@@ -73,14 +79,17 @@ inline oob::Frame anyFrame(Dice& dice) {
           routing,
           {dice.any<uint16_t>(), dice.any<uint16_t>(), static_cast<oob::PathRole>(dice.below(4)),
            static_cast<uint8_t>(dice.below(oob::kMaxFlows)),
-           static_cast<uint16_t>(dice.below(oob::kMaxParallelPaths))},
+           static_cast<uint16_t>(dice.below(oob::kMaxParallelPaths)), dice.any<uint32_t>()},
           dice.any<uint32_t>(),
           dice.flip(),
-          dice.bytes(1 + dice.below(60))};
+          dice.bytes(1 + dice.below(60)),
+          dice.any<uint32_t>(),
+          dice.any<uint8_t>(),
+          dice.any<uint32_t>()};
     case 4:
       return oob::Disconnect{routing, dice.bytes(dice.below(100))};
     default:
-      return oob::Ping{routing, dice.flip()};
+      return oob::Ping{routing, dice.flip(), dice.flip()};
   }
 }
 

@@ -11,15 +11,30 @@ constexpr unsigned kMaxCalls = 8;
 
 }  // namespace
 
-void ConnectRequest::call() {
-  ++calls_;
-  const std::shared_ptr<oob::Channel> channel = dialer_.dial(handle_.address);
+void ConnectRequest::call(const std::shared_ptr<oob::Channel>& channel) {
+  lastCall_ = Clock::now();
   const oob::Routing routing = side_.worker->beginConnect(handle_.worker, channel);
   const std::lock_guard lock(mutex_);
   channel_ = channel;
   answer_.reset();
-  channel->send(
-      oob::Connect{routing, handle_.request, handle_.listener, handle_.secret, side_.self, side_.ports});
+  channel->send(oob::Connect{routing, handle_.request, handle_.listener, handle_.secret, side_.self,
+                             side_.ports, side_.standby});
+}
+
+// Under failover, a call that gets nowhere is made again at the listener's other address, by turns.
+bool ConnectRequest::callElsewhere(const std::optional<oob::Channel::Loss>& loss) {
+  constexpr std::chrono::milliseconds kPatience{700};
+  if (!side_.ports.front().failover || (loss && loss->kind != oob::Channel::Loss::Kind::Silent)) return false;
+  const Clock::time_point now = Clock::now();
+  if (!loss && (now - lastCall_ < kPatience || channel_->isAcknowledged())) return false;
+  if (now >= deadline_) {
+    requireCarrier();
+    fail(Status::Remote, loss ? loss->reason : "its host has not answered (NCCL_NET_UCX_PEER_TIMEOUT)");
+  }
+  if (now - lastCall_ < kPatience) return true;
+  usesSpare_ = !usesSpare_;
+  call(dialer_.redial(usesSpare_ ? handle_.spare : handle_.address));
+  return true;
 }
 
 void ConnectRequest::onAnswer(const oob::Frame& frame, const std::shared_ptr<oob::Channel>& channel) {
@@ -29,7 +44,11 @@ void ConnectRequest::onAnswer(const oob::Frame& frame, const std::shared_ptr<oob
 
 ConnectionHandle ConnectRequest::advance() {
   using Loss = oob::Channel::Loss;
-  if (calls_ == 0) call();
+  if (calls_ == 0) {
+    call(dialer_.dial(handle_.address));
+    ++calls_;
+    return nullptr;
+  }
   // Looked at first, since an answer may come just ahead of the socket's end.
   const std::optional<Loss> loss = channel_->loss();
   std::unique_lock lock(mutex_);
@@ -37,7 +56,7 @@ ConnectionHandle ConnectRequest::advance() {
   lock.unlock();
 
   if (!answer) {
-    if (!loss) return nullptr;
+    if (callElsewhere(loss) || !loss) return nullptr;
     if (loss->kind == Loss::Kind::Silent) requireCarrier();
     if (loss->kind != Loss::Kind::Closed || calls_ >= kMaxCalls) {
       fail(loss->kind == Loss::Kind::Local ? Status::System : Status::Remote, loss->reason);
@@ -46,7 +65,10 @@ ConnectionHandle ConnectRequest::advance() {
     const auto isOurs = [&](const oob::RailInfo& rail) {
       return std::ranges::count(side_.ports, rail.sender) > 0;
     };
-    if (!std::ranges::all_of(accept->rails, isOurs))
+    const auto isOurStandby = [&](const oob::RailInfo& rail) {
+      return std::ranges::count(side_.standby, rail.sender) > 0;
+    };
+    if (!std::ranges::all_of(accept->rails, isOurs) || !std::ranges::all_of(accept->standby, isOurStandby))
       fail(Status::Remote, "it sent a frame with a value out of range");
     return ucx::SendComm::open(side_.worker, *accept, channel_);
   } else {
@@ -57,7 +79,8 @@ ConnectionHandle ConnectRequest::advance() {
     }
     side_.worker->onSessionRefused(refusal.routing.to);
   }
-  call();
+  call(dialer_.dial(usesSpare_ ? handle_.spare : handle_.address));
+  ++calls_;
   return nullptr;
 }
 

@@ -11,8 +11,8 @@ namespace nccl_ucx::net::cm {
 // The sending side of a handshake, from the first call of `connect` to the last.
 class ConnectRequest {
  public:
-  ConnectRequest(Side side, const oob::Handle& handle, oob::Dialer& dialer)
-      : side_(std::move(side)), handle_(handle), dialer_(dialer) {}
+  ConnectRequest(Side side, const oob::Handle& handle, oob::Dialer& dialer, Clock::duration peerTimeout)
+      : side_(std::move(side)), handle_(handle), dialer_(dialer), deadline_(Clock::now() + peerTimeout) {}
 
   uintptr_t context() const { return side_.context; }
 
@@ -22,14 +22,18 @@ class ConnectRequest {
   ConnectionHandle advance();
 
  private:
-  void call();
+  void call(const std::shared_ptr<oob::Channel>& channel);
+  bool callElsewhere(const std::optional<oob::Channel::Loss>& loss);
   void requireCarrier() const;
   [[noreturn]] void fail(Status status, const std::string& reason) const;
 
   const Side side_;
   const oob::Handle handle_;
   oob::Dialer& dialer_;
+  const Clock::time_point deadline_;
+  Clock::time_point lastCall_;
   unsigned calls_ = 0;
+  bool usesSpare_ = false;
 
   std::mutex mutex_;
   std::shared_ptr<oob::Channel> channel_;

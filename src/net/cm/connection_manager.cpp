@@ -26,7 +26,8 @@ Map extractContext(Map& from, uintptr_t context) {
 }  // namespace
 
 ConnectionManager::ConnectionManager(std::chrono::seconds peerTimeout)
-    : poller_([this](const auto& channel, const oob::Frame& frame) { onFrame(channel, frame); }, peerTimeout),
+    : peerTimeout_(peerTimeout),
+      poller_([this](const auto& channel, const oob::Frame& frame) { onFrame(channel, frame); }, peerTimeout),
       thread_("nccl-ucx-oob", wakeup_, [this](std::vector<pollfd>& watched) { return step(watched); }) {}
 
 Clock::duration ConnectionManager::step(std::vector<pollfd>& watched) {
@@ -61,10 +62,16 @@ std::shared_ptr<oob::Channel> ConnectionManager::dial(const oob::Address& peer) 
   return poller_.dial(peer);
 }
 
-oob::Handle ConnectionManager::listen(Side side, Listener::Router portTowards) {
+std::shared_ptr<oob::Channel> ConnectionManager::redial(const oob::Address& peer) {
+  const std::lock_guard lock(mutex_);
+  return poller_.redial(peer);
+}
+
+oob::Handle ConnectionManager::listen(Side side, const Listener::Router& router) {
   const oob::Address address = side.self.controlAddresses.front();
-  const auto listener = std::make_shared<Listener>(std::move(side), std::move(portTowards));
-  const oob::Handle handle{address, listener->secret(), nextListener(), listener->workerId()};
+  const oob::Address spare = side.self.controlAddresses.back();
+  const auto listener = std::make_shared<Listener>(std::move(side), router);
+  const oob::Handle handle{address, spare, listener->secret(), nextListener(), listener->workerId()};
   const std::lock_guard lock(mutex_);
   listeners_[handle.listener] = listener;
   return handle;
@@ -92,8 +99,8 @@ ConnectionHandle ConnectionManager::connect(oob::Handle& handle, const std::func
     Side side = makeSide();
     handle.request = randomNumber();
     // The scope of a link-local address is a number of this host's.
-    handle.address.scope = side.self.controlAddresses.front().scope;
-    request = std::make_shared<ConnectRequest>(std::move(side), handle, *this);
+    handle.address.scope = handle.spare.scope = side.self.controlAddresses.front().scope;
+    request = std::make_shared<ConnectRequest>(std::move(side), handle, *this, peerTimeout_);
     lock.lock();
     requests_[handle.request] = request;
   }

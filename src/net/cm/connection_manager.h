@@ -25,8 +25,9 @@ class ConnectionManager final : public oob::Dialer {
   // Returns the address with its port.
   oob::Address listenOn(const oob::Address& address);
   std::shared_ptr<oob::Channel> dial(const oob::Address& peer) override;
+  std::shared_ptr<oob::Channel> redial(const oob::Address& peer) override;
 
-  oob::Handle listen(Side side, Listener::Router portTowards);
+  oob::Handle listen(Side side, const Listener::Router& router);
   // These two return null for "not yet". `connect` keeps its state in the handle.
   ConnectionHandle accept(uint64_t listener);
   ConnectionHandle connect(oob::Handle& handle, const std::function<Side()>& makeSide);
@@ -41,6 +42,7 @@ class ConnectionManager final : public oob::Dialer {
   void onConnect(const std::shared_ptr<oob::Channel>& channel, const oob::Connect& call);
   void onAnswer(uint64_t request, const std::shared_ptr<oob::Channel>& channel, const oob::Frame& frame);
 
+  const std::chrono::seconds peerTimeout_;
   std::mutex mutex_;
   oob::Poller poller_;
   std::unordered_map<uint64_t, ucx::Worker*> workers_;

@@ -13,11 +13,11 @@ oob::Refuse staleHandle(const oob::Connect& call) {
       "from listen"};
 }
 
-Listener::Listener(Side side, Router portTowards)
+Listener::Listener(Side side, const Router& router)
     : context_(side.context),
       workerId_(side.worker->id()),
       secret_{randomNumber(), randomNumber()},
-      portTowards_(std::move(portTowards)),
+      router_(router),
       side_(std::move(side)) {}
 
 // Compared in one go, so that the time taken tells nothing.
@@ -31,7 +31,7 @@ std::vector<oob::RailInfo> Listener::pairPorts(const oob::Connect& call) const {
   for (size_t i = 0; i < std::max(call.ports.size(), side_.ports.size()); ++i) {
     const oob::PortInfo& theirs = call.ports[i % call.ports.size()];
     const oob::PortInfo ours =
-        side_.worker->portInfo(portTowards_(side_.ports[i % side_.ports.size()].index, theirs));
+        side_.worker->portInfo(router_.portTowards(side_.ports[i % side_.ports.size()].index, theirs));
     if (const auto why = oob::disagreement(call.peer, theirs, side_.self, ours))
       throw Error(Status::InvalidUsage, *why);
     const auto isSame = [&](const oob::RailInfo& rail) {
@@ -40,6 +40,16 @@ std::vector<oob::RailInfo> Listener::pairPorts(const oob::Connect& call) const {
     if (std::ranges::none_of(rails, isSame)) rails.push_back({theirs, ours});
   }
   return rails;
+}
+
+std::vector<oob::RailInfo> Listener::pairStandbys(const oob::Connect& call,
+                                                  const std::vector<oob::RailInfo>& rails) const {
+  if (rails.size() > 1 || call.standby.empty() || side_.standby.empty()) return {};
+  const oob::PortInfo& theirs = call.standby.front();
+  const oob::PortInfo ours = side_.worker->portInfo(
+      router_.standbyTowards(rails.front().receiver.index, side_.standby.front().index, theirs));
+  if (oob::disagreement(call.peer, theirs, side_.self, ours)) return {};
+  return {{theirs, ours}};
 }
 
 void Listener::answer(const oob::Connect& call, const std::shared_ptr<oob::Channel>& channel) {
@@ -51,6 +61,7 @@ void Listener::answer(const oob::Connect& call, const std::shared_ptr<oob::Chann
   request_ = call.request;
   try {
     oob::Accept accept{.routing = {}, .request = call.request, .peer = side_.self, .rails = pairPorts(call)};
+    accept.standby = pairStandbys(call, accept.rails);
     comm_ = ucx::ReceiveComm::open(side_.worker, call, channel, accept);
     if (!comm_)
       return channel->send(oob::Refuse{call.routing.reversed(), call.request, Kind::SessionEnded, {}});

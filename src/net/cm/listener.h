@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <mutex>
 #include <optional>
 
@@ -13,10 +12,19 @@ namespace nccl_ucx::net::cm {
 // Any thread may call.
 class Listener {
  public:
-  // Gives the port whose routes lead to the caller, which need not be the one that NCCL asked for.
-  using Router = std::function<int(int asked, const oob::PortInfo& caller)>;
+  // It must outlive the listener.
+  class Router {
+   public:
+    // The port whose routes lead to the caller, which need not be the one that NCCL asked for.
+    virtual int portTowards(int asked, const oob::PortInfo& caller) const = 0;
+    // The port to pair with the caller's standby, for a rail on `port`, whose own standby is `nearest`.
+    virtual int standbyTowards(int port, int nearest, const oob::PortInfo& callersStandby) const = 0;
 
-  Listener(Side side, Router portTowards);
+   protected:
+    ~Router() = default;
+  };
+
+  Listener(Side side, const Router& router);
 
   // These take no lock.
   uintptr_t context() const { return context_; }
@@ -32,11 +40,13 @@ class Listener {
 
  private:
   std::vector<oob::RailInfo> pairPorts(const oob::Connect& call) const;
+  std::vector<oob::RailInfo> pairStandbys(const oob::Connect& call,
+                                          const std::vector<oob::RailInfo>& rails) const;
 
   const uintptr_t context_;
   const uint64_t workerId_;
   const oob::Secret secret_;
-  const Router portTowards_;
+  const Router& router_;
 
   std::mutex mutex_;
   Side side_;

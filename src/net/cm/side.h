@@ -12,7 +12,8 @@ struct Side {
   uintptr_t context;
   std::shared_ptr<ucx::Worker> worker;
   oob::PeerInfo self;
-  std::vector<oob::PortInfo> ports;  // of the device that NCCL asked for
+  std::vector<oob::PortInfo> ports;      // of the device that NCCL asked for
+  std::vector<oob::PortInfo> standby{};  // under failover, one for a device of one port, if there is any
 };
 
 }  // namespace nccl_ucx::net::cm

@@ -32,6 +32,8 @@ struct Device {
   std::string domain() const { return rdma ? name.substr(0, name.rfind(':')) : "tcp"; }
 
   bool isDc() const { return transport.starts_with("dc"); }
+  // Failover needs an endpoint whose end stops the peer's writes, and only its own.
+  bool canFailOver() const { return !rdma || transport.starts_with("rc"); }
   bool hasGpuDirect() const { return gpu == GpuAccess::PeerMemory || gpu == GpuAccess::DmaBuf; }
   bool takesDirectPath(const Settings& settings) const {
     if (settings.path != DataPath::Auto) return settings.path == DataPath::Direct;

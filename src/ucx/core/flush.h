@@ -1,9 +1,10 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <span>
-#include <vector>
 
+#include "base/clock.h"
 #include "base/connection.h"
 #include "ucx/core/uct_worker.h"
 
@@ -13,28 +14,44 @@ namespace nccl_ucx::ucx {
 // for a single GPU, but a group's buffers may lie on several.
 class Flush : public Request {
  public:
-  struct Read {
-    const std::byte* address;
-    uint64_t key;
-    int port;
-  };
+  using Links = std::bitset<kMaxRails>;
 
   explicit Flush(Connection* comm) : Request{comm} {}
 
-  void add(const Read& read) { reads_[count_++] = read; }
-  // Posts the reads that there is room for.
-  void advance(UctWorker& worker);
+  // `memory.keys` has one for each of the connection's links.
+  void add(const std::byte* address, const auto& memory) {
+    Buffer& buffer = buffers_[count_++];
+    buffer.address = address;
+    for (size_t link = 0; link < kMaxRails; ++link) buffer.keys[link] = memory.keys[link].remote;
+  }
+  // Also to start again, when no read is under way.
+  void start(Links links);
+  // Posts the reads that there is room for. `ports` has one for each link.
+  void advance(UctWorker& worker, std::span<const int> ports);
+  Links links() const { return links_; }
   bool isUnderWay() const { return completion_.count > 0; }
-  bool isOver() const { return !isUnderWay() && (posted_ == count_ || status() != UCS_OK); }
+  bool isOver() const { return !isUnderWay() && (allPosted_ || status() != UCS_OK); }
   ucs_status_t status() const { return completion_.status; }
   // Posts no more.
   void cancel() { uct_completion_update_status(&completion_, UCS_ERR_CANCELED); }
 
+  // For retries under failover.
+  bool mayRetry = true;
+  unsigned attempts = 0;
+  Clock::time_point firstSeen;
+
  private:
+  struct Buffer {
+    const std::byte* address;
+    std::array<uint64_t, kMaxRails> keys;
+  };
+
   uct_completion_t completion_{[](uct_completion_t*) {}, 0, UCS_OK};
+  Links links_;
   uint8_t count_ = 0;
-  uint8_t posted_ = 0;
-  std::array<Read, kMaxGroupSize * kMaxRails> reads_;
+  uint8_t next_ = 0;  // counts through the buffers for each link
+  bool allPosted_ = false;
+  std::array<Buffer, kMaxGroupSize> buffers_;
 };
 
 }  // namespace nccl_ucx::ucx

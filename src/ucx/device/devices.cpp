@@ -7,6 +7,7 @@
 #include "ucx/config/uct_config.h"
 #include "ucx/config/variables.h"
 #include "ucx/device/device_choice.h"
+#include "ucx/device/standby.h"
 
 namespace nccl_ucx::ucx {
 namespace {
@@ -49,6 +50,7 @@ std::vector<Device> discoverDevices(const Settings& settings, const Environment&
   std::vector<Device> devices =
       chooseDevices({probe, Sysfs(), oob::systemInterfaces()}, settings, environment);
   reviewTuning(devices, settings, environment);
+  if (settings.failover) reportFailover(devices);
   return devices;
 }
 

@@ -14,7 +14,12 @@ ConnectionEnd::ConnectionEnd(IdTable<ConnectionEnd>& ends, Peer& peer, std::vect
                                   [](Rail* rail) { return rail->local().canPut && rail->remote().canPut; })),
       ends_(ends),
       id_(ends.add(*this)),
-      isTcp_(rails_.front()->local().isTcp()) {}
+      isTcp_(rails_.front()->local().isTcp()),
+      failsOver_(rails_.front()->local().failover) {
+  for (const Rail* rail : std::span(rails_).first(failsOver_ ? 1 : rails_.size())) {
+    for (const Link& link : rail->position().links) links_.push_back(&link);
+  }
+}
 
 ConnectionEnd::~ConnectionEnd() {
   ends_.remove(id_);

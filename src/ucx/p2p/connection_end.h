@@ -40,13 +40,17 @@ class ConnectionEnd {
   uint32_t id() const { return id_; }
   const Peer& peer() const { return peer_; }
   const std::vector<Rail*>& rails() const { return rails_; }
+  // Those of its rails, and then the standby's. Memory is registered on each.
+  const std::vector<const Link*>& links() const { return links_; }
+  bool failsOver() const { return failsOver_; }
+  Path& controlPath() const { return rails_.front()->control(); }
   State state() const { return state_; }
   bool isActive() const { return state_ == State::Active; }
   // Whom NCCL's requests lead back to.
   void setOwner(Connection* owner) { owner_ = owner; }
 
   // Throws for a record that makes no sense here.
-  virtual void onRecord(const Record& record, Bytes body) = 0;
+  virtual void onRecord(Path& path, const Record& record, Bytes body) = 0;
   virtual void tick() {}
   virtual void onCredits() {}
   void onSessionEnded();
@@ -77,7 +81,6 @@ class ConnectionEnd {
   // To the other end.
   void post(Record record, Bytes body = {});
   void sendClose(uint32_t records);
-  Path& controlPath() const { return rails_.front()->control(); }
   bool isTcp() const { return isTcp_; }
 
   // A buffer's memory, or a stand-in if it needs none. Throws if the network could not reach the buffer.
@@ -105,6 +108,8 @@ class ConnectionEnd {
   IdTable<ConnectionEnd>& ends_;
   const uint32_t id_;
   const bool isTcp_;
+  const bool failsOver_;
+  std::vector<const Link*> links_;
   State state_ = State::Active;
   Memory unregistered_;
   bool reported_ = false;

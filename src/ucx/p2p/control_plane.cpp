@@ -29,36 +29,59 @@ bool ControlPlane::tick(Clock::time_point now, const std::vector<oob::Address>& 
   if (now - std::exchange(lastTick_, now) > kPause) runningSince_ = now;
   std::erase_if(held_, isLost);
   if (!current_) return false;
-  if (!outage_) {
-    std::optional<oob::Channel::Loss> loss = current_->loss();
-    if (!loss) return false;
+  if (std::optional<oob::Channel::Loss> loss = outage_ ? std::nullopt : current_->loss()) {
     outage_ = {now, std::move(*loss)};
     lastDial_ = {};
   }
-  std::erase_if(candidates_, isLost);
+  if (!outage_ && !isStuck(now)) {
+    candidates_.clear();
+    return false;
+  }
   const auto working = std::ranges::find_if(candidates_, &oob::Channel::isAcknowledged);
   if (working == candidates_.end()) {
     redial(now, peerAddresses);
     return false;
   }
-  use(*working);
+  switchTo(*working, now);
+  if (replacesEarly_) send(oob::Ping{{}, false, true});
+  return true;
+}
+
+// A link may die between a ping and its answer, so the ping is repeated; ever more rarely, or the pings would
+// fill the socket of a stopped peer.
+bool ControlPlane::isStuck(Clock::time_point now) {
+  if (!replacesEarly_ || silence(now) < kPingInterval) return false;
+  if (!current_->isAcknowledged()) return true;
+  if (silence(now) >= repeatAfter_) {
+    repeatAfter_ = 2 * silence(now);
+    send(oob::Ping{});
+  }
+  return false;
+}
+
+// Each flap would otherwise leave a socket behind. The last one is kept, as the peer may have just chosen it.
+void ControlPlane::switchTo(const std::shared_ptr<oob::Channel>& channel, Clock::time_point now) {
+  if (replacesEarly_ && current_ != channel) held_ = {current_};
+  use(channel);
   candidates_.clear();
   outage_.reset();
   pinging_ = false;
   runningSince_ = now;
-  return true;
 }
 
-// Each dial starts afresh, because the kernel's own retries soon come many seconds apart.
 void ControlPlane::redial(Clock::time_point now, const std::vector<oob::Address>& peerAddresses) {
-  if (!candidates_.empty() && now - lastDial_ < 3 * kRedialInterval) return;
-  if (!candidates_.empty()) return candidates_.clear();
+  const auto wasRefused = [](const std::shared_ptr<oob::Channel>& channel) {
+    const std::optional<oob::Channel::Loss> loss = channel->loss();
+    return loss && loss->kind == oob::Channel::Loss::Kind::Refused;
+  };
+  if (outage_) outage_->refused |= std::ranges::any_of(candidates_, wasRefused);
   if (now - lastDial_ < kRedialInterval) return;
   lastDial_ = now;
+  candidates_.clear();
   for (const oob::Address& address : peerAddresses) {
     try {
       // The ping tells the peer which session this socket is for.
-      candidates_.emplace_back(dialer_.dial(address))->send(oob::Ping{routing_});
+      candidates_.emplace_back(dialer_.redial(address))->send(oob::Ping{routing_});
     } catch (const Error&) {
       // No descriptor is free now. The data paths decide meanwhile whether the peer lives.
     }
@@ -69,20 +92,28 @@ void ControlPlane::ping(Clock::time_point now) {
   if (pinging_ || now - lastPing_ < kPingInterval) return;
   pinging_ = true;
   lastPing_ = now;
+  repeatAfter_ = {};
   send(oob::Ping{});
 }
 
-void ControlPlane::onPing(const oob::Ping& ping, const std::shared_ptr<oob::Channel>& channel,
+bool ControlPlane::onPing(const oob::Ping& ping, const std::shared_ptr<oob::Channel>& channel,
                           Clock::time_point now) {
   channel->authenticate();
-  hold(channel);
-  if (!ping.isAnswer) {
-    if (outage_) candidates_.push_back(channel);
-    return channel->send(oob::Ping{ping.routing.reversed(), true});
+  if (!replacesEarly_) hold(channel);
+  if (ping.isAnswer) {
+    // An answer on another socket must not hide that this one is stuck.
+    if ((replacesEarly_ && channel != current_) || !std::exchange(pinging_, false)) return false;
+    if (now - lastPing_ > kPause) runningSince_ = now;
+    lastSeenRunning_ = lastPing_;
+    return false;
   }
-  if (!std::exchange(pinging_, false)) return;
-  if (now - lastPing_ > kPause) runningSince_ = now;
-  lastSeenRunning_ = lastPing_;
+  channel->send(oob::Ping{ping.routing.reversed(), true});
+  if (ping.takesOver && current_) {
+    switchTo(channel, now);
+    return true;
+  }
+  if (outage_ && !replacesEarly_) candidates_.push_back(channel);
+  return false;
 }
 
 Clock::duration ControlPlane::runTimeSince(Clock::time_point start) const {

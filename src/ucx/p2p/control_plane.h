@@ -16,6 +16,7 @@ class ControlPlane {
   struct Outage {
     Clock::time_point since;
     oob::Channel::Loss loss;
+    bool refused = false;  // nothing listens where the peer did
   };
 
   ControlPlane(oob::Dialer& dialer, oob::SessionId self) : dialer_(dialer), routing_{self, {}} {}
@@ -26,6 +27,8 @@ class ControlPlane {
   void hold(const std::shared_ptr<oob::Channel>& channel);
   // Sends on this one from now on.
   void use(const std::shared_ptr<oob::Channel>& channel);
+  // Under failover: replaces a socket as soon as a ping gets stuck in it, long before it counts as lost.
+  void replaceEarly() { replacesEarly_ = true; }
   bool holdsNone() const { return held_.empty(); }
 
   template <class Frame>
@@ -41,16 +44,20 @@ class ControlPlane {
 
   // Does nothing while a ping is unanswered, or the last is recent.
   void ping(Clock::time_point now);
-  void onPing(const oob::Ping& ping, const std::shared_ptr<oob::Channel>& channel, Clock::time_point now);
+  // Returns as `tick` does.
+  bool onPing(const oob::Ping& ping, const std::shared_ptr<oob::Channel>& channel, Clock::time_point now);
   // How long a ping has gone unanswered.
   Clock::duration silence(Clock::time_point now) const {
     return pinging_ ? now - lastPing_ : Clock::duration();
   }
+  bool hasAnsweredSince(Clock::time_point time) const { return lastSeenRunning_ >= time; }
   bool hostAnswers() const { return current_->isAcknowledged(); }
   // For how long since `start` both processes are known to have run without a pause.
   Clock::duration runTimeSince(Clock::time_point start) const;
 
  private:
+  bool isStuck(Clock::time_point now);
+  void switchTo(const std::shared_ptr<oob::Channel>& channel, Clock::time_point now);
   void redial(Clock::time_point now, const std::vector<oob::Address>& peerAddresses);
 
   oob::Dialer& dialer_;
@@ -60,9 +67,11 @@ class ControlPlane {
   std::vector<std::shared_ptr<oob::Channel>> candidates_;  // to take over
   std::optional<Outage> outage_;
   Clock::time_point lastDial_;
+  bool replacesEarly_ = false;
 
   bool pinging_ = false;
   Clock::time_point lastPing_;
+  Clock::duration repeatAfter_{};
   Clock::time_point lastTick_;
   Clock::time_point runningSince_;
   Clock::time_point lastSeenRunning_;

@@ -95,6 +95,7 @@ void Engine::onFrame(const oob::Frame& frame, const std::shared_ptr<oob::Channel
 
 void Engine::tick(Clock::time_point now) {
   for (const auto& [number, session] : sessions_) session->tick(now);
+  if (context_.settings.failover) context_.process.linkEvents.tick(now);
   std::erase_if(sessions_, [](const auto& entry) { return entry.second->isReclaimable(); });
   std::erase_if(newest_, [&](const auto& entry) { return !find(entry.second); });
 }

@@ -12,8 +12,8 @@ class Engine {
  public:
   // The worker's id must be random, and unique in the job.
   Engine(uint64_t worker, Transport& transport, oob::Dialer& dialer, const Settings& settings,
-         CreditBudget& budget)
-      : worker_(worker), lastSession_(worker >> 1), context_(transport, dialer, settings, budget) {}
+         ProcessContext& process)
+      : worker_(worker), lastSession_(worker >> 1), context_(transport, dialer, settings, process) {}
   // Disconnects from every peer.
   ~Engine();
 
@@ -40,6 +40,8 @@ class Engine {
   void pump() {
     if (!context_.scheduled.empty()) pumpScheduled();
   }
+  // Whether it must be pumped again before the worker may sleep.
+  bool hasDelayedAcks() const { return context_.delayedAcks > 0; }
 
  private:
   // A worker that connects to itself has two sessions, one for each end.

@@ -35,7 +35,7 @@ struct Memory : Registration {
   bool onlyNicReaches = false;       // GPU memory under GPUDirect
   gpu::Copier* staging = nullptr;    // for GPU memory that the NIC cannot reach
   unsigned transfers = 0;            // requests that `test` has yet to report done
-  std::array<Keys, kMaxRails> keys;  // for each of the connection's rails
+  std::array<Keys, kMaxRails> keys;  // for each of the connection's links
 };
 
 }  // namespace nccl_ucx::ucx::p2p

@@ -7,7 +7,9 @@
 #include "base/id_table.h"
 #include "base/queue.h"
 #include "ucx/core/transport.h"
+#include "ucx/p2p/link.h"
 #include "ucx/p2p/peer.h"
+#include "ucx/p2p/replay_log.h"
 #include "ucx/p2p/stripe.h"
 
 namespace nccl_ucx::ucx::p2p {
@@ -27,11 +29,12 @@ struct PathContext {
 
   Transport& transport;
   IdTable<Path> paths;
-  Queue<Path> scheduled;  // those with something to write or to settle
+  Queue<Path> scheduled;     // those with something to write or to settle
+  unsigned delayedAcks = 0;  // paths that wait a few pumps for a record to send theirs with
   const std::unique_ptr<std::byte[]> packet = std::make_unique_for_overwrite<std::byte[]>(kLargestBatch);
 };
 
-// One endpoint on one port, and what waits to go out through it.
+// An ordered stream of records each way. It takes one endpoint, or under failover one after another.
 class Path final : private Endpoint::Observer {
  public:
   enum class State : uint8_t {
@@ -39,7 +42,8 @@ class Path final : private Endpoint::Observer {
     Offered,    // the peer has been sent our address
     Connected,  // we have its address; the two sides now exchange a Hello
     Open,
-    Ended,  // by an error or by `close`
+    Broken,  // under failover, by an error or a fence; `reopen` makes it Offered again
+    Ended,   // by any other error, or by `close`
   };
 
   // The session.
@@ -54,8 +58,7 @@ class Path final : private Endpoint::Observer {
     ~Owner() = default;
   };
 
-  Path(PathContext& context, Owner& owner, Peer& peer, const oob::PathName& name, const oob::PortInfo& local,
-       const oob::PortInfo& remote);
+  Path(PathContext& context, Owner& owner, Peer& peer, const oob::PathName& name, const Position& position);
   Path(const Path&) = delete;
   Path& operator=(const Path&) = delete;
   ~Path();
@@ -73,6 +76,17 @@ class Path final : private Endpoint::Observer {
   // Writes nothing from now on, but still receives and settles.
   void stopWriting() { writes_ = false; }
   void close();
+
+  // Under failover. After `fence` nothing more of this epoch arrives, and `reopen` offers an endpoint on the
+  // rail's present link. The peer's address then says what has to be sent again.
+  void fence();
+  void reopen();
+  // Why it last broke, unless it has delivered since.
+  const std::optional<Error>& lastError() const { return lastError_; }
+  // For a Data or Eager record that has come, whose sender keeps something until it is acknowledged.
+  void acknowledgeEarly(const Record& record, Path& control, bool moreMayCome);
+  // Gives memory back if nothing has been sent since the last call.
+  void trim();
 
   // A control record goes ahead of all stripes.
   void post(const Record& record, Bytes body = {});
@@ -92,10 +106,12 @@ class Path final : private Endpoint::Observer {
   // Acknowledges, on `control`, what has come since the last call.
   void acknowledge(Path& control);
   void onAck(uint32_t count);
+  bool isAllAcknowledged() const { return acknowledged_ == sent_; }
   bool hasUnacknowledgedData() const { return isBefore(acknowledged_, lastData_); }
   // The next record posted has been acknowledged once hasAcknowledged(nextRecord()) holds.
   uint32_t nextRecord() const { return sent_ + postedRecords_ + 1; }
   bool hasAcknowledged(uint32_t record) const { return !isBefore(acknowledged_, record); }
+  bool hasUnansweredRecords() const { return acknowledged_ != sent_ || postedRecords_ > 0; }
   // Whether the peer owes an answer.
   bool isWaiting() const;
   // To be called at each tick. Since when it has been waiting with no sign of progress.
@@ -111,7 +127,18 @@ class Path final : private Endpoint::Observer {
   void onError(Status status, const char* what) override;
 
   Envelope envelope() const { return {remoteId_, peer_.window.limit()}; }
+  Record acknowledgement() const {
+    return {.kind = RecordKind::Ack, .connection = remoteId_, .value = received_};
+  }
+  void openEndpoint();
+  void closeEndpoint();
   void sendAddress();
+  void end(Status status, const char* what);
+  void settle();
+
+  // Among its connection's, for the keys.
+  size_t linkOf(const Stripe& stripe) const { return log_ ? position_.current : stripe.rail; }
+  Payload payloadOf(const Stripe& stripe, uint32_t skipped, size_t size) const;
   bool write();
   bool writeHello();
   bool writeControl();
@@ -124,12 +151,18 @@ class Path final : private Endpoint::Observer {
   bool completionsMayWait() const;
   bool putMayFollow() const;
   void markWritten(Queue<Stripe>& from, uint32_t size);
-  void settle();
+  void remember(Bytes packet, Bytes payload);
+
+  void rewind(uint32_t received);
+  void countDownToAck();
+  void acknowledgeNow();
+  void cancelAck() { context_.delayedAcks -= std::exchange(ackDelay_, 0) > 0; }
 
   PathContext& context_;
   Owner& owner_;
   Peer& peer_;
   const oob::PathName name_;
+  const Position& position_;
   const bool isTcp_;
   const bool copiesAll_;  // UD shares one queue pair, from which a send cannot be taken back
   const uint32_t batchCapacity_;
@@ -163,6 +196,14 @@ class Path final : private Endpoint::Observer {
 
   uint32_t progressAtLastCheck_ = 0;
   std::optional<Clock::time_point> stalledSince_;
+
+  // Under failover.
+  std::optional<ReplayLog> log_;
+  std::optional<Error> lastError_;
+  uint32_t sentAtLastTrim_ = 0;
+  uint32_t bytesSinceAck_ = 0;
+  uint8_t ackDelay_ = 0;  // in pumps
+  Path* ackCarrier_ = nullptr;
 };
 
 }  // namespace nccl_ucx::ucx::p2p

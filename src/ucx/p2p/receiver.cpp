@@ -75,11 +75,12 @@ void Receiver::release(Receive& receive, int* sizes) {
   receives_.release(receive);
 }
 
-void Receiver::onRecord(const Record& record, Bytes body) {
+void Receiver::onRecord(Path& path, const Record& record, Bytes body) {
   switch (record.kind) {
     case RecordKind::Data:
     case RecordKind::Eager:
       onData(record, body);
+      if (failsOver()) path.acknowledgeEarly(record, controlPath(), !unfilled_.empty());
       break;
     case RecordKind::Open:
       remoteId_ = record.value;
@@ -189,8 +190,8 @@ void Receiver::sendCts(Buffer& buffer) {
   ++exposed_;
   std::array<uint64_t, 1 + kMaxRails> placement;
   placement[0] = reinterpret_cast<uintptr_t>(buffer.data);
-  for (size_t rail = 0; rail < rails_.size(); ++rail) placement[1 + rail] = buffer.memory->keys[rail].remote;
-  ConnectionEnd::post(cts, std::as_bytes(std::span(placement).first(1 + rails_.size())));
+  for (size_t link = 0; link < links().size(); ++link) placement[1 + link] = buffer.memory->keys[link].remote;
+  ConnectionEnd::post(cts, std::as_bytes(std::span(placement).first(1 + links().size())));
 }
 
 void Receiver::releaseCredits(const Record& eager) {
@@ -217,8 +218,9 @@ void Receiver::onEnded() {
 }
 
 // An RDMA sender learns that its last message has arrived from our NIC, which must still be there to answer.
+// Under failover any sender may have to ask again.
 bool Receiver::owesDelivery() const {
-  return !isTcp() && hasReceived_ && !closeReceived_ && !sessionEnded_;
+  return (!isTcp() || failsOver()) && hasReceived_ && !closeReceived_ && !sessionEnded_;
 }
 
 void Receiver::findOldestWait(Clock::time_point now, std::optional<Wait>& oldest) {

@@ -62,7 +62,7 @@ class Receiver final : public ConnectionEnd {
   // For a receive that is done.
   void release(Receive& receive, int* sizes);
 
-  void onRecord(const Record& record, Bytes body) override;
+  void onRecord(Path& path, const Record& record, Bytes body) override;
   void findOldestWait(Clock::time_point now, std::optional<Wait>& oldest) override;
   bool hasRequests() const override { return !receives_.empty(); }
   bool isMemoryInUse() const override { return exposed_ > 0 && !isDrained(); }

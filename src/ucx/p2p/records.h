@@ -33,7 +33,7 @@ enum class RecordKind : uint8_t {
   Open,   // `connect` has returned the sender, whose id is `value`
   Rts,    // asks for a CTS for each buffer with the tag of `message`, up to its index
   // From a receiver to its sender.
-  // `message` has a buffer of `size` bytes. The body, if any, is its address and a key for each rail.
+  // `message` has a buffer of `size` bytes. The body, if any, is its address and a key for each link.
   // A message of up to `value` bytes must be copied in order, and not put.
   Cts,
   // Either way.
@@ -64,6 +64,10 @@ struct Record {
 
 // With a CTS's address and key, that stays within the 64 bytes that any NIC sends inline.
 static_assert(sizeof(Envelope) == 8 && sizeof(Record) == 32);
+
+inline bool isCounted(const Record& record) {
+  return record.kind < RecordKind::Ack;
+}
 
 struct PacketHead {
   Envelope envelope;

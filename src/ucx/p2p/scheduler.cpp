@@ -2,7 +2,8 @@
 
 namespace nccl_ucx::ucx::p2p {
 
-Scheduler::Scheduler(const std::vector<Rail*>& rails, uint8_t flow) : small_(&rails.front()->small()) {
+Scheduler::Scheduler(const std::vector<Rail*>& rails, uint8_t flow)
+    : small_(&rails.front()->small()), isTcp_(rails.front()->local().isTcp()) {
   paths_.push_back(small_);
   float speeds = 0;
   for (Rail* rail : rails) {

@@ -44,6 +44,7 @@ class Scheduler {
   void cutOnRail(uint8_t rail, uint32_t size, const OutgoingMessage& message, uint64_t openBytes, Adder add);
 
   Path* const small_;
+  const bool isTcp_;
   std::vector<BulkPaths> bulk_;  // for each rail
   std::vector<RailLoad> loads_;
   std::vector<Path*> paths_;
@@ -54,8 +55,10 @@ class Scheduler {
 
 template <class Adder>
 void Scheduler::cut(const OutgoingMessage& message, uint64_t openBytes, Adder add) {
-  // A stream of small messages is bulk too.
-  if (openBytes <= kLargestSmall) return add(*small_, 0, message.size);
+  // A stream of small messages is bulk too. A two-way socket is reset if either side exits, which drops what
+  // waits in its kernel, so nothing may wait there behind an earlier write.
+  if (openBytes <= kLargestSmall && (!isTcp_ || small_->isAllAcknowledged()))
+    return add(*small_, 0, message.size);
   if (mostStripes_ == 1 && !hasHelpers_) return add(*bulk_[0].first, 0, message.size);
   if (bulk_.size() == 1 || message.size < kSmallestStriped) {
     return cutOnRail(leastLoadedRail(), message.size, message, openBytes, add);

@@ -13,7 +13,8 @@ constexpr uint32_t kLargestCopiedOnTcp = 64 << 10;
 constexpr uint32_t kCtsLead = 16;
 
 uint32_t packetRoomOf(const std::vector<Rail*>& rails) {
-  uint32_t room = UINT32_MAX;
+  // A record that is replayed must fit a batch.
+  uint32_t room = rails.front()->local().failover ? kLargestBatch : UINT32_MAX;
   for (const Rail* rail : rails)
     room = std::min({room, rail->local().sendSegment, rail->remote().receiveSegment});
   return room - sizeof(PacketHead);
@@ -33,7 +34,7 @@ Sender::Sender(IdTable<ConnectionEnd>& ends, Peer& peer, std::vector<Rail*> rail
                uint8_t flow)
     : ConnectionEnd(ends, peer, std::move(rails)),
       scheduler_(rails_, flow),
-      placementWords_(1 + rails_.size()),
+      placementWords_(1 + links().size()),
       packetRoom_(packetRoomOf(rails_)),
       largestCopied_(isTcp()   ? kLargestCopiedOnTcp
                      : direct_ ? packetRoom_
@@ -93,7 +94,7 @@ void Sender::requestCts(const Send& send, Tag& tag, uint32_t ahead) {
   post({.kind = RecordKind::Rts, .message = {send.id.tag, tag.requested}});
 }
 
-void Sender::onRecord(const Record& record, Bytes body) {
+void Sender::onRecord(Path& /*path*/, const Record& record, Bytes body) {
   switch (record.kind) {
     case RecordKind::Cts:
       return onCts(record, body);
@@ -163,8 +164,8 @@ size_t Sender::plan(Send& send) {
   uint32_t offset = 0;
   scheduler_.cut(send, openBytes_, [&](Path& path, uint8_t rail, uint32_t size) {
     const uint32_t pieceSize = send.mode == Mode::Put ? size : pieceSizeFor(size, room);
-    stripes[count++] = {&send,     nullptr, &path, size, offset, offset + size,
-                        pieceSize, 0,       0,     rail, false,  Stripe::State::Queued};
+    stripes[count++] = {&send, nullptr, &path, size, offset, offset + size,        pieceSize,
+                        0,     0,       0,     rail, false,  Stripe::State::Queued};
     offset += size;
   });
   return count;
@@ -235,7 +236,7 @@ void Sender::onEnded() {
 }
 
 bool Sender::owesDelivery() const {
-  if (closeReceived_ || sessionEnded_) return false;
+  if (closeReceived_) return false;
   return controlPath().hasUnacknowledgedData() ||
          std::ranges::any_of(scheduler_.paths(), &Path::hasUnacknowledgedData);
 }

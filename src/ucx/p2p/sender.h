@@ -46,7 +46,7 @@ class Sender final : public ConnectionEnd, private StripeOwner {
   // For a send that is done.
   void release(Send& send);
 
-  void onRecord(const Record& record, Bytes body) override;
+  void onRecord(Path& path, const Record& record, Bytes body) override;
   void tick() override;
   void onCredits() override;
   void findOldestWait(Clock::time_point now, std::optional<Wait>& oldest) override;
@@ -87,7 +87,7 @@ class Sender final : public ConnectionEnd, private StripeOwner {
   }
 
   Scheduler scheduler_;
-  const size_t placementWords_;  // an address, and a key for each rail
+  const size_t placementWords_;  // an address, and a key for each link
   const uint32_t packetRoom_;    // for the body of one record
   const uint32_t largestCopied_;
   const bool mayGoEagerly_;

@@ -19,7 +19,7 @@ Session::~Session() = default;
 
 void Session::bind(oob::SessionId peer, const oob::PeerInfo& info,
                    const std::shared_ptr<oob::Channel>& channel) {
-  peer_.emplace(info, context_.settings, context_.budget);
+  peer_.emplace(info, context_.settings, context_.process.budget);
   control_.aimAt(peer);
   control_.use(channel);
   peer_->roundTrip = control_.roundTrip();
@@ -37,24 +37,34 @@ void Session::requireActive() const {
 }
 
 Rail* Session::findRail(const oob::PathName& name) {
-  const auto found = std::ranges::find_if(rails_, [&](const Rail& rail) {
-    return rail.local().index == name.localPort && rail.remote().index == name.remotePort;
-  });
-  return found == rails_.end() ? nullptr : &*found;
+  const auto found = std::ranges::find_if(rails_, [&](const Rail& rail) { return rail.has(name); });
+  return found != rails_.end() ? &*found : failover_ ? failover_->findProbe(name) : nullptr;
 }
 
-std::vector<Rail*> Session::railsFor(const std::vector<oob::RailInfo>& rails, bool sends) {
+std::vector<Rail*> Session::railsFor(const oob::Accept& accept, bool sends) {
+  std::vector<Link> links;
+  for (const auto* list : {&accept.rails, &accept.standby}) {
+    for (const oob::RailInfo& ports : *list) {
+      Link& link =
+          links.emplace_back(sends ? Link{ports.sender, ports.receiver} : Link{ports.receiver, ports.sender});
+      // A TCP endpoint to its own worker has a second socket inside UCX, which stays open for late puts.
+      if (link.local.isTcp() && routing().from.worker == routing().to.worker) link.local.canPut = false;
+    }
+  }
+  Path::Owner& owner = *this;
+  const bool failsOver = links.front().local.failover;
+  if (failsOver && !failover_)
+    failover_.emplace(context_, owner, *peer_, control_, context_.process.linkEvents);
+  const uint32_t group = failsOver ? failover_->groupOf(links) : 0;
+
   std::vector<Rail*> found;
-  for (const oob::RailInfo& ports : rails) {
-    oob::PortInfo local = sends ? ports.sender : ports.receiver;
-    const oob::PortInfo& remote = sends ? ports.receiver : ports.sender;
-    Rail* rail = findRail({local.index, remote.index});
+  for (size_t home = 0; home < accept.rails.size(); ++home) {
+    const auto& [local, remote] = links[home];
+    Rail* rail = findRail({.localPort = local.index, .remotePort = remote.index, .group = group});
     if (!rail) {
-      // A TCP endpoint to its own worker has a second socket inside UCX, which closing it leaves open for
-      // puts.
-      if (local.isTcp() && routing().from.worker == routing().to.worker) local.canPut = false;
-      Path::Owner& owner = *this;
-      rail = &rails_.emplace_back(context_, owner, *peer_, local, remote);
+      rail = failsOver ? &rails_.emplace_back(context_, owner, *peer_, links, home, group)
+                       : &rails_.emplace_back(context_, owner, *peer_, std::vector{links[home]}, 0, group);
+      if (failsOver) failover_->add(*rail);
       describe();
       log::detail("rail to %s over %s/%s; a round trip takes %ld us",
                   oob::nameOf(peer_->info, remote).c_str(), local.transport.c_str(), local.name.c_str(),
@@ -82,17 +92,17 @@ void Session::describe() {
 
 std::unique_ptr<Sender> Session::addSender(const oob::Accept& accept) {
   requireActive();
-  auto sender = std::make_unique<Sender>(context_.ends, *peer_, railsFor(accept.rails, true), accept.receiver,
-                                         accept.flow);
+  auto sender =
+      std::make_unique<Sender>(context_.ends, *peer_, railsFor(accept, true), accept.receiver, accept.flow);
   ends_.insert(sender.get());
   peer_->warnedOfLoss = false;
   closing_ = Closing::Orderly;
   return sender;
 }
 
-std::unique_ptr<Receiver> Session::addReceiver(const std::vector<oob::RailInfo>& rails) {
+std::unique_ptr<Receiver> Session::addReceiver(const oob::Accept& accept) {
   requireActive();
-  auto receiver = std::make_unique<Receiver>(context_.ends, *peer_, railsFor(rails, false));
+  auto receiver = std::make_unique<Receiver>(context_.ends, *peer_, railsFor(accept, false));
   ends_.insert(receiver.get());
   peer_->warnedOfLoss = false;
   closing_ = Closing::Orderly;
@@ -113,9 +123,9 @@ void Session::remove(ConnectionEnd& end) {
 void Session::onFrame(const oob::Frame& frame, const std::shared_ptr<oob::Channel>& channel,
                       Clock::time_point now) {
   if (const auto* address = std::get_if<oob::EndpointAddress>(&frame)) {
-    onAddress(*address);
+    onAddress(*address, now);
   } else if (const auto* ping = std::get_if<oob::Ping>(&frame)) {
-    control_.onPing(*ping, channel, now);
+    if (control_.onPing(*ping, channel, now) && state_ == State::Active) repeatAddresses();
   } else if (const auto* disconnect = std::get_if<oob::Disconnect>(&frame)) {
     if (disconnect->cause.empty())
       return drain(Evidence::PeerEnded, Status::Remote, "it has closed all its connections");
@@ -124,10 +134,11 @@ void Session::onFrame(const oob::Frame& frame, const std::shared_ptr<oob::Channe
   }
 }
 
-void Session::onAddress(const oob::EndpointAddress& frame) try {
+void Session::onAddress(const oob::EndpointAddress& frame, Clock::time_point now) try {
   const oob::PathName name = frame.path.mirrored();
   Rail* rail = state_ == State::Active ? findRail(name) : nullptr;
-  if (rail) rail->path(name.role, name.flow, name.index).onAddress(frame);
+  if (!rail || (rail->local().failover && !failover_->follow(*rail, frame, now))) return;
+  rail->path(name.role, name.flow, name.index).onAddress(frame);
 } catch (const Error& error) {
   drain(error.status() == Status::System ? Evidence::Certain : Evidence::PathError, error.status(),
         error.what());
@@ -149,10 +160,10 @@ void Session::onPacket(Path& path, const Envelope& envelope, Bytes records) try 
 }
 
 void Session::onRecord(Path& path, const Record& record, Bytes body) {
-  if (record.kind < RecordKind::Ack) path.countReceived();
+  if (isCounted(record)) path.countReceived();
   if (record.kind > RecordKind::Close) return onSessionRecord(path, record);
   ConnectionEnd* end = context_.ends.find(record.connection);
-  if (end && &end->peer() == &*peer_) return end->onRecord(record, body);
+  if (end && &end->peer() == &*peer_) return end->onRecord(path, record, body);
   // The connection has been closed here.
   if (record.kind == RecordKind::Eager) peer_->window.release(creditsFor(record.body));
   if (record.kind == RecordKind::Open) path.post({.kind = RecordKind::Close, .connection = record.value});

@@ -5,20 +5,28 @@
 #include <optional>
 #include <unordered_set>
 
-#include "ucx/p2p/control_plane.h"
+#include "ucx/p2p/failover.h"
 #include "ucx/p2p/receiver.h"
 #include "ucx/p2p/sender.h"
 
 namespace nccl_ucx::ucx::p2p {
 
+// What all the sessions of a process share.
+struct ProcessContext {
+  explicit ProcessContext(size_t eagerBudget) : budget(eagerBudget) {}
+
+  CreditBudget budget;
+  LinkEvents linkEvents;
+};
+
 // What all the sessions of one worker share.
 struct SessionContext : PathContext {
-  SessionContext(Transport& network, oob::Dialer& sockets, const Settings& chosen, CreditBudget& credits)
-      : PathContext(network), dialer(sockets), settings(chosen), budget(credits) {}
+  SessionContext(Transport& network, oob::Dialer& sockets, const Settings& chosen, ProcessContext& shared)
+      : PathContext(network), dialer(sockets), settings(chosen), process(shared) {}
 
   oob::Dialer& dialer;
   const Settings& settings;
-  CreditBudget& budget;
+  ProcessContext& process;
   IdTable<ConnectionEnd> ends;
 };
 
@@ -47,7 +55,7 @@ class Session final : private Path::Owner {
   void bind(oob::SessionId peer, const oob::PeerInfo& info, const std::shared_ptr<oob::Channel>& channel);
   // These throw unless it is active.
   std::unique_ptr<Sender> addSender(const oob::Accept& accept);
-  std::unique_ptr<Receiver> addReceiver(const std::vector<oob::RailInfo>& rails);
+  std::unique_ptr<Receiver> addReceiver(const oob::Accept& accept);
   // Spreads incoming connections over the bulk paths.
   uint8_t nextFlow() { return static_cast<uint8_t>(flowsDealt_++ % context_.settings.flows); }
   // For an end that is about to be destroyed.
@@ -76,16 +84,18 @@ class Session final : private Path::Owner {
   void onPacket(Path& path, const Envelope& envelope, Bytes records) override;
   void onPathError(Path& path, Status status, const std::string& what) override;
 
-  std::vector<Rail*> railsFor(const std::vector<oob::RailInfo>& rails, bool sends);
+  std::vector<Rail*> railsFor(const oob::Accept& accept, bool sends);
   Rail* findRail(const oob::PathName& name);
   void describe();
-  void onAddress(const oob::EndpointAddress& frame);
+  void onAddress(const oob::EndpointAddress& frame, Clock::time_point now);
+  void repeatAddresses();
   void onRecord(Path& path, const Record& record, Bytes body);
   void onSessionRecord(Path& path, const Record& record);
 
   void tickActive(Clock::time_point now);
   void watchControlSocket(Clock::time_point now);
   void watchPaths(Rail& rail, Clock::time_point now);
+  void failStalled(const Rail& rail, const Path& path, bool smallOnesPass);
   void inspect(Clock::time_point now);
   void reportStall(Clock::time_point now);
 
@@ -100,6 +110,7 @@ class Session final : private Path::Owner {
   ControlPlane control_;
   std::optional<Peer> peer_;
   std::deque<Rail> rails_;
+  std::optional<Failover> failover_;
   std::unordered_set<ConnectionEnd*> ends_;
   unsigned flowsDealt_ = 0;
 

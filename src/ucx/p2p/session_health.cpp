@@ -16,6 +16,8 @@ constexpr milliseconds kInspectionInterval{500};
 constexpr milliseconds kSuspicionTime{300};
 // Once the control socket is lost, the peer has this long to answer on a data path.
 constexpr milliseconds kProofTime{800};
+// Enough for two more dials.
+constexpr milliseconds kRedialTime{2500};
 // A peer that leaves a ping unanswered for this long is stopped, or cut off.
 constexpr milliseconds kStoppedTime{1200};
 // With the time that cancelling takes, this keeps an abort under two seconds.
@@ -32,6 +34,11 @@ void Session::forEachPath(Visitor visit) {
   for (Rail& rail : rails_) {
     for (Path& path : rail.paths()) visit(path);
   }
+  if (failover_) failover_->forEachProbePath(visit);
+}
+
+void Session::repeatAddresses() {
+  forEachPath([](Path& path) { path.repeatAddress(); });
 }
 
 void Session::tick(Clock::time_point now) {
@@ -53,7 +60,7 @@ void Session::tick(Clock::time_point now) {
 }
 
 void Session::tickActive(Clock::time_point now) {
-  if (control_.tick(now, peer_->info.controlAddresses)) forEachPath([](Path& path) { path.repeatAddress(); });
+  if (control_.tick(now, peer_->info.controlAddresses)) repeatAddresses();
   watchControlSocket(now);
 
   // Data is its own probe. A side that only waits has none to send, and so pings.
@@ -69,6 +76,7 @@ void Session::tickActive(Clock::time_point now) {
       control.post({.kind = RecordKind::Ping});
     watchPaths(rail, now);
   }
+  if (failover_ && state_ == State::Active) failover_->tickProbes(now);
   if (peer_->openSends > 0) {
     for (ConnectionEnd* end : ends_) end->tick();
   }
@@ -88,42 +96,55 @@ void Session::watchControlSocket(Clock::time_point now) {
   for (size_t rail = 0; rail < outageProbes_.size(); ++rail) {
     if (rails_[rail].control().hasAcknowledged(outageProbes_[rail])) outageProbes_.clear();
   }
-  if (outageProbes_.empty() || now - outage->since < kProofTime) return;
   const bool hasEnded = outage->loss.kind == oob::Channel::Loss::Kind::Closed;
+  // Under failover the paths may be out too, and return with the socket. Silence has had its timeout already.
+  Clock::duration limit = kProofTime;
+  if (failover_ && !outage->refused)
+    limit = hasEnded ? Clock::duration(context_.settings.peerTimeout) : kRedialTime;
+  if (outageProbes_.empty() || now - outage->since < limit) return;
   drain(hasEnded ? Evidence::PeerEnded : Evidence::Certain, Status::Remote, outage->loss.reason);
 }
 
 // A stopped peer acknowledges nothing either, so only the time counts in which it answers pings.
 void Session::watchPaths(Rail& rail, Clock::time_point now) {
-  const std::chrono::seconds timeout = context_.settings.peerTimeout;
   const std::optional<Clock::time_point> controlStalled = rail.control().checkStall(now);
+  std::optional<Clock::time_point> longest;
   for (Path& path : rail.paths()) {
     const std::optional<Clock::time_point> since =
         &path == &rail.control() ? controlStalled : path.checkStall(now);
-    if (!since || now - *since < kSuspicionTime) continue;
+    if (!since) continue;
+    longest = std::min(*since, longest.value_or(now));
+    if (now - *since < kSuspicionTime) continue;
     control_.ping(now);
-    const std::optional<ControlPlane::Outage>& outage = control_.outage();
-    if ((outage ? now - *since : control_.runTimeSince(*since) + kSuspicionTime) < timeout) continue;
+    const Clock::duration time =
+        control_.outage() ? now - *since : control_.runTimeSince(*since) + kSuspicionTime;
+    if (time >= context_.settings.peerTimeout)
+      return failStalled(rail, path, !controlStalled || now - *controlStalled < kStoppedTime);
+  }
+  if (rail.local().failover && state_ == State::Active) failover_->watch(rail, longest, now);
+}
 
-    const char* ours = rail.local().name.c_str();
-    const char* theirs = rail.remote().name.c_str();
-    const bool smallOnesPass = !controlStalled || now - *controlStalled < kStoppedTime;
-    std::string reason;
-    if (outage) {
-      reason = formatted("nothing has passed from %s to its %.64s for %ld s, and %s", ours, theirs,
-                         secondsOf(timeout), outage->loss.reason.c_str());
-    } else if (smallOnesPass && path.awaitsLargePacket()) {
-      reason = formatted(
-          "small packets pass from %s to its %.64s, but large ones have not for %ld s; check the MTU of both "
-          "hosts and of the switches between them",
-          ours, theirs, secondsOf(timeout));
-    } else {
-      reason = formatted(
-          "its process answers, but nothing has passed from %s to its %.64s for %ld s; check the link, the "
-          "firewall, the routes and, on RoCE, NCCL_IB_GID_INDEX",
-          ours, theirs, secondsOf(timeout));
-    }
-    return fail(Status::Remote, reason);
+void Session::failStalled(const Rail& rail, const Path& path, bool smallOnesPass) {
+  const char* ours = rail.position().link().local.name.c_str();
+  const char* theirs = rail.position().link().remote.name.c_str();
+  const long timeout = secondsOf(context_.settings.peerTimeout);
+  if (const std::optional<Error>& error = path.lastError(); error && error->status() == Status::System) {
+    fail(Status::System, error->what());
+  } else if (const std::optional<ControlPlane::Outage>& outage = control_.outage()) {
+    fail(Status::Remote, formatted("nothing has passed from %s to its %.64s for %ld s, and %s", ours, theirs,
+                                   timeout, outage->loss.reason.c_str()));
+  } else if (smallOnesPass && path.awaitsLargePacket()) {
+    fail(Status::Remote, formatted("small packets pass from %s to its %.64s, but large ones have not for %ld "
+                                   "s; check the MTU of both "
+                                   "hosts and of the switches between them",
+                                   ours, theirs, timeout));
+  } else {
+    fail(
+        Status::Remote,
+        formatted(
+            "its process answers, but nothing has passed from %s to its %.64s for %ld s; check the link, the "
+            "firewall, the routes and, on RoCE, NCCL_IB_GID_INDEX",
+            ours, theirs, timeout));
   }
 }
 
@@ -133,6 +154,7 @@ void Session::inspect(Clock::time_point now) {
     peer_->unexpected.trim();
   }
   if (rails_.empty()) return;
+  if (failover_) forEachPath([](Path& path) { path.trim(); });
   Path& control = rails_.front().control();
   if (const uint32_t unused = peer_->credits.takeUnused())
     control.post({.kind = RecordKind::CreditReturn, .value = unused});
@@ -173,13 +195,12 @@ void Session::drain(Evidence evidence, Status status, const std::string& reason)
   }
   if (std::exchange(state_, State::Draining) == State::Draining) return;
   for (const Rail& rail : rails_) {
+    const oob::PortInfo& port = rail.position().link().local;
     const bool mayBeTheLink =
-        evidence == Evidence::Certain || (evidence == Evidence::PathError && !rail.local().isTcp());
-    if (status != Status::Remote || !mayBeTheLink || context_.transport.hasCarrier(rail.local().index))
-      continue;
+        evidence == Evidence::Certain || (evidence == Evidence::PathError && !port.isTcp());
+    if (status != Status::Remote || !mayBeTheLink || context_.transport.hasCarrier(port.index)) continue;
     peer_->failureStatus = Status::System;
-    peer_->failure =
-        "its port " + rail.local().name + " has no carrier; check the cable, the optic and the switch";
+    peer_->failure = "its port " + port.name + " has no carrier; check the cable, the optic and the switch";
   }
   quietTicks_ = 0;
   forEachPath([](Path& path) { path.stopWriting(); });
@@ -201,7 +222,7 @@ void Session::tickDraining(Clock::time_point now) {
   bool someMayBringData = false;
   forEachPath([&](const Path& path) {
     const oob::PathRole role = path.name().role;
-    controlEnded |= role == oob::PathRole::Control && path.state() == Path::State::Ended;
+    controlEnded |= role == oob::PathRole::Control && path.state() >= Path::State::Broken;
     someMayBringData |=
         path.state() == Path::State::Open && (role == oob::PathRole::Small || role == oob::PathRole::BulkIn);
   });
@@ -215,6 +236,7 @@ void Session::tickDraining(Clock::time_point now) {
 void Session::close() {
   state_ = State::Closed;
   forEachPath([](Path& path) { path.close(); });
+  failover_.reset();
   for (ConnectionEnd* end : ends_) end->onSessionEnded();
 }
 
@@ -244,7 +266,8 @@ void Session::endClose(ConnectionEnd& end) {
     close();
   } else if (end.owesDelivery() && state_ == State::Active) {
     closing_ = Closing::GivenUp;
-  } else if (end.owesDelivery() && evidence_ == Evidence::Certain && closing_ == Closing::Orderly) {
+  } else if (end.owesDelivery() && evidence_ >= Evidence::PeerAborted && closing_ == Closing::Orderly &&
+             !peer_->warnedOfLoss) {
     closing_ = Closing::GivenUp;
     log::warn("closed the connections with %s, which may lack the last messages: %s",
               peer_->description.c_str(), peer_->failure.c_str());

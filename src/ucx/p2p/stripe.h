@@ -37,7 +37,7 @@ struct OutgoingMessage {
   Mode mode;
   // A kernel polls its buffer, so its completion message may wait to share a packet with the next one's.
   bool completionMayWait;
-  const uint64_t* placement;  // of a put: the buffer's address, and a key for each rail
+  const uint64_t* placement;  // of a put: the buffer's address, and a key for each link
 };
 
 // The bytes [cursor, end) of a message that one path has yet to write.
@@ -58,6 +58,7 @@ struct Stripe {
   uint32_t pieceSize;
   uint32_t placed;  // bytes from the cursor on that have been put, and whose completion message is due
   uint32_t mark;    // the count of the path's tracked packets that covers what has been written
+  uint32_t record;  // the same, as a count of the path's records
   uint8_t rail;     // among its connection's
   bool started;
   State state;
