@@ -59,12 +59,7 @@ Address resolve(const std::string& root) {
 }
 
 Interfaces onSubnetOf(const Interfaces& interfaces, const Address& root) {
-  Interfaces found = firstAddresses(interfaces, [&](const Interface& each) {
-    for (size_t i = 0; i < root.ip.size(); ++i) {
-      if ((each.address.ip[i] ^ root.ip[i]) & each.netmask.ip[i]) return false;
-    }
-    return each.address.family == root.family;
-  });
+  Interfaces found = firstAddresses(interfaces, [&](const Interface& each) { return each.reaches(root); });
   found.resize(std::min<size_t>(found.size(), 1));
   return found;
 }
@@ -79,6 +74,13 @@ Interfaces inDefaultOrder(const Interfaces& interfaces, const std::string& root)
 }
 
 }  // namespace
+
+bool Interface::reaches(const Address& other) const {
+  for (size_t i = 0; i < other.ip.size(); ++i) {
+    if ((address.ip[i] ^ other.ip[i]) & netmask.ip[i]) return false;
+  }
+  return address.family == other.family;
+}
 
 std::vector<Interface> systemInterfaces() {
   ifaddrs* first = nullptr;

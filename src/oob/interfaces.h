@@ -14,6 +14,9 @@ struct Interface {
   Address address;
   Address netmask;
   bool running = true;
+
+  // Whether the address is on its subnet.
+  bool reaches(const Address& other) const;
 };
 
 // Every IP address of this machine, in the kernel's order.

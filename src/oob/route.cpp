@@ -1,6 +1,7 @@
 #include "oob/route.h"
 
 #include <arpa/inet.h>
+#include <linux/fib_rules.h>
 #include <linux/rtnetlink.h>
 #include <net/if.h>
 
@@ -10,6 +11,10 @@
 
 namespace nccl_ucx::oob {
 namespace {
+
+FileDescriptor openRouteSocket() {
+  return FileDescriptor::from([] { return socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE); });
+}
 
 template <size_t IpSize>
 unsigned askForRoute(const Address& from, const Address& to) {
@@ -35,8 +40,7 @@ unsigned askForRoute(const Address& from, const Address& to) {
   question.route.rtm_src_len = question.route.rtm_dst_len = IpSize * 8;
   question.route.rtm_flags = RTM_F_FIB_MATCH;
 
-  const FileDescriptor kernel =
-      FileDescriptor::from([] { return socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE); });
+  const FileDescriptor kernel = openRouteSocket();
   struct {
     nlmsghdr header;
     rtmsg route;
@@ -61,6 +65,24 @@ std::string interfaceTowards(const Address& source, const std::string& ip) {
       source.family == AF_INET6 ? askForRoute<16>(source, peer) : askForRoute<4>(source, peer);
   std::array<char, IF_NAMESIZE> name{};
   return if_indextoname(index, name.data()) ? name.data() : "";
+}
+
+bool routesBySource() {
+  struct {
+    nlmsghdr header;
+    fib_rule_hdr rule;
+  } question{{sizeof question, RTM_GETRULE, NLM_F_REQUEST | NLM_F_DUMP, 0, 0}, {}};
+  const FileDescriptor kernel = openRouteSocket();
+  if (send(kernel.get(), &question, sizeof question, 0) < 0) return true;
+  alignas(nlmsghdr) std::array<std::byte, 8192> answer;
+  for (ssize_t left = 0; (left = recv(kernel.get(), answer.data(), answer.size(), MSG_DONTWAIT)) > 0;) {
+    for (auto* entry = reinterpret_cast<nlmsghdr*>(answer.data()); NLMSG_OK(entry, left);
+         entry = NLMSG_NEXT(entry, left)) {
+      if (entry->nlmsg_type != RTM_NEWRULE) return entry->nlmsg_type != NLMSG_DONE;
+      if (static_cast<const fib_rule_hdr*>(NLMSG_DATA(entry))->src_len > 0) return true;
+    }
+  }
+  return true;
 }
 
 }  // namespace nccl_ucx::oob

@@ -1,6 +1,6 @@
 plain_c_host = executable('plain_c_host', 'plain_c_host.c', dependencies: system_deps)
 
-contract_parts = ['connections', 'costs', 'insight', 'loading', 'pressure', 'rails', 'transfers', 'visibility']
+contract_parts = ['connections', 'costs', 'insight', 'loading', 'pressure', 'rails', 'sockets', 'transfers', 'visibility']
 contract_sources = []
 foreach part : contract_parts
   contract_sources += part + '.cpp'

@@ -9,6 +9,12 @@
 
 namespace nccl_ucx::test {
 
+// Both ends of each get an error, as from a firewall that has forgotten them.
+inline void resetSockets(const std::vector<int>& sockets) {
+  const sockaddr nowhere{AF_UNSPEC, {}};
+  for (const int socket : sockets) std::ignore = connect(socket, &nowhere, sizeof nowhere);
+}
+
 class ControlSockets {
  public:
   // Both ranks construct it at the same point.

@@ -20,6 +20,7 @@ endif
 
 faults = executable('faults',
   'aborts.cpp',
+  'failover.cpp',
   'host.cpp',
   'lost_peers.cpp',
   'outages.cpp',
@@ -38,8 +39,16 @@ faults = executable('faults',
   override_options: ['optimization=0'],
 )
 
+executable('timeline', 'timeline.cpp',
+  dependencies: loader_dep,
+  include_directories: test_includes,
+  link_with: harness,
+  override_options: ['optimization=0'],
+)
+
 # The parts that mostly sleep come first, so that the others run meanwhile.
 foreach name, filter : {
+  'failover': '[#failover]',
   'outages': '[#outages]',
   'unauthenticated': '[#unauthenticated]',
   'partitions': '[partition]',

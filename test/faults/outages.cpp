@@ -2,7 +2,6 @@
 //
 // The cases tagged [control] are run on NCCL's own Socket too, which shows that they ask no more than it
 // gives.
-#include <fcntl.h>
 #include <netinet/tcp.h>
 #include <unistd.h>
 
@@ -18,8 +17,7 @@ const Variables kShortTimeout{{"NCCL_NET_UCX_PEER_TIMEOUT", "2"}};
 JobResult runHosts(const Variables& settings, const NetBody& body) {
   return runRanks(2, {.environment = settings}, [&](Rank& rank) {
     joinByRails(rank);
-    // A host outlives its process, but a namespace needs someone to hold it.
-    EXPECT(open(("/proc/" + show(rank.pid(rank.peer())) + "/ns/net").c_str(), O_RDONLY | O_CLOEXEC) >= 0);
+    keepPeersHost(rank);
     Net net(rank);
     body(rank, net);
   });
@@ -75,7 +73,7 @@ void expectControlSocketWorks(Rank& rank, Net& net, Duplex& link) {
 
 TEST_CASE("what was called sent arrives, though the sender exits unclosed as traffic comes back",
           "[tcp][netns][control]") {
-  const size_t size = GENERATE(512 * kKiB);
+  const size_t size = GENERATE(4 * kKiB, 512 * kKiB);
   const bool receiverIsLate = GENERATE(false, true);
   CAPTURE(size, receiverIsLate);
   const Plan plan = steadyPlan(16, size, size < 64 * kKiB ? 1 : 8);
@@ -210,10 +208,8 @@ TEST_CASE("a reset of the control socket alone harms nothing", "[tcp][netns]") {
     link.exchange(plan);
     rank.barrier();
     if (rank.index() == 0) {
-      const std::vector<int> sockets = control.descriptors();
-      EXPECT(!sockets.empty());
-      const sockaddr nowhere{AF_UNSPEC, {}};  // resets both ends
-      for (const int socket : sockets) EXPECT(connect(socket, &nowhere, sizeof nowhere) == 0);
+      EXPECT(!control.descriptors().empty());
+      resetSockets(control.descriptors());
     }
     busy ? exchangeFor(1500ms, rank, link, plan) : sleepFor(1500ms);
     link.exchange(plan);

@@ -300,6 +300,13 @@ TEST_CASE("ranks whose paths differ are told both values and the setting") {
   }));
 }
 
+TEST_CASE("ranks that disagree on failover are told so") {
+  checkDocumented(runRanks(2, {}, [](Rank& rank) {
+    setVariables({{"NCCL_NET_UCX_FAILOVER", rank.index() == 0 ? "on" : "off"}});
+    expectDisagreement(rank, {"NCCL_NET_UCX_FAILOVER is on", "but off"});
+  }));
+}
+
 TEST_CASE("a rank whose TCP segments would overrun its peer's is refused", "[tcp]") {
   checkDocumented(runRanks(2, {}, [](Rank& rank) {
     const std::string size = rank.index() == 0 ? "2m" : "64k";

@@ -32,5 +32,6 @@ Cases hasGpuDirectCases();
 Cases gpuDirectCases();
 Cases simulatedCases();
 Cases dmaBufCases();
+Cases failoverCases();
 
 }  // namespace nccl_ucx::test

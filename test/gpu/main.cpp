@@ -16,6 +16,7 @@ Tests NCCL_PLUGIN_UNDER_TEST with the driver in the folder PLUGIN_TEST_CUDA_DRIV
   gpudirect      needs that
   simulated      needs the stand-in driver and the Soft-RoCE guest
   dma-buf        needs those, and UCX 1.14 or later
+  failover       needs the stand-in driver, and the guest with its second link
   no-cuda-build  needs an RDMA port, and a plugin built without cuda.h
 )";
 
@@ -27,6 +28,7 @@ int main(int argc, char** argv) try {
       {"no-driver", noDriverCases},  {"has-gpudirect", hasGpuDirectCases},
       {"gpudirect", gpuDirectCases}, {"simulated", simulatedCases},
       {"dma-buf", dmaBufCases},      {"no-cuda-build", noCudaBuildCases},
+      {"failover", failoverCases},
   };
   if (argc < 2 || argc > 3 || !groups.contains(argv[1])) {
     std::fputs(kUsage, stderr);

@@ -116,9 +116,8 @@ void reportsFailedFlush(Rank& rank, Net& net) {
   End end(rank, net);
   const Piece piece{&sound, end.enrol(sound), 1, 9000};
   if (!end.sends()) {
-    standIn()->readsFail = true;
+    standIn()->unreadablePins = 1;
     void* flush = end.startFlush({{&unreadable, end.enrol(unreadable), 1, 100}}, {100});
-    standIn()->readsFail = false;
     ncclResult_t result = ncclSuccess;
     waitUntil("the flush to end", [&] {
       int done = 0;

@@ -22,6 +22,9 @@ from_v10 = {
 # Releases 2.26 and 2.27 drop a plugin's error.
 from_v11 = {
   'a rank is killed': ['--ranks', '3', '--logged', 'WARN NET/UCX', 'kill'],
+  'kill, shrink and all-reduce': [
+    '--ranks', '3', '--set', 'NCCL_NET_UCX_ON_PEER_LOSS=wait', '--logged', 'WARN NET/UCX: lost .* stay pending', 'shrink',
+  ],
 }
 cases_by_table = {
   'v6': before_v8,
@@ -35,7 +38,13 @@ cases_by_table = {
       '--set', 'NCCL_NET_PLUGIN=ucx', '--set', 'NCCL_NET_PLUGIN_REF_COUNT=1', 'recreate', 'registered',
     ],
   },
-  'v12': from_v8 + from_v10 + from_v11 + {'many small sends': ['many']},
+  'v12': from_v8 + from_v10 + from_v11 + {
+    'many small sends': ['many'],
+    'a link fails and returns': [
+      '--fused', '--fault', '--set', 'NCCL_NET_UCX_FAILOVER=on',
+      '--logged', 'moved its traffic to rail1', '--logged', 'rail0 is back',
+    ],
+  },
 }
 
 run_job = find_program('run_job.py')

@@ -51,6 +51,19 @@ TEST_CASE("each endpoint of a port has a path index of its own, across communica
   });
 }
 
+TEST_CASE("NCCL_IB_QPS_PER_CONNECTION stripes a message over that many queue pairs") {
+  runNets(2, {.environment = {{"NCCL_IB_QPS_PER_CONNECTION", "4"}}}, [](Rank& rank, Net& net) {
+    const Plan plan = steadyPlan(1, 256 * kKiB, 1);
+    net.useDevice(rank.index());
+    if (rank.index() == 1) return Receiver(net.acceptFrom(0), plan.slots).expect(plan.sends.front());
+    Sender sender(net.connectTo(1), plan.slots);
+    const Wiretap wiretap;
+    sender.send(plan.sends.front()).wait();
+    EXPECT_EQ(wiretap.queuePairsWritten().size(), 4U);
+    EXPECT_EQ(countDistinct(verbsSettings().flowLabels), 5U);  // with the control path
+  });
+}
+
 TEST_CASE("a communicator pins at most 4 MiB") {
   runNets(2, {.environment = {{"NCCL_NET_UCX_PATH", GENERATE("direct", "tagged")}}},
           [](Rank& rank, Net& net) {

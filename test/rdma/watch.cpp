@@ -25,7 +25,22 @@ struct RocePacket {
   uint8_t opcode;
   uint8_t flags;
   uint16_t partitionKey;
+  uint32_t queuePair;
 };
+
+std::vector<RocePacket> readWrites(int socket) {
+  constexpr int kRocePort = 4791;
+  constexpr int kFirstWriteOpcode = 0x06;
+  constexpr int kLastWriteOpcode = 0x0B;
+  constexpr int kSmallestWithData = 256;  // UCX flushes an endpoint with an empty write
+  std::vector<RocePacket> packets;
+  for (RocePacket packet{}; recv(socket, &packet, sizeof packet, 0) > 0;) {
+    if (packet.ip.protocol != IPPROTO_UDP || ntohs(packet.udp.dest) != kRocePort) continue;
+    if (packet.opcode < kFirstWriteOpcode || packet.opcode > kLastWriteOpcode) continue;
+    if (ntohs(packet.ip.tot_len) >= kSmallestWithData) packets.push_back(packet);
+  }
+  return packets;
+}
 
 }  // namespace
 
@@ -35,7 +50,8 @@ VerbsSettings verbsSettings() {
 }
 
 Wiretap::Wiretap() : socket_(socket(AF_PACKET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, htons(ETH_P_IP))) {
-  EXPECT(socket_ >= 0);
+  const int room = 8 << 20;
+  EXPECT(setsockopt(socket_, SOL_SOCKET, SO_RCVBUFFORCE, &room, sizeof room) == 0);
 }
 
 Wiretap::~Wiretap() {
@@ -43,21 +59,19 @@ Wiretap::~Wiretap() {
 }
 
 std::set<Wiretap::Packet> Wiretap::writes() const {
-  constexpr int kRocePort = 4791;
-  constexpr int kFirstWriteOpcode = 0x06;
-  constexpr int kLastWriteOpcode = 0x0B;
-  constexpr int kSmallestWithData = 256;  // UCX flushes an endpoint with an empty write
   std::set<Packet> packets;
-  RocePacket packet{};
-  while (recv(socket_, &packet, sizeof packet, 0) > 0) {
-    if (packet.ip.protocol != IPPROTO_UDP || ntohs(packet.udp.dest) != kRocePort) continue;
-    if (packet.opcode < kFirstWriteOpcode || packet.opcode > kLastWriteOpcode) continue;
-    if (ntohs(packet.ip.tot_len) < kSmallestWithData) continue;
+  for (const RocePacket& packet : readWrites(socket_)) {
     std::array<char, INET_ADDRSTRLEN> source{};
     inet_ntop(AF_INET, &packet.ip.saddr, source.data(), source.size());
     packets.insert({source.data(), packet.ip.tos, ntohs(packet.partitionKey)});
   }
   return packets;
+}
+
+std::set<uint32_t> Wiretap::queuePairsWritten() const {
+  std::set<uint32_t> pairs;
+  for (const RocePacket& packet : readWrites(socket_)) pairs.insert(ntohl(packet.queuePair));
+  return pairs;
 }
 
 }  // namespace nccl_ucx::test

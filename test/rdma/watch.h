@@ -1,6 +1,7 @@
 // What the plugin's settings come to, below UCX.
 #pragma once
 
+#include <cstdint>
 #include <set>
 #include <string>
 #include <vector>
@@ -37,6 +38,7 @@ class Wiretap {
 
   // The different headers of those that have carried data in an RDMA write since the last call.
   std::set<Packet> writes() const;
+  std::set<uint32_t> queuePairsWritten() const;
 
  private:
   int socket_;

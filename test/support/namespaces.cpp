@@ -74,6 +74,10 @@ void joinByRails(Rank& rank, int rails) {
   rank.barrier();
 }
 
+void keepPeersHost(Rank& rank) {
+  EXPECT(open(("/proc/" + show(rank.pid(rank.peer())) + "/ns/net").c_str(), O_RDONLY | O_CLOEXEC) >= 0);
+}
+
 std::string railName(int rail) {
   return "rail" + show(rail);
 }
@@ -84,6 +88,11 @@ std::string railAddress(int rail, int rank) {
 
 int64_t bytesReceivedOn(int rail) {
   return std::stoll(railAttribute(rail, "statistics/rx_bytes"));
+}
+
+void throttle(int rail, int megabits) {
+  runShell("tc qdisc replace dev " + railName(rail) + " root tbf rate " + show(megabits) +
+           "mbit burst 72k latency 100ms");
 }
 
 void dropIncomingPackets(const std::string& matching) {

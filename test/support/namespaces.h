@@ -15,9 +15,13 @@ void isolate(Rank& rank);
 // Isolates two ranks and joins them by the veth pairs rail0, rail1 and so on, which the plugin is told to
 // use. Each rail is a subnet.
 void joinByRails(Rank& rank, int rails = 1);
+// A host outlives its process, but a namespace needs someone to hold it.
+void keepPeersHost(Rank& rank);
 std::string railName(int rail);
 std::string railAddress(int rail, int rank);
 int64_t bytesReceivedOn(int rail);
+// Limits what this rank sends there.
+void throttle(int rail, int megabits);
 
 // Silently drops every packet that arrives at this rank, as a broken switch would.
 // All, or those that an nftables expression matches.

@@ -23,6 +23,7 @@ struct Device {
   int port = 0;
   int speed = 0;                // Mbit/s
   oob::Address controlAddress;  // where this process listens for control sockets; port 0
+  bool bindsSource = false;     // TCP connections take this interface only if they are bound to its address
   bool roce = false;
   int partitionKey = -1;  // the key that NCCL_IB_PKEY points to, if that is set
   bool mayHaveDataDirect = false;

@@ -139,6 +139,7 @@ class Tuner {
 
   std::string valueFor(const TuningRule& rule) const {
     if (rule.key == "RC_TIMEOUT") return rcTimeoutOf(rcTimeoutExponent());
+    if (rule.key == "TCP_EP_BIND_SRC_ADDR") return device_.bindsSource ? "try" : "no";
     if (rule.key == "TCP_AF_PRIO") return device_.controlAddress.family == AF_INET6 ? "inet6" : "inet";
     return std::string(rule.value);
   }

@@ -30,6 +30,8 @@ inline constexpr TuningRule kDefaultRules[] = {
     {Scope::Tcp, "TCP_RX_BUFS_GROW", "2", "segments are large"},
     {Scope::Tcp, "TCP_MAX_CONN_RETRIES", "5", "a peer that is gone is reported soon"},
     {Scope::Tcp, "TCP_BRIDGE_ENABLE", "y", "NCCL uses bridges too", 16},
+    {Scope::Tcp, "TCP_EP_BIND_SRC_ADDR", "(no, or try where the source address decides the route)",
+     "a socket that is bound takes an ephemeral port for itself, and a large job would run out", 18},
     {Scope::RdmaDirect, "IB_SEG_SIZE", "448",
      "thousands of receive buffers are pinned, and data does not use them"},
     {Scope::RdmaCopied, "IB_SEG_SIZE", "4160", "a packet holds a page"},

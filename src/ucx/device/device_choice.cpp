@@ -209,7 +209,13 @@ class Chooser {
       device.guid = kept_.size();
       device.speed = machine_.sysfs.interfaceSpeed(interface.name);
       device.controlAddress = interface.address;
-      keep(device, Resource(), choice.why + ", at " + interface.address.text());
+      device.bindsSource =
+          machine_.routesBySource || std::ranges::any_of(machine_.interfaces, [&](const auto& other) {
+            return other.name != interface.name && interface.reaches(other.address);
+          });
+      keep(device, Resource(),
+           choice.why + ", at " + interface.address.text() +
+               (device.bindsSource ? ", to which it binds its sockets" : ""));
     }
   }
 

@@ -15,6 +15,7 @@ struct Machine {
   const Probe& ucx;
   Sysfs sysfs;
   std::vector<oob::Interface> interfaces;
+  bool routesBySource = false;
 };
 
 // Logs why each device is kept or dropped. Throws, naming the causes, if none is kept.

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/log.h"
+#include "oob/route.h"
 #include "ucx/config/library.h"
 #include "ucx/config/uct_config.h"
 #include "ucx/config/variables.h"
@@ -48,7 +49,7 @@ std::vector<Device> discoverDevices(const Settings& settings, const Environment&
   adoptLibrary();
   const UctProbe probe(environment);
   std::vector<Device> devices =
-      chooseDevices({probe, Sysfs(), oob::systemInterfaces()}, settings, environment);
+      chooseDevices({probe, Sysfs(), oob::systemInterfaces(), oob::routesBySource()}, settings, environment);
   reviewTuning(devices, settings, environment);
   if (settings.failover) reportFailover(devices);
   return devices;

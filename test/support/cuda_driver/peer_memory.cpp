@@ -30,7 +30,10 @@ ibv_mr* refuse(int error) {
 ibv_mr* pin(ibv_pd* domain, uintptr_t address, size_t size, uint64_t remoteAddress, unsigned access) {
   const std::optional<Allocation> allocation = allocationAt(address);
   if (!allocation || address + size > allocation->address + allocation->size) return refuse(EFAULT);
-  if (cudaStandIn()->readsFail) access &= ~IBV_ACCESS_REMOTE_READ;
+  if (cudaStandIn()->unreadablePins > 0) {
+    --cudaStandIn()->unreadablePins;
+    access &= ~IBV_ACCESS_REMOTE_READ;
+  }
   ibv_mr* region = ORIGINAL(ibv_reg_mr_iova2)(domain, bytesAt(address), size, remoteAddress, access);
   if (!region) return nullptr;
   const std::lock_guard lock(regionsMutex);

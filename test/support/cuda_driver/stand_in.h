@@ -15,7 +15,7 @@ struct StandIn {
   bool peerMemory = true;  // the NIC can register device memory by its address
   bool dmaBuf = false;     // the GPU and the NIC claim to support DMA-BUF
   bool exportFails = false;
-  bool readsFail = false;  // the NIC cannot read the device memory that is registered meanwhile
+  std::atomic<int> unreadablePins = 0;  // the NIC cannot read through that many of the next registrations
 };
 
 extern "C" StandIn* cudaStandIn();

@@ -1,15 +1,21 @@
 // nccl-job: a small NCCL job that checks its results. Each rank is a process with a host id of its own, so
 // all traffic crosses the network, even when the ranks share one GPU.
+#include <fcntl.h>
+#include <sched.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <atomic>
+#include <chrono>
+#include <climits>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
 #include <new>
+#include <thread>
 #include <utility>
 
 #include "job_communicator.h"
@@ -17,26 +23,47 @@
 namespace nccl_ucx::test {
 namespace {
 
-constexpr const char* kUsage = R"(Usage: nccl-job [-n RANKS] [-e LARGEST_BYTES] [STEP...]
+constexpr const char* kUsage =
+    R"(Usage: nccl-job [-n RANKS] [-e LARGEST_BYTES] [-t SECONDS] [-N NAMESPACE]... [STEP...]
 Creates a communicator (2 ranks by default), takes the steps in order, and destroys it.
+Each -N names the file of a network namespace, for the next rank to enter.
   sendrecv    every rank sends to every rank, from 0 bytes to the largest size (default 16 MiB)
   registered  the same through ncclCommRegister
   many        thousands of small sends
   allreduce   sums of several types and sizes
+  steady      sums of the largest size for -t seconds (default 10), with the throughput in each
   split       traffic on a child communicator
   recreate    destroy the communicator and create another
   abort       abort it with a receive pending, and create another
   kill        the last rank dies; the others must get ncclRemoteError, and abort (last step only)
+  shrink      the last rank dies; the others shrink the communicator, and sum (last step only)
 )";
 
 // In memory that all ranks share.
 struct Job {
   int ranks = 2;
   size_t largest = 16 << 20;
+  int seconds = 10;
+  std::vector<const char*> namespaces;  // set before the ranks are forked
+  std::atomic<int> lastRound = INT_MAX;
   nccl::UniqueId id{};
   std::atomic<int> arrivals = 0;
   std::atomic<pid_t> victim = 0;
 };
+
+[[noreturn]] void giveUp(int rank, const std::exception& error) {
+  std::printf("nccl-job: rank %d: %s\n", rank, error.what());
+  _exit(1);
+}
+
+// UCX lists interfaces from sysfs, which shows those of the namespace that mounted it.
+void enterNamespace(const char* file) {
+  if (setns(open(file, O_RDONLY | O_CLOEXEC), CLONE_NEWNET) != 0 || unshare(CLONE_NEWNS) != 0 ||
+      mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0 ||
+      mount("sysfs", "/sys", "sysfs", 0, nullptr) != 0) {
+    throw std::system_error(errno, std::generic_category(), std::string("cannot enter ") + file);
+  }
+}
 
 class Rank {
  public:
@@ -73,6 +100,29 @@ class Rank {
     world().sum<double>(moderateSize(), nccl::kDouble, true);
   }
 
+  // Rank 0 names the last round a few ahead, so that no rank has passed it.
+  void steady() {
+    std::atomic<size_t> bytes = 0;
+    std::atomic<int> round = 0;
+    world().sum<float>(job_.largest / 4, nccl::kFloat, true);  // connects
+    std::thread clock([&] {
+      const auto start = std::chrono::steady_clock::now();
+      for (int second = 1; rank_ == 0 && second <= job_.seconds; ++second) {
+        std::this_thread::sleep_until(start + std::chrono::seconds(second));
+        std::printf("nccl-job: second %2d: %5.1f MB/s\n", second,
+                    1e-6 * static_cast<double>(bytes.exchange(0)));
+      }
+      if (rank_ == 0) job_.lastRound = round + 3;
+    });
+    try {
+      for (; round <= job_.lastRound; ++round, bytes += job_.largest)
+        world().sum<float>(job_.largest / 4, nccl::kFloat, true);
+    } catch (const std::exception& error) {
+      giveUp(rank_, error);
+    }
+    clock.join();
+  }
+
   void split() {
     nccl::Comm comm = nullptr;
     nccl::split(comm_, rank_ / 2, -rank_, &comm, nullptr);
@@ -96,16 +146,22 @@ class Rank {
   }
 
   void kill() {
-    const int victim = job_.ranks - 1;
     const DeviceBuffer<uint8_t> buffer{std::vector<uint8_t>(moderateSize())};
-    receiveInVain(buffer, rank_ == victim ? 0 : victim);
-    if (rank_ == victim) {
-      job_.victim = getpid();
-      raise(SIGKILL);
-    }
+    loseLastRank(buffer);
     const int error = world().outcome();
     if (error != nccl::kRemoteError) throw std::runtime_error("a lost rank gave " + std::to_string(error));
     nccl::abort(std::exchange(comm_, nullptr));
+  }
+
+  void shrink() {
+    const DeviceBuffer<uint8_t> buffer{std::vector<uint8_t>(moderateSize())};
+    loseLastRank(buffer);
+    sleep(2);  // as a framework takes a while to agree on the loss, and the transport has seen it by then
+    int victim = job_.ranks - 1;
+    nccl::Comm smaller = nullptr;
+    nccl::shrink(comm_, &victim, 1, &smaller, nullptr, nccl::kShrinkAbort);
+    nccl::abort(std::exchange(comm_, smaller));
+    world().sum<float>(moderateSize(), nccl::kFloat, false);
   }
 
   // With no barrier, so one rank may close while another still receives.
@@ -125,6 +181,14 @@ class Rank {
     expectedArrivals_ += job_.ranks;
     ++job_.arrivals;
     while (job_.arrivals < expectedArrivals_) usleep(1000);
+  }
+
+  void loseLastRank(const DeviceBuffer<uint8_t>& buffer) {
+    const int victim = job_.ranks - 1;
+    receiveInVain(buffer, rank_ == victim ? 0 : victim);
+    if (rank_ != victim) return;
+    job_.victim = getpid();
+    raise(SIGKILL);
   }
 
   void receiveInVain(const DeviceBuffer<uint8_t>& buffer, int peer) {
@@ -155,19 +219,16 @@ class Rank {
 };
 
 const std::map<std::string, void (Rank::*)()> kSteps = {
-    {"sendrecv", &Rank::sendReceive},
-    {"registered", &Rank::registered},
-    {"many", &Rank::many},
-    {"allreduce", &Rank::allReduce},
-    {"split", &Rank::split},
-    {"recreate", &Rank::recreate},
-    {"abort", &Rank::abort},
-    {"kill", &Rank::kill},
+    {"sendrecv", &Rank::sendReceive}, {"registered", &Rank::registered}, {"many", &Rank::many},
+    {"allreduce", &Rank::allReduce},  {"steady", &Rank::steady},         {"split", &Rank::split},
+    {"recreate", &Rank::recreate},    {"abort", &Rank::abort},           {"kill", &Rank::kill},
+    {"shrink", &Rank::shrink},
 };
 
 [[noreturn]] void runRank(Job& job, int number, const std::vector<std::string>& steps) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);  // when one rank fails, the parent returns and the rest end with it
   try {
+    if (number < std::ssize(job.namespaces)) enterNamespace(job.namespaces[number]);
     Rank rank(job, number);
     for (const std::string& step : steps) {
       (rank.*kSteps.at(step))();
@@ -175,18 +236,19 @@ const std::map<std::string, void (Rank::*)()> kSteps = {
     }
     rank.destroy();
   } catch (const std::exception& error) {
-    std::printf("nccl-job: rank %d: %s\n", number, error.what());
-    _exit(1);
+    giveUp(number, error);
   }
   std::exit(0);
 }
 
 int run(int argc, char** argv) {
   Job& job = *new (mmap(nullptr, sizeof(Job), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)) Job;
-  for (int option = 0; (option = getopt(argc, argv, "n:e:")) != -1;) {
+  for (int option = 0; (option = getopt(argc, argv, "n:e:t:N:")) != -1;) {
     if (option == '?') throw std::invalid_argument("unknown option");
     if (option == 'n') job.ranks = std::stoi(optarg);
     if (option == 'e') job.largest = std::stoul(optarg);
+    if (option == 't') job.seconds = std::stoi(optarg);
+    if (option == 'N') job.namespaces.push_back(optarg);
   }
   if (job.ranks < 2) throw std::invalid_argument("a job needs 2 ranks or more");
   const std::vector<std::string> steps(argv + optind, argv + argc);

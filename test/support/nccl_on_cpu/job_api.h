@@ -78,6 +78,7 @@ struct UniqueId {
 enum Type { kUint8 = 1, kInt32 = 2, kFloat = 7, kDouble = 8 };
 constexpr int kSum = 0;
 constexpr int kRemoteError = 6;
+constexpr int kShrinkAbort = 1;
 
 template <class... Parameters>
 using Call = Function<ncclFunction, Parameters...>;
@@ -85,6 +86,7 @@ inline Call<int*> getVersion{"ncclGetVersion"};
 inline Call<UniqueId*> getUniqueId{"ncclGetUniqueId"};
 inline Call<Comm*, int, UniqueId, int> initRank{"ncclCommInitRank"};
 inline Call<Comm, int, int, Comm*, void*> split{"ncclCommSplit"};
+inline Call<Comm, int*, int, Comm*, void*, int> shrink{"ncclCommShrink"};
 inline Call<Comm> destroy{"ncclCommDestroy"};
 inline Call<Comm> abort{"ncclCommAbort"};
 inline Call<Comm, int*> userRank{"ncclCommUserRank"};

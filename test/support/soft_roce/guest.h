@@ -13,6 +13,11 @@ inline int64_t packetsSentBy(int device) {
       readFile("/sys/class/infiniband/rxe" + std::to_string(device) + "/ports/1/hw_counters/sent_pkts"));
 }
 
+// As its interface counts them, since the device does not count those for a queue pair that is gone.
+inline int64_t packetsReceivedBy(int device) {
+  return std::stoll(readFile("/sys/class/net/veth" + std::to_string(device) + "/statistics/rx_packets"));
+}
+
 inline void fuseDevices(Net& net, const std::vector<int>& members) {
   int fused = -1;
   EXPECT_OK(net.plugin().makeVDevice(&fused, members));

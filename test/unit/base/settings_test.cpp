@@ -48,6 +48,8 @@ TEST_CASE("settings read the same however they are typed", "[settings][property]
         {"NCCL_NET_UCX_PEER_TIMEOUT", dice.sloppy(dice.pick({"120", "120s", "2 min", "2m", "120 seconds"}))},
         {"NCCL_NET_UCX_STALL_WARNING", dice.sloppy(dice.pick({"0", "0s"}))},
         {"NCCL_NET_UCX_FLOWS", dice.sloppy("16")},
+        {"NCCL_NET_UCX_FAILOVER", dice.sloppy(dice.pick({"on", "1", "yes", "true"}))},
+        {"NCCL_NET_UCX_ON_PEER_LOSS", dice.sloppy("wait")},
         {"NCCL_NET_UCX_EAGER_WINDOW", dice.sloppy(dice.pick({"65536", "64K", "64 KiB", "64kB"}))},
         {"NCCL_SOCKET_FAMILY", dice.sloppy("AF_INET6")},
         {"NCCL_IB_DISABLE", dice.sloppy(dice.pick({"1", "true", "yes"}))},
@@ -59,11 +61,21 @@ TEST_CASE("settings read the same however they are typed", "[settings][property]
     REQUIRE(settings.peerTimeout == 120s);
     REQUIRE(settings.stallWarning == 0s);
     REQUIRE(settings.flows == 16);
+    REQUIRE(settings.failover);
+    REQUIRE(settings.onPeerLoss == OnPeerLoss::Wait);
     REQUIRE(settings.eagerWindow == 65536);
     REQUIRE(settings.socketFamily == SocketFamily::Ipv6);
     REQUIRE(settings.ibDisabled);
     REQUIRE(settings.ibTrafficClass == 106);
   }
+}
+
+TEST_CASE("NCCL's own variable turns failover on, unless ours is set", "[settings]") {
+  const LogTap tap;
+  const Pair ofNccl{"NCCL_IB_RESILIENCY_PORT_FAILOVER", "1"};
+  CHECK(!parseSettings({}).failover);
+  CHECK(parseSettings({ofNccl}).failover);
+  CHECK(!parseSettings({ofNccl, {"NCCL_NET_UCX_FAILOVER", "off"}}).failover);
 }
 
 TEST_CASE("a file name keeps its case and inner spaces", "[settings]") {

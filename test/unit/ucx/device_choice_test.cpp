@@ -46,6 +46,15 @@ TEST_CASE("a TCP device has its true speed and PCI path", "[devices]") {
   CHECK((!devices[0].rdma && !devices[0].canPut && devices[0].gpu == GpuAccess::None));
 }
 
+TEST_CASE("only interfaces that share a subnet bind their source address", "[devices]") {
+  MadeUpMachine machine;
+  machine.add(interfaceAt("eth0", "192.0.2.1"));
+  machine.add(interfaceAt("eth1", "192.0.2.2"));
+  machine.add(interfaceAt("eth2", "198.51.100.1"));
+  const auto devices = machine.choose();
+  CHECK((devices[0].bindsSource && devices[1].bindsSource && !devices[2].bindsSource));
+}
+
 TEST_CASE("eight cards come in PCI order, whatever their names", "[devices]") {
   MadeUpMachine machine;
   machine.add(interfaceAt("ib0", "192.0.2.1"));

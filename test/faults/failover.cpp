@@ -1,0 +1,212 @@
+// Two hosts under failover, with checked traffic both ways while their links fail.
+#include <atomic>
+#include <thread>
+
+#include "faults/control_sockets.h"
+#include "faults/traffic.h"
+#include "faults/troubleshooting.h"
+
+namespace nccl_ucx::test {
+namespace {
+
+const Variables kFailover{{"NCCL_NET_UCX_FAILOVER", "on"}};
+
+// One port, one with a standby, or two that are fused.
+enum class Device { Lone, WithStandby, Fused };
+
+JobResult runHosts(Device device, const JobOptions& options, const NetBody& body) {
+  return runRanks(2, options, [&](Rank& rank) {
+    joinByRails(rank, device == Device::Lone ? 1 : 2);
+    keepPeersHost(rank);
+    Net net(rank);
+    int fused = 0;
+    if (device == Device::Fused) EXPECT_OK(net.plugin().makeVDevice(&fused, {0, 1}));
+    net.useDevice(fused);
+    body(rank, net);
+  });
+}
+
+// Rounds of random messages on two connections each way, for as long as rank 0's script runs beside them.
+class Rounds {
+ public:
+  Rounds(Rank& rank, Net& net) : rank_(rank) {
+    for (int i = 0; i < 2; ++i) links_.emplace_back(net, rank.peer(), planFor(0).slots);
+    runOne();
+  }
+
+  void runDuring(const std::function<void()>& script) {
+    std::atomic<bool> over = false;
+    std::thread thread([&] {
+      if (rank_.index() == 0) script();
+      over = true;
+    });
+    for (bool last = false; !last; sleepFor(10ms)) {
+      last = rank_.index() == 0 ? over.load() : rank_.hear<bool>(0);
+      if (rank_.index() == 0) rank_.tell(1, last);
+      runOne();
+    }
+    thread.join();
+  }
+
+  // For the script. The round under way may have been through already, so this waits for the next too.
+  void expectTrafficWithin(Seconds limit, Where where = {}) const {
+    const int wanted = done_ + 2;
+    if (!pollFor(limit, [&] { return sleepFor(10ms), done_ >= wanted; }))
+      fail("the traffic has stopped", where);
+  }
+  void expectToUse(int rail, Seconds limit, Where where = {}) const {
+    const int64_t wanted = bytesReceivedOn(rail) + 2 * int64_t{kMiB};
+    if (!pollFor(limit, [&] { return sleepFor(10ms), bytesReceivedOn(rail) >= wanted; }))
+      fail(railName(rail) + " is idle", where);
+  }
+
+ private:
+  static Plan planFor(int round) { return randomPlan(mix(testSeed(), round), 6, 300 * kKiB, 2); }
+
+  void runOne() {
+    const Plan plan = planFor(done_);
+    std::deque<Stream> streams;
+    for (Duplex& link : links_) {
+      streams.emplace_back(link.sender, plan);
+      streams.emplace_back(link.receiver, plan);
+    }
+    finishAll(streams);
+    ++done_;
+  }
+
+  Rank& rank_;
+  std::deque<Duplex> links_;
+  std::atomic<int> done_ = 0;
+};
+
+void setRail(int rail, bool up) {
+  runShell("ip link set " + railName(rail) + (up ? " up" : " down"));
+}
+
+void awaitLine(int level, Parts parts) {
+  waitUntil("a line in the log", [&] { return sleepFor(20ms), !logged(level, parts).empty(); });
+}
+
+}  // namespace
+
+TEST_CASE("traffic leaves a dead port, and returns when it is back", "[tcp][netns]") {
+  const Device device = GENERATE(Device::WithStandby, Device::Fused);
+  // With the carrier gone, or in silence as behind a broken switch.
+  const bool silently = GENERATE(false, true);
+  CAPTURE(device, silently);
+  checkDocumented(runHosts(device, {.environment = kFailover}, [&](Rank& rank, Net& net) {
+    Rounds rounds(rank, net);
+    rounds.runDuring([&] {
+      silently ? dropIncomingPackets("iifname rail0") : setRail(0, false);
+      rounds.expectTrafficWithin(2s + scaled(1s));
+    });
+    // NCCL connects when a peer is first needed, which may be now.
+    Duplex(net, rank.peer()).exchange(steadyPlan(2, 100));
+    Net another(rank);
+    another.useDevice(net.device());
+    if (silently) Duplex(another, rank.peer()).exchange(steadyPlan(2, 100));
+    EXPECT(logged(NCCL_LOG_INFO, {"is back"}).empty());
+    rounds.runDuring([&] {
+      silently ? admitIncomingPackets() : setRail(0, true);
+      rounds.expectToUse(0, 9s + scaled(1s));
+    });
+    awaitLine(NCCL_LOG_INFO, {"rail0 is back"});
+    const std::string warning =
+        rank.expectWarning({"from rail0", show(rank.pid(rank.peer())), "moved its traffic to rail1"});
+    EXPECT_EQ(containsAll(warning, {"no carrier"}), !silently);
+    rank.barrier();
+  }));
+}
+
+TEST_CASE("traffic goes on while rails die in turn", "[tcp][netns]") {
+  runHosts(Device::Fused,
+           {.environment = {{"NCCL_IB_RESILIENCY_PORT_FAILOVER", "1"}, {"NCCL_SOCKET_NTHREADS", "2"}}},
+           [](Rank& rank, Net& net) {
+             rank.allowWarnings();
+             Rounds rounds(rank, net);
+             rounds.runDuring([&] {
+               setRail(0, false);
+               sleepFor(900ms);  // about when it moves
+               setRail(1, false);
+               sleepFor(500ms);
+               setRail(0, true);
+               rounds.expectTrafficWithin(5s + scaled(1s));
+               setRail(1, true);
+               setRail(0, false);
+               rounds.expectTrafficWithin(5s + scaled(1s));
+             });
+             rank.barrier();
+           });
+}
+
+// PLUGIN_TEST_FLAPS=1000 is the long form.
+TEST_CASE("a lone port's connections resume after each flap or reset, and leak nothing",
+          "[tcp][netns][flaps]") {
+  const int flaps = number("PLUGIN_TEST_FLAPS", 4);
+  const JobOptions options{.environment = kFailover, .deadline = 60s + flaps * 5s};
+  checkDocumented(runHosts(Device::Lone, options, [&](Rank& rank, Net& net) {
+    const ControlSockets control(rank, net);
+    Rounds rounds(rank, net);
+    // Each costs the connections: they are reset as they run, or while the link is down.
+    const auto flap = [&](int count) {
+      for (int i = 0; i < count; ++i) {
+        if (i % 2 == 1) setRail(0, false);
+        resetSockets(control.dataDescriptors());
+        if (i % 4 >= 2) resetSockets(control.descriptors());
+        if (i % 2 == 1) sleepFor(1ms * (mix(testSeed(), i) % 400));
+        if (i % 2 == 1) setRail(0, true);
+        rounds.expectTrafficWithin(9s + scaled(1s));
+      }
+    };
+    rounds.runDuring([&] { flap(2); });
+    const int descriptors = openDescriptors();
+    const int64_t heap = heapBytes();
+    rounds.runDuring([&] { flap(flaps); });
+    // A socket that was given up while the link was down lasts until its keepalive.
+    pollFor(20s, [&] {
+      return sleepFor(50ms),
+             openDescriptors() <= descriptors + 4 && heapBytes() <= heap + 512 * int64_t{kKiB};
+    });
+    EXPECT_LE(openDescriptors(), descriptors + 4);
+    EXPECT_LE(heapBytes(), heap + 512 * int64_t{kKiB});
+    rank.expectWarning({"from rail0", "reconnected on the same port"});
+    rank.allowWarnings();
+    rank.barrier();
+  }));
+}
+
+TEST_CASE("under failover a killed peer, or the loss of every link, is still an error in time",
+          "[tcp][netns]") {
+  const bool killed = GENERATE(false, true);
+  CAPTURE(killed);
+  const Plan plan = endlessPlan();
+  const Variables settings{kFailover.front(), {"NCCL_NET_UCX_PEER_TIMEOUT", killed ? "30" : "2"}};
+  checkDocumented(runHosts(Device::WithStandby, {.environment = settings}, [&](Rank& rank, Net& net) {
+    Duplex link(net, rank.peer(), plan.slots);
+    Stream stream = rank.index() == 0 ? Stream(link.sender, plan) : Stream(link.receiver, plan);
+    warmUp(stream);
+    if (rank.index() == 0) killed ? rank.kill(1) : dropIncomingPackets();
+    const Stopwatch watch;
+    EXPECT_EQ(stream.outcome(), ncclRemoteError);
+    EXPECT_LE(watch.elapsed(), killed ? scaled(2s) : 2s + scaled(5s));
+    rank.expectWarning({"lost ", show(rank.pid(rank.peer()))});
+    rank.barrier();
+  }));
+}
+
+TEST_CASE("with NCCL_NET_UCX_ON_PEER_LOSS=wait, a lost peer draws one warning and no error") {
+  checkDocumented(
+      runNets(2, {.environment = {{"NCCL_NET_UCX_ON_PEER_LOSS", "wait"}}}, [](Rank& rank, Net& net) {
+        Duplex link(net, rank.peer());
+        link.exchange(steadyPlan(2, 100));
+        rank.barrier();
+        if (rank.index() == 1) rank.waitToBeKilled();
+        Request receive = link.receiver.receive({100});
+        rank.kill(1);
+        waitUntil("the warning", [&] { return EXPECT(!receive.poll()), !logged(NCCL_LOG_WARN).empty(); });
+        EXPECT(!pollFor(200ms, [&] { return receive.poll() || link.sender.trySend({100}); }));
+        rank.expectWarning({"lost ", show(rank.pid(1)), "stay pending"});
+      }));
+}
+
+}  // namespace nccl_ucx::test

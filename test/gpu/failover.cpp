@@ -1,0 +1,106 @@
+// Failover over RC, for host and GPU memory. Rank 0 has rxe0 and rxe2, and rank 1 the other ends of their
+// links.
+
+#include <optional>
+
+#include "gpu/cases.h"
+#include "rdma/netem.h"
+#include "support/soft_roce/guest.h"
+
+namespace nccl_ucx::test {
+namespace {
+
+constexpr size_t kSize = 100'000;
+
+RankBody onTwoLinks(bool fused, Kind kind, void (*body)(End&, const Piece&)) {
+  return [=](Rank& rank) {
+    setVariables({{"NCCL_IB_HCA", rank.index() == 0 ? "rxe0,rxe2" : "rxe1,rxe3"}});
+    startGpu();
+    Net net(rank);
+    net.useDevice(0);
+    if (fused) fuseDevices(net, {0, 1});
+    Memory memory(kind, 2 * kMiB);
+    End end(rank, net);
+    const Piece piece{&memory, end.enrol(memory), 1, kSize};
+    transfer(end, piece, Cuda::Forbidden);
+    rank.barrier();
+    body(end, piece);
+    rank.barrier();
+  };
+}
+
+void expectOneWarningOfAMove(Rank& rank) {
+  waitUntil("the warning", [] { return sleepFor(50ms), !logged(NCCL_LOG_WARN).empty(); });
+  rank.expectWarning({rank.index() == 0 ? "from rxe0:1" : "from rxe1:1",
+                      rank.index() == 0 ? "moved its traffic to rxe2:1" : "moved its traffic to rxe3:1"});
+}
+
+void losesALink(End& end, const Piece& piece) {
+  Rank& rank = end.rank();
+  std::optional<Netem> cut;
+  if (end.sends()) cut.emplace("veth0 veth1", "loss 100%");
+  rank.barrier();
+  const Stopwatch watch;
+  transfer(end, piece, Cuda::Forbidden);
+  EXPECT_LE(watch.elapsed(), 3s);
+  for (const size_t size : someSizes())
+    transfer(end, {piece.memory, piece.registration, 1, size}, Cuda::Forbidden);
+  expectOneWarningOfAMove(rank);
+  rank.barrier();
+  cut.reset();
+  waitUntil("the link's return", [] { return sleepFor(50ms), !logged(NCCL_LOG_INFO, {"is back"}).empty(); });
+  const int64_t before = packetsSentBy(0);
+  rank.barrier();
+  transfer(end, piece, Cuda::Forbidden);
+  EXPECT_LE(before + int64_t{kSize} / 4096 / 3, packetsSentBy(0));
+}
+
+// The put is under way on the slow link when the rail moves. It arrives when the buffer has another use.
+void meetsALateWrite(End& end, const Piece& piece) {
+  constexpr Seconds kDelay = 5s;
+  std::optional<Netem> slow;
+  if (end.sends()) slow.emplace("veth0", "delay 5s");
+  end.rank().barrier();
+  const Stopwatch watch;
+  transfer(end, piece, Cuda::Forbidden);
+  EXPECT_LE(watch.elapsed(), kDelay - 1s);
+  piece.memory->writeCanary(piece.offset, piece.size);
+  const int64_t arrived = packetsReceivedBy(1);
+  sleepFor(kDelay + 1s - watch.elapsed());
+  EXPECT_LE(arrived + int64_t{kSize} / 4096, packetsReceivedBy(1));
+  piece.memory->checkCanary(piece.offset, piece.size);
+  expectOneWarningOfAMove(end.rank());
+  end.rank().barrier();
+}
+
+// The first port cannot read this memory, as if its NIC had died after writing it.
+void flushesThroughAnotherPort(End& end, const Piece& piece) {
+  Memory memory(Kind::Device, 2 * kMiB);
+  standIn()->unreadablePins = end.sends() ? 0 : 1;
+  const Piece other{&memory, end.enrol(memory), piece.offset, piece.size};
+  EXPECT_EQ(standIn()->unreadablePins.load(), 0);
+  transfer(end, other, Cuda::Forbidden);
+  end.rank().barrier();
+  end.close();
+}
+
+}  // namespace
+
+Cases failoverCases() {
+  const Variables on{{"NCCL_NET_UCX_FAILOVER", "on"}};
+  const auto saysItCannot = [](Rank& rank, Net&) {
+    for (const char* port : {"rxe0:1", "rxe1:1", "rxe2:1", "rxe3:1"})
+      rank.expectWarning({"failover is off on", port, "ud_verbs"});
+  };
+  return {
+      {"a fused device loses a rail, with host memory", on, onTwoLinks(true, Kind::Host, losesALink)},
+      {"a lone port moves to its standby, with GPU memory", on, onTwoLinks(false, Kind::Device, losesALink)},
+      {"a late write misses host memory", on, onTwoLinks(false, Kind::Host, meetsALateWrite)},
+      {"a late write misses GPU memory", on, onTwoLinks(false, Kind::Device, meetsALateWrite)},
+      {"a failed flush is tried through another port", on,
+       onTwoLinks(false, Kind::Device, flushesThroughAnotherPort)},
+      {"init says that UD cannot fail over", {on.front(), {"NCCL_UCX_TLS", "ud"}}, onGpu(saysItCannot), 1},
+  };
+}
+
+}  // namespace nccl_ucx::test
