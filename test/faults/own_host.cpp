@@ -219,6 +219,20 @@ TEST_CASE("running out in the middle of a job is this host's failure, and no pee
   }
 }
 
+// Two are listened on, and the third serves only one socket to the peer's UCX.
+TEST_CASE("running out of ephemeral ports is this host's failure", "[tcp][netns]") {
+  checkDocumented(runRanks(2, {}, [](Rank& rank) {
+    joinByRails(rank);
+    runShell("echo 40000 40002 >/proc/sys/net/ipv4/ip_local_port_range");
+    rank.allowWarnings();
+    Net net(rank);
+    FallibleTransfer transfer(rank, net);
+    const ncclResult_t result = transfer.run();
+    EXPECT(result == ncclSystemError || transfer.peerResult() == ncclSystemError);
+    if (result == ncclSystemError) rank.expectWarning({"run out of TCP ports"});
+  }));
+}
+
 TEST_CASE("a trace on a hung file system holds up no transfer, and the end only briefly", "[tcp]") {
   const TemporaryFolder folder;
   const JobOptions options{.environment = {{"NCCL_NET_UCX_TRACE", folder / "trace.%p.json"}}};

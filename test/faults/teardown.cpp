@@ -27,9 +27,10 @@ void expectNoGrowth(const Holdings& before, int64_t heapSlack) {
   EXPECT_LE(after.heap - before.heap, heapSlack);
 }
 
-// The first cycles fill pools and caches. A leak of 32 bytes a cycle in 1,000 would pass the slack.
+// The first cycles fill pools, and malloc's caches for each thread, which count as in use. A leak of 32 bytes
+// a cycle in 1,000 would pass the slack.
 void expectCyclesLeakNothing(int cycles, const std::function<void()>& cycle) {
-  for (int i = 0; i < cappedCount(20); ++i) cycle();
+  for (int i = 0; i < cappedCount(cycles / 2); ++i) cycle();
   sleepFor(scaled(50ms));
   const Holdings before;
   for (int i = 0; i < cappedCount(cycles); ++i) cycle();

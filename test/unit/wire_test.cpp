@@ -248,8 +248,8 @@ TEST_CASE("both sides reach the same verdict, on nothing but what must agree", "
     const PortInfo a = anyPort(dice);
     const PortInfo b = anyPort(dice);
     const bool segmentsFit = a.sendSegment <= b.receiveSegment && b.sendSegment <= a.receiveSegment;
-    const bool agree = std::tie(a.transport, a.network, a.direct, a.staged) ==
-                           std::tie(b.transport, b.network, b.direct, b.staged) &&
+    const bool agree = std::tie(a.transport, a.network, a.direct, a.staged, a.failover) ==
+                           std::tie(b.transport, b.network, b.direct, b.staged, b.failover) &&
                        (segmentsFit || !a.isTcp());
     REQUIRE(disagreement(anyPeer(dice), a, anyPeer(dice), b).has_value() != agree);
     REQUIRE(disagreement(anyPeer(dice), b, anyPeer(dice), a).has_value() != agree);

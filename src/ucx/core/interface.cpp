@@ -113,8 +113,12 @@ void Interface::connect(uct_ep_h& endpoint, const std::string& address, unsigned
   const ucs_status_t status =
       uct_ep_connect_to_ep(endpoint, deviceAddress, reinterpret_cast<const uct_ep_addr_t*>(own.data()));
   if (status == UCS_OK) return;
+  const std::string reason = withComplaint(ucs_status_string(status));
+  // UCX calls every failed connect() unreachable, and only its log tells them apart.
+  if (reason.find(std::generic_category().message(EADDRNOTAVAIL)) != std::string::npos)
+    throw Error(Status::System, "this host has run out of TCP ports or socket memory: " + reason);
   throw Error(status == UCS_ERR_NO_MEMORY ? Status::System : Status::Remote,
-              withComplaint("UCX cannot reach it from " + device().name + ": " + ucs_status_string(status)));
+              "UCX cannot reach it from " + device().name + ": " + reason);
 }
 
 void Interface::destroyEndpoint(uct_ep_h endpoint) {
