@@ -39,6 +39,7 @@ ucx_sources = p2p_sources + files(
   'device/device_choice.cpp',
   'device/devices.cpp',
   'device/gpu_access.cpp',
+  'device/interface_choice.cpp',
   'device/parallelism.cpp',
   'device/probe.cpp',
   'device/standby.cpp',

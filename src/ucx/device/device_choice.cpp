@@ -9,6 +9,7 @@
 #include "oob/name_filter.h"
 #include "ucx/config/variables.h"
 #include "ucx/device/gpu_access.h"
+#include "ucx/device/interface_choice.h"
 
 namespace nccl_ucx::ucx {
 namespace {
@@ -45,6 +46,7 @@ class Chooser {
   Chooser(const Machine& machine, const Settings& settings, const Environment& environment)
       : machine_(machine),
         settings_(settings),
+        environment_(environment),
         portFilter_("NCCL_IB_HCA", settings.ibPorts),
         transportList_(environment, "TLS"),
         deviceList_(environment, "NET_DEVICES"),
@@ -181,61 +183,23 @@ class Chooser {
   }
 
   void chooseTcp() {
-    const std::vector<Resource> resources = machine_.ucx.tcpInterfaces(settings_.socketFamily);
-    const char* const unlisted = settings_.socketFamily == SocketFamily::Any
-                                     ? "UCX cannot use it"
-                                     : "UCX cannot use it with the family in NCCL_SOCKET_FAMILY";
-    std::map<std::string, std::string> unfit;
-    for (const oob::Interface& each : machine_.interfaces) {
-      if (!transportList_.allowsTransport("tcp")) {
-        unfit[each.name] = "ruled out by " + transportList_.source().text();
-      } else if (!deviceList_.allowsDevice(each.name)) {
-        unfit[each.name] = "ruled out by " + deviceList_.source().text();
-      } else if (!find(resources, each.name)) {
-        unfit[each.name] = each.running ? unlisted : "it is down";
-      }
-    }
-    for (const auto& [name, why] : unfit) drop(name, why);
-    std::vector<oob::Interface> candidates = machine_.interfaces;
-    std::erase_if(candidates, [&](const oob::Interface& each) { return unfit.contains(each.name); });
-
-    const oob::InterfaceChoice choice = oob::chooseInterfaces(candidates, settings_);
+    const TcpChoice choice = chooseTcpDevices(machine_, settings_, environment_);
     for (const auto& [name, why] : choice.dropped) drop(name, why);
-    for (const oob::Interface& interface : choice.kept) {
-      Device device;
-      device.name = interface.name;
-      device.transport = "tcp";
-      device.pciPath = machine_.sysfs.interfacePciPath(interface.name);
-      device.guid = kept_.size();
-      device.speed = machine_.sysfs.interfaceSpeed(interface.name);
-      device.controlAddress = interface.address;
-      device.bindsSource =
-          machine_.routesBySource || std::ranges::any_of(machine_.interfaces, [&](const auto& other) {
-            return other.name != interface.name && interface.reaches(other.address);
-          });
-      keep(device, Resource(),
-           choice.why + ", at " + interface.address.text() +
-               (device.bindsSource ? ", to which it binds its sockets" : ""));
-    }
+    for (const auto& [device, why] : choice.kept) keep(device, Resource(), why);
   }
 
   void chooseHandshakeInterface() {
-    const oob::InterfaceChoice choice = oob::chooseInterfaces(machine_.interfaces, settings_);
-    if (choice.kept.empty()) {
-      dropped_.clear();
-      for (const auto& [name, why] : choice.dropped) drop(name, why);
+    const HandshakeChoice choice = chooseHandshakeAddress(machine_, settings_);
+    dropped_.clear();
+    for (const auto& [name, why] : choice.dropped) drop(name, why);
+    if (!choice.address.isIp())
       throw Error(Status::System, "no usable interface for the handshake: " + causes());
-    }
-    for (Device& device : kept_) device.controlAddress = choice.kept.front().address;
-    for (const oob::Interface& each : choice.kept) {
-      const bool first = &each == choice.kept.data();
-      drop(each.name, first ? "RDMA is preferred; it carries only the handshake" : "RDMA is preferred");
-    }
-    for (const auto& each : choice.dropped) drop(each.name, "RDMA is preferred");
+    for (Device& device : kept_) device.controlAddress = choice.address;
   }
 
   const Machine& machine_;
   const Settings& settings_;
+  const Environment& environment_;
   const oob::NameFilter portFilter_;
   const AllowList transportList_;
   const AllowList deviceList_;
