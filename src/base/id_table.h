@@ -13,8 +13,9 @@ class IdTable {
   // Never returns 0.
   uint32_t add(T& item) {
     if (2 * (used_ + 1) > slots_.size()) grow();
-    while (++last_ == 0 || slots_[last_ & mask_].item) {
-    }
+    do {
+      ++last_;
+    } while (last_ == 0 || slots_[last_ & mask_].item);
     slots_[last_ & mask_] = {last_, &item};
     ++used_;
     return last_;

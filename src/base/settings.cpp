@@ -85,7 +85,7 @@ constexpr Setting kSettings[] = {
      "Helper threads and `NCCL_IB_QPS_PER_CONNECTION` multiply it."},
     {"NCCL_NET_UCX_EAGER_WINDOW", "8M", number<&Settings::eagerWindow, 64 << 10, 1 << 30, parseBytes>,
      "a size from 64K to 1G", "How much data a peer may send ahead of the receives posted for it."},
-    {"NCCL_NET_UCX_EAGER_BUDGET", "40M", number<&Settings::eagerBudget, 0, int64_t{64} << 30, parseBytes>,
+    {"NCCL_NET_UCX_EAGER_BUDGET", "32M", number<&Settings::eagerBudget, 0, int64_t{64} << 30, parseBytes>,
      "a size up to 64G",
      "How much all of a process's peers together may send ahead, beyond 128K each. It is never less than one "
      "window."},

@@ -12,7 +12,7 @@ namespace nccl_ucx {
 
 // Starts a thread that takes none of the host's signals.
 template <class Body>
-std::thread startThread(const char* name, Body body) {
+std::thread startThread(const char* name, const Body& body) {
   sigset_t all;
   sigset_t previous;
   sigfillset(&all);

@@ -46,7 +46,7 @@ class Agent {
   // With `requestFor(index)` for each. A thread of its own sends them: many long requests and replies would
   // otherwise fill the channel both ways, with both ends waiting to write.
   template <class Reply, class Requests>
-  static std::vector<Reply> askEach(const std::vector<Agent*>& agents, Requests requestFor,
+  static std::vector<Reply> askEach(const std::vector<Agent*>& agents, const Requests& requestFor,
                                     const std::string& activity) {
     std::vector<Body> requests;
     requests.reserve(agents.size());

@@ -51,7 +51,11 @@ Status ReceiveComm::test(Request& request, bool& done, int* sizes) {
 }
 
 void ReceiveComm::prepareGpuDirect() {
-  for (const int port : ports()) uct().loopback(port);
+  try {
+    for (const int port : ports()) uct().loopback(port);
+  } catch (const Error&) {
+    if (!receiver_->failsOver()) throw;  // else the port may be down for now, and a flush will try again
+  }
   if (!flushes_) flushes_ = std::make_unique<Flushes>();
 }
 

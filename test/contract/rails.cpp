@@ -95,6 +95,20 @@ TEST_CASE("both rails of a fused device carry large messages, and the contract h
   });
 }
 
+// The slow rail's share of a message is then small enough to be taken for one that can join a batch.
+TEST_CASE("unequal rails with helper threads carry copied messages", "[tcp][netns]") {
+  const Variables settings{{"NCCL_SOCKET_NTHREADS", "2"}, {"NCCL_NET_OPTIONAL_RECV_COMPLETION", "0"}};
+  runRanks(2, {.table = fusingTables(tables()).back(), .environment = settings}, [](Rank& rank) {
+    joinByRails(rank, 2);
+    throttle(1, 20);
+    Net net(rank);
+    net.useDevice(fuse(net, {0, 1}));
+    const Plan plan = steadyPlan(300, 128 * kKiB);
+    Duplex(net, rank.peer(), plan.slots).exchange(plan);
+    rank.barrier();
+  });
+}
+
 TEST_CASE("a refused isend on a fused device leaves later messages right", "[tcp][netns]") {
   constexpr size_t kSize = 128 * kKiB;
   runRanks(2, {.table = fusingTables(tables()).back()}, [](Rank& rank) {

@@ -3,16 +3,19 @@
 
 #include <netinet/in.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "oob/handle.h"
 #include "support/harness.h"
 
 namespace nccl_ucx::test {
 
-// Both ends of each get an error, as from a firewall that has forgotten them.
+// Both ends of each get an error, as from a firewall that has forgotten them. ThreadSanitizer would take
+// the C library's connect() for a race with the plugin's use of the socket.
 inline void resetSockets(const std::vector<int>& sockets) {
   const sockaddr nowhere{AF_UNSPEC, {}};
-  for (const int socket : sockets) std::ignore = connect(socket, &nowhere, sizeof nowhere);
+  for (const int socket : sockets) syscall(SYS_connect, socket, &nowhere, sizeof nowhere);
 }
 
 class ControlSockets {

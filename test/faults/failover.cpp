@@ -147,14 +147,17 @@ TEST_CASE("a lone port's connections resume after each flap or reset, and leak n
   checkDocumented(runHosts(Device::Lone, options, [&](Rank& rank, Net& net) {
     const ControlSockets control(rank, net);
     Rounds rounds(rank, net);
-    // Each costs the connections: they are reset as they run, or while the link is down.
     const auto flap = [&](int count) {
       for (int i = 0; i < count; ++i) {
-        if (i % 2 == 1) setRail(0, false);
-        resetSockets(control.dataDescriptors());
-        if (i % 4 >= 2) resetSockets(control.descriptors());
-        if (i % 2 == 1) sleepFor(1ms * (mix(testSeed(), i) % 400));
-        if (i % 2 == 1) setRail(0, true);
+        const int kind = i % 4;
+        if (kind == 1 || kind == 3) setRail(0, false);
+        if (kind < 3) resetSockets(control.dataDescriptors());
+        if (kind == 2) resetSockets(control.descriptors());
+        // The last kind resets nothing, and may be long enough for the plugin to give the sockets up.
+        if (kind == 1 || kind == 3) {
+          sleepFor(1ms * (mix(testSeed(), i) % (kind == 1 ? 400 : 2500)));
+          setRail(0, true);
+        }
         rounds.expectTrafficWithin(9s + scaled(1s));
       }
     };

@@ -175,6 +175,21 @@ TEST_CASE("an outage within the peer timeout is ridden out, whatever the keepali
   });
 }
 
+// The control socket's keepalive is due after 3 s, so its time runs out 6.5 s into the outage.
+TEST_CASE("an outage of nearly the peer timeout is ridden out, whenever it begins", "[tcp][netns][control]") {
+  runHosts({{"NCCL_NET_UCX_PEER_TIMEOUT", "9"}}, [](Rank& rank, Net& net) {
+    Duplex link(net, rank.peer());
+    link.exchange(steadyPlan(2, 100));
+    sleepFor(2500ms);
+    dropIncomingPackets();
+    sleepFor(8500ms);
+    admitIncomingPackets();
+    rank.barrier();
+    link.exchange(steadyPlan(2, 100));
+    rank.barrier();
+  });
+}
+
 TEST_CASE("a data path that passes nothing, or only small packets, is an error in time", "[tcp][netns]") {
   const bool smallOnesPass = GENERATE(false, true);
   const size_t size = GENERATE(4 * kKiB, kMiB);

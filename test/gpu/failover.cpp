@@ -55,6 +55,23 @@ void losesALink(End& end, const Piece& piece) {
   EXPECT_LE(before + int64_t{kSize} / 4096 / 3, packetsSentBy(0));
 }
 
+// RC itself would try again only after 4.3 s.
+void resumesOnItsOnlyPort(Rank& rank) {
+  setVariables({{"NCCL_IB_HCA", rank.index() == 0 ? "rxe0" : "rxe1"}});
+  Net net(rank);
+  net.useDevice(0);
+  Memory memory(Kind::Host, 2 * kMiB);
+  End end(rank, net);
+  const Piece piece{&memory, end.enrol(memory), 1, kSize};
+  transfer(end, piece, Cuda::Allowed);
+  if (end.sends()) runShell("ip link set veth0 down; (sleep 2; ip link set veth0 up) >/dev/null 2>&1 &");
+  rank.barrier();
+  transfer(end, piece, Cuda::Allowed);
+  waitUntil("the link's return", [] { return sleepFor(50ms), !logged(NCCL_LOG_INFO, {"is back"}).empty(); });
+  rank.expectWarning({"reconnected on the same port"});
+  rank.barrier();
+}
+
 // The put is under way on the slow link when the rail moves. It arrives when the buffer has another use.
 void meetsALateWrite(End& end, const Piece& piece) {
   constexpr Seconds kDelay = 5s;
@@ -95,6 +112,7 @@ Cases failoverCases() {
   return {
       {"a fused device loses a rail, with host memory", on, onTwoLinks(true, Kind::Host, losesALink)},
       {"a lone port moves to its standby, with GPU memory", on, onTwoLinks(false, Kind::Device, losesALink)},
+      {"a port that goes down and up resumes", on, resumesOnItsOnlyPort},
       {"a late write misses host memory", on, onTwoLinks(false, Kind::Host, meetsALateWrite)},
       {"a late write misses GPU memory", on, onTwoLinks(false, Kind::Device, meetsALateWrite)},
       {"a failed flush is tried through another port", on,

@@ -24,7 +24,9 @@ def parse_arguments():
     parser.add_argument("--logged", action="append", default=[], metavar="REGEX")
     parser.add_argument("--corrupt", action="store_true", help="damage the sends, and expect wrong values")
     parser.add_argument("--fused", action="store_true", help="on two interfaces, which NCCL fuses")
-    parser.add_argument("--fault", action="store_true", help="with --fused: between hosts, and one link fails")
+    parser.add_argument(
+        "--fault", action="store_true", help="with --fused: between hosts, and one link fails"
+    )
     parser.add_argument("steps", nargs="*")
     return parser.parse_args()
 
@@ -41,7 +43,9 @@ def run_job(options, nccl, plugin):
         f"-e{options.largest}",
     ]
     if options.fused:
-        command.insert(0, Path(__file__).with_name("through-a-fault" if options.fault else "with-two-interfaces"))
+        command.insert(
+            0, Path(__file__).with_name("through-a-fault" if options.fault else "with-two-interfaces")
+        )
         environment["NCCL_SOCKET_IFNAME"] = "rail"
     with tempfile.TemporaryDirectory() as folder:
         name = f"-{environment['NCCL_NET_PLUGIN']}" if "NCCL_NET_PLUGIN" in environment else ""

@@ -83,6 +83,25 @@ TEST_CASE("UD, which cannot put, carries messages all the same") {
           });
 }
 
+TEST_CASE("an outage within the peer timeout is ridden out") {
+  runNets(2, {.environment = {{"NCCL_NET_UCX_PEER_TIMEOUT", "10"}}}, [](Rank& rank, Net& net) {
+    const Plan plan = steadyPlan(2, 40 * kKiB);
+    net.useDevice(rank.index());
+    Duplex link(net, rank.peer(), plan.slots);
+    link.exchange(plan);
+    rank.barrier();
+    std::optional<Netem> cut;
+    if (rank.index() == 0) cut.emplace("veth0 veth1", "loss 100%");
+    rank.barrier();
+    Stream stream = rank.index() == 0 ? Stream(link.sender, plan) : Stream(link.receiver, plan);
+    EXPECT(!pollFor(5s, [&] { return sleepFor(10ms), stream.advance(); }));
+    rank.barrier();
+    cut.reset();
+    stream.finish();
+    rank.barrier();
+  });
+}
+
 // Each abort leaves unacknowledged work in a completion queue that the interface's endpoints share. Here they
 // would fill it, unless every abort gives its entries back.
 TEST_CASE("a worker outlives connections that are aborted with their sends stuck") {

@@ -58,7 +58,9 @@ void runFaults(
     job.connect(dice.flip(), 1 + dice.below(15));
     passAWhile(dice, job);
     strike(dice, job);
+    job.network().refusesEndpoints = dice.below(4) == 0;
     job.pass(1ms * dice.below(dice.pick({10, 1000, 4000})));
+    job.network().refusesEndpoints = false;
     meanwhile();
   }
   job.network().onFrame = nullptr;
@@ -102,6 +104,38 @@ TEST_CASE("under any schedule of faults that spares a link, every message arrive
         closeAll(job);
       },
       withFailover);
+}
+
+TEST_CASE("a put that takes several turns is made again from where it broke") {
+  const auto withHugeMessages = [](Dice& dice, Setup& setup) {
+    withSpareLink(dice, setup);
+    setup.largest = 14 << 20;
+  };
+  forEachSeed(
+      [](Dice& dice, Job& job) {
+        job.connect(0, 1);
+        for (int faults = 0; faults < 3; ++faults) {
+          const size_t wanted = job.network().bytesCarriedBy(0) + (1 << 20);
+          runUntil(job, [&] { return job.network().bytesCarriedBy(0) >= wanted || job.run({}); });
+          job.network().reset(0);
+        }
+        job.network().cut(dice.flip());
+        expectAllDone(job, kLongEnough);
+      },
+      withHugeMessages, 15);
+}
+
+TEST_CASE("a link that drops only large packets never ends a job that has another") {
+  forEachSeed(
+      [](Dice&, Job& job) {
+        for (int port = 0; port + 1 < job.setup().links(); ++port) job.network().cut(port, Cut::LargePackets);
+        for (int round = 0; round < 20; ++round) {
+          job.connect(0, 2);
+          expectAllDone(job, kLongEnough);
+          job.pass(15s);
+        }
+      },
+      withSpareLink, 10);
 }
 
 TEST_CASE("closes and aborts during faults hang nothing, and let no late write land") {
@@ -192,10 +226,12 @@ TEST_CASE("under failover a dead peer, or no link at all, is still an error in t
       [](Dice& dice, Job& job) {
         connectSome(dice, job);
         passAWhile(dice, job);
+        const Stream& last = job.connect(0, 1);
         const bool exits = dice.flip();
         if (exits) job.exit(0);
         for (int port = 0; !exits && port < job.setup().links(); ++port) job.network().cut(port);
-        ensure(job.run(exits ? 3s : job.setup().settings.peerTimeout + 5s), "a request hangs");
+        ensure(job.run(exits ? 3s : longestToFail(job)), "a request hangs");
+        ensure(last.receiving.outcome == Stream::Outcome::Failed, "no error came");
       },
       withFailover);
 }

@@ -64,6 +64,7 @@ std::string Setup::text() const {
 Job::Job(Dice& dice, const Setup& setup) : dice_(dice), setup_(setup), network_(dice, setup.fabric) {
   network_.controlTimeout = setup.settings.peerTimeout;
   network_.controlUsesPorts = setup.settings.failover && setup.fabric == Fabric::Tcp;
+  network_.nicsMayDie = setup.settings.failover && setup.fabric == Fabric::Rc;
   for (const int index : {0, 1}) {
     Node& node = network_.node(index);
     Host& host = hosts_[index];
@@ -106,7 +107,7 @@ oob::PortInfo Job::portInfo(int port) const {
 
 void Job::plan(Stream& stream, size_t messages) {
   stream.depth = 1 + dice_.below(6);
-  const size_t largest = dice_.pick({300, 20000, 200000});
+  const size_t largest = setup_.largest > 0 ? setup_.largest : dice_.pick({300, 20000, 200000});
   while (stream.receiving.slots.size() < messages) {
     // Only sends whose receives can be posted together are reordered, so the plan cannot deadlock.
     std::map<int, std::deque<Slot>> byTag;
@@ -263,8 +264,9 @@ void Job::checkPut(const std::byte* target, size_t size) const {
     for (const Slot& slot : stream.receiving.slots) {
       if (target < slot.bytes.data() || target + size > slot.bytes.data() + slot.size) continue;
       ensure(slot.lent, "a put landed in a buffer that had been given back");
-      ensure(setup_.fabric != Fabric::Tcp || slot.polling == Polling::No,
-             "a socket wrote into a polled buffer");
+      const bool mayBePolled = slot.polling == Polling::Yes || (slot.polling == Polling::Unknown &&
+                                                                slot.size <= setup_.settings.largestPolled());
+      ensure(setup_.fabric != Fabric::Tcp || !mayBePolled, "a socket wrote into a polled buffer");
       return;
     }
   }

@@ -17,6 +17,7 @@ struct Setup {
   bool direct = false;
   bool gpuDirect = false;
   bool hasStandby = false;  // one more port, for a lone one under failover
+  int largest = 0;          // message; 0 leaves it to each stream
   Settings settings;
 
   static Setup any(Dice& dice);

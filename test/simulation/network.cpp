@@ -22,6 +22,7 @@ class SimEndpoint final : public ucx::Endpoint {
         observer_(observer),
         id_(++network.lastEndpoint_),
         ports_{path.localPort, path.remotePort},
+        isOnHelper_(path.index > 0),
         depth_(network.dice_.pick<size_t>({1, 3, 100})),
         wire_(std::make_shared<Wire>(Wire{id_, 0, {}, false, node})) {
     network.endpoints_[id_] = this;
@@ -31,6 +32,7 @@ class SimEndpoint final : public ucx::Endpoint {
   bool isConnected() const { return wire_->to != 0; }
   std::string address() const override { return std::to_string(id_); }
   void connect(const std::string& address) override {
+    network_.mayRefuse();
     wire_->to = std::stoul(address);
     if (const SimEndpoint* other = find(network_, wire_->to)) incoming_ = other->wire_;
   }
@@ -44,6 +46,7 @@ class SimEndpoint final : public ucx::Endpoint {
       ensure(head.size() <= 72, "a tracked packet's head is too long for RDMA");
       return enqueue(std::move(operation));
     }
+    if (isOnHelper_) return enqueue(std::move(operation));
     // The kernel copies it, and it is complete unless a put before it awaits its acknowledgement.
     operation.bytes.insert(operation.bytes.end(), payload.bytes.begin(), payload.bytes.end());
     operation.parts.clear();
@@ -75,6 +78,15 @@ class SimEndpoint final : public ucx::Endpoint {
       startMoving();
     }
     delete this;
+  }
+
+  // As a NIC that dies between its acknowledgement and its write.
+  void completeEarly() {
+    for (Operation& operation : wire_->queue) {
+      operation.detach();
+      completed_ += std::exchange(operation.tracked, false);
+    }
+    observer_.onProgress();
   }
 
   void fail() {
@@ -195,6 +207,7 @@ class SimEndpoint final : public ucx::Endpoint {
   Observer& observer_;
   const uint32_t id_;
   const std::array<int, 2> ports_;
+  const bool isOnHelper_;  // on TCP, where it reads a payload later too
   const size_t depth_;
   const std::shared_ptr<Wire> wire_;
   std::weak_ptr<Wire> incoming_;
@@ -281,6 +294,7 @@ class SimChannel final : public oob::Channel, public std::enable_shared_from_thi
 
 ucx::EndpointHandle Node::openEndpoint(const oob::PathName& path, std::chrono::microseconds /*roundTrip*/,
                                        ucx::Endpoint::Observer& observer) {
+  network_.mayRefuse();
   return ucx::EndpointHandle(new SimEndpoint(network_, index_, path, observer));
 }
 
@@ -302,6 +316,10 @@ Network::~Network() = default;
 // Mostly short, and now and then long enough for much else to happen first.
 Clock::duration Network::anyDelay() {
   return 1us * dice_.below(dice_.below(20) == 0 ? 5000 : 50);
+}
+
+void Network::mayRefuse() {
+  if (refusesEndpoints && dice_.below(4) == 0) throw Error(Status::Remote, "simulated refusal");
 }
 
 bool Network::blocks(int port, int fromNode, size_t size) const {
@@ -329,6 +347,9 @@ void Network::loseControlSocketsOn(int port, oob::Channel::Loss::Kind kind) {
 // The kernel's keepalive ends the control sockets that are idle too.
 void Network::cut(int port, Cut how) {
   cutPorts_[port] = how;
+  for (const auto& [id, endpoint] : endpoints_) {
+    if (nicsMayDie && endpoint->port() == port && dice_.flip()) endpoint->completeEarly();
+  }
   timeline_.after(controlTimeout, [this, port, mends = mends_[port]] {
     if (mends_[port] == mends && cutPorts_.at(port) != Cut::LargePackets)
       loseControlSocketsOn(port, oob::Channel::Loss::Kind::Silent);

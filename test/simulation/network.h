@@ -77,6 +77,10 @@ class Network {
   std::chrono::seconds controlTimeout{};
   // As over TCP: a control socket takes the port that its address names, and shares its fate.
   bool controlUsesPorts = false;
+  // A cut may then hold up what the sender has been told is complete.
+  bool nicsMayDie = false;
+  // Making or connecting an endpoint then fails now and then.
+  bool refusesEndpoints = false;
   // Sees each frame just before its reader does.
   std::function<void(const oob::Frame&)> onFrame;
 
@@ -106,6 +110,7 @@ class Network {
   friend class SimChannel;
 
   Clock::duration anyDelay();
+  void mayRefuse();
   bool blocks(int port, int fromNode, size_t size) const;
   void loseControlSockets(oob::Channel::Loss::Kind kind);
   void loseControlSocketsOn(int port, oob::Channel::Loss::Kind kind);

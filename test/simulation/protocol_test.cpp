@@ -85,7 +85,7 @@ TEST_CASE("a broken endpoint or a dead link ends every request in time") {
     if (fault == 0) job.network().breakEndpoint();
     if (fault > 0) job.network().cut(static_cast<int>(dice.below(job.setup().ports)));
     if (fault == 2) job.network().cutControlSockets();
-    ensure(job.run(job.setup().settings.peerTimeout + 5s), "a request hangs");
+    ensure(job.run(longestToFail(job)), "a request hangs");
     closeAll(job);
   });
 }
@@ -111,6 +111,21 @@ TEST_CASE("a stopped peer, a short outage or a lost control socket costs nothing
     connectSome(dice, job);
     expectAllDone(job, kLongEnough);
   });
+}
+
+TEST_CASE("a dead data path is an error even if the control socket keeps breaking") {
+  forEachSeed(
+      [](Dice&, Job& job) {
+        job.connect(0, 1);
+        job.pass(1s);
+        job.network().cut(0);
+        job.connect(0, 1);
+        for (int resets = 0; !job.run(3500ms); ++resets) {
+          ensure(resets < 15, "a request hangs");
+          job.network().resetControlSockets();
+        }
+      },
+      nullptr, 10);
 }
 
 TEST_CASE("an orderly close during an outage waits for it to end") {

@@ -18,9 +18,11 @@ inline unsigned numberFrom(const char* variable, unsigned fallback) {
 }
 
 // Runs a scenario on SIMULATION_RUNS set-ups, from SIMULATION_SEED on. A failure names its seed.
-inline void forEachSeed(const Scenario& scenario, void (*adjust)(Dice&, Setup&) = nullptr) {
+// One that costs several times as much as others gets that much fewer.
+inline void forEachSeed(const Scenario& scenario, void (*adjust)(Dice&, Setup&) = nullptr,
+                        unsigned cost = 1) {
   const unsigned first = numberFrom("SIMULATION_SEED", 1);
-  for (unsigned seed = first; seed < first + numberFrom("SIMULATION_RUNS", 300); ++seed) {
+  for (unsigned seed = first; seed < first + (numberFrom("SIMULATION_RUNS", 300) + cost - 1) / cost; ++seed) {
     Dice dice(seed);
     Setup setup = Setup::any(dice);
     if (adjust) adjust(dice, setup);
@@ -55,6 +57,11 @@ inline void expectAllDone(Job& job, Clock::duration limit) {
       ensure(end->outcome == Stream::Outcome::Done, "a stream has failed");
     }
   }
+}
+
+// A side that has sent nothing yet has only its keepalive to go by.
+inline Clock::duration longestToFail(const Job& job) {
+  return Clock::duration(job.setup().settings.peerTimeout) * 4 / 3 + 4s;
 }
 
 inline void closeAll(Job& job) {

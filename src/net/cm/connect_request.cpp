@@ -27,7 +27,8 @@ bool ConnectRequest::callElsewhere(const std::optional<oob::Channel::Loss>& loss
   if (!side_.ports.front().failover || (loss && loss->kind != oob::Channel::Loss::Kind::Silent)) return false;
   const Clock::time_point now = Clock::now();
   if (!loss && (now - lastCall_ < kPatience || channel_->isAcknowledged())) return false;
-  if (now >= deadline_) {
+  if (!deadline_) deadline_ = now + peerTimeout_;
+  if (now >= *deadline_) {
     requireCarrier();
     fail(Status::Remote, loss ? loss->reason : "its host has not answered (NCCL_NET_UCX_PEER_TIMEOUT)");
   }

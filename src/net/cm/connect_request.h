@@ -12,7 +12,7 @@ namespace nccl_ucx::net::cm {
 class ConnectRequest {
  public:
   ConnectRequest(Side side, const oob::Handle& handle, oob::Dialer& dialer, Clock::duration peerTimeout)
-      : side_(std::move(side)), handle_(handle), dialer_(dialer), deadline_(Clock::now() + peerTimeout) {}
+      : side_(std::move(side)), handle_(handle), dialer_(dialer), peerTimeout_(peerTimeout) {}
 
   uintptr_t context() const { return side_.context; }
 
@@ -30,7 +30,8 @@ class ConnectRequest {
   const Side side_;
   const oob::Handle handle_;
   oob::Dialer& dialer_;
-  const Clock::time_point deadline_;
+  const Clock::duration peerTimeout_;
+  std::optional<Clock::time_point> deadline_;  // from the first call that got nowhere
   Clock::time_point lastCall_;
   unsigned calls_ = 0;
   bool usesSpare_ = false;

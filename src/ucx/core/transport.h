@@ -46,8 +46,9 @@ class Endpoint {
   virtual bool isWritable() = 0;
   // Each returns false if there is no room now, or after an error.
   virtual bool send(Bytes packet) = 0;
-  // Sends `head` and `payload` as one packet, which `completed` will count. Except on TCP, the head holds
-  // two records at most, and the payload must stay until then.
+  // Sends `head` and `payload` as one packet, which `completed` will count. On RDMA the head holds two
+  // records at most. The payload must stay until then, except on the first TCP path of a flow, whose kernel
+  // copies it at once.
   virtual bool sendTracked(Bytes head, Payload payload) = 0;
   // Writes the parts one behind the other; only TCP takes several. They must stay until a later tracked
   // packet has completed.

@@ -49,7 +49,7 @@ Failover::Failover(PathContext& context, Path::Owner& owner, Peer& peer, Control
 
 Failover::~Failover() {
   for (const auto& [rail, history] : histories_) {
-    if (!rail->position().isHome()) events_.onAbsenceEnded(rail->local().name, false);
+    if (history.isOut) events_.onAbsenceEnded(rail->local().name, false);
   }
 }
 
@@ -95,6 +95,10 @@ bool Failover::follow(Rail& rail, const oob::EndpointAddress& frame, Clock::time
 
 void Failover::watch(Rail& rail, std::optional<Clock::time_point> stalledSince, Clock::time_point now) {
   History& history = histories_.at(&rail);
+  if (history.isOut && rail.position().isHome() && (!stalledSince || *stalledSince > history.lastMove)) {
+    history.isOut = false;
+    events_.onAbsenceEnded(rail.local().name, true);
+  }
   if (!stalledSince || (now - *stalledSince < kProbeAfter && !isBroken(rail)))
     return considerReturn(rail, history, now);
   for (Probe* probe : history.probes) probe->want(true);
@@ -109,11 +113,10 @@ std::optional<uint8_t> Failover::chooseLink(const Rail& rail, History& history,
     const std::optional<Clock::time_point> since = history.probes[link]->goodSince(now);
     return since && now - *since >= kSteadyTime;
   };
-  // Counted from home, so that rails which lose their links do not all land on one.
   std::optional<uint8_t> other;
-  for (size_t step = 0; step < position.links.size() && !other; ++step) {
-    const size_t link = (position.home + step) % position.links.size();
-    if (link != position.current && isSteady(link)) other = static_cast<uint8_t>(link);
+  for (size_t step = 1; step < position.links.size() && !other; ++step) {
+    const size_t link = (position.current + step) % position.links.size();
+    if (isSteady(link)) other = static_cast<uint8_t>(link);
   }
 
   const Clock::duration stall = now - stalledSince;
@@ -124,12 +127,12 @@ std::optional<uint8_t> Failover::chooseLink(const Rail& rail, History& history,
   if (!isSteady(position.current)) return std::nullopt;
   if (*answersSince - stalledSince >= kLateAnswer) return position.current;
 
-  // Small packets pass. Either the rail's own do not, as with a wrong MTU, or they take long.
+  // The probe passes. Either the rail's own packets do not, as with a wrong MTU on RDMA, or they take long.
   if (now - history.lastMove > kMemory) history.strikes = 0;
-  if (stall < kPatience * (1 << history.strikes)) return std::nullopt;
-  const bool hasReconnected = history.strikes > 0;
+  const Clock::duration longest = Clock::duration(peer_.settings.peerTimeout) / 4;
+  if (stall < std::min<Clock::duration>(kPatience * (1 << history.strikes), longest)) return std::nullopt;
   history.strikes = std::min(history.strikes + 1, kMostDoublings);
-  return hasReconnected && other ? *other : position.current;
+  return other.value_or(position.current);
 }
 
 void Failover::considerReturn(Rail& rail, History& history, Clock::time_point now) {
@@ -151,15 +154,14 @@ void Failover::move(Rail& rail, uint8_t link, uint32_t epoch, Clock::time_point 
   log::detail("the rail to %s moves from %s to %s, in epoch %u", peer.c_str(), from.local.name.c_str(),
               to.local.name.c_str(), epoch);
 
+  if (!std::exchange(history.isOut, true)) events_.onLeftHome(rail.local().name);
   if (!position.isHome() && link == position.home) {
-    events_.onAbsenceEnded(to.local.name, true);
     history.lastReturn = now;
-  } else if (position.isHome() || link != position.current || now - history.lastMove > kLateAnswer) {
+  } else {
     events_.onFault(from.local.name, to.local.name, peer, context_.transport.hasCarrier(from.local.index),
                     now);
   }
   if (position.isHome() && link != position.home) {
-    events_.onLeftHome(from.local.name);
     const bool flaps = history.lastReturn && now - *history.lastReturn < kMemory;
     history.flaps = flaps ? std::min(history.flaps + 1, kMostDoublings) : 0;
   }

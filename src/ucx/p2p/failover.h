@@ -38,6 +38,7 @@ class Failover {
     std::vector<Probe*> probes;  // for each link
     Clock::time_point lastMove;
     std::optional<Clock::time_point> lastReturn;
+    bool isOut = false;    // it has left home or reconnected, and has not delivered at home since
     unsigned flaps = 0;    // departures from home soon after a return
     unsigned strikes = 0;  // moves, one soon after another, away from a link that answered its probe
   };

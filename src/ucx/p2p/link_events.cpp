@@ -35,14 +35,12 @@ void LinkEvents::onFault(const std::string& port, const std::string& target, con
                          bool hasCarrier, Clock::time_point now) {
   const std::lock_guard lock(mutex_);
   Event& event = events_[port];
-  const bool isNew = event.peers.empty() ||
-                     (event.warned && (now - event.since > kEventTime || !event.targets.contains(target)) &&
-                      (!event.peers.contains(peer) || !event.targets.contains(target)));
-  if (isNew) event = {now, {}, {}, true, false, event.railsAway};
+  const bool isLate = now - event.since > kEventTime && (event.saidBack || !event.peers.contains(peer));
+  if (event.peers.empty() || (event.warned && (isLate || !event.targets.contains(target))))
+    event = {now, {}, {}, true, false, event.railsAway};
   event.peers.insert(peer);
   event.targets.insert(target);
   event.hasCarrier &= hasCarrier;
-  event.isBack = target == port;
 }
 
 void LinkEvents::onLeftHome(const std::string& port) {
@@ -60,9 +58,9 @@ void LinkEvents::onAbsenceEnded(const std::string& port, bool isBack) {
 void LinkEvents::tick(Clock::time_point now) {
   const std::lock_guard lock(mutex_);
   for (auto entry = events_.begin(); entry != events_.end();) {
-    const bool isDue = now - entry->second.since >= kGatherTime;
-    if (isDue) report(entry->first, entry->second);
-    entry = isDue && entry->second.railsAway == 0 ? events_.erase(entry) : std::next(entry);
+    auto& [port, event] = *entry;
+    if (now - event.since >= kGatherTime) report(port, event);
+    entry = now - event.since > kEventTime && event.railsAway == 0 ? events_.erase(entry) : std::next(entry);
   }
 }
 
@@ -75,7 +73,7 @@ void LinkEvents::report(const std::string& port, Event& event) {
         event.hasCarrier ? "" : ", and this port has no carrier",
         others.empty() ? "reconnected on the same port" : ("moved its traffic to " + listOf(others)).c_str());
   }
-  if (event.railsAway == 0 && event.isBack)
+  if (event.railsAway == 0 && event.isBack && !std::exchange(event.saidBack, true))
     log::info("%s is back, and carries its traffic again", port.c_str());
 }
 

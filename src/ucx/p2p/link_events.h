@@ -21,7 +21,7 @@ class LinkEvents {
   // A rail has left `port` for `target`, which is the same if it has reconnected there.
   void onFault(const std::string& port, const std::string& target, const std::string& peer, bool hasCarrier,
                Clock::time_point now);
-  // Each rail that leaves its home calls the first, and later the second.
+  // Each rail that stops working at home calls the first, and later the second.
   void onLeftHome(const std::string& port);
   void onAbsenceEnded(const std::string& port, bool isBack);
   // Writes the lines that are due.
@@ -36,6 +36,7 @@ class LinkEvents {
     bool warned = false;
     unsigned railsAway = 0;
     bool isBack = false;
+    bool saidBack = false;
   };
 
   static void report(const std::string& port, Event& event);

@@ -60,7 +60,7 @@ void Path::rewind(uint32_t received) {
     throw Error(Status::Remote, "it sent a frame with a value out of range");
   onAck(received);
   std::vector<std::byte> replayed;
-  forEachRecord(log_->records(), [&](const Record& record, Bytes body) {
+  log_->forEach([&](const Record& record, Bytes body) {
     const auto holdsIt = [&](const Stripe& stripe) { return isPartOf(record, stripe); };
     Stripe* stripe = inFlight_.find(holdsIt);
     if (!stripe) stripe = stripes_.find(holdsIt);
@@ -73,7 +73,7 @@ void Path::rewind(uint32_t received) {
       ++postedRecords_;
     }
   });
-  log_->clear();
+  log_->dropOldest(sent_ - received);
   control_.insert(control_.begin(), replayed.begin(), replayed.end());
   sent_ = received;
   for (uint32_t* record : {&lastData_, &lastLarge_}) {

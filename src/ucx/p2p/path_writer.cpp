@@ -40,8 +40,7 @@ Payload Path::payloadOf(const Stripe& stripe, uint32_t skipped, size_t size) con
 }
 
 void Path::remember(Bytes packet, Bytes payload) {
-  log_->append(packet.subspan(sizeof(Envelope)));
-  log_->append(payload);
+  log_->append(packet.subspan(sizeof(Envelope)), payload);
 }
 
 // Each of these returns false if the endpoint is full.
@@ -68,8 +67,9 @@ bool Path::write() {
 bool Path::writeStripe(Stripe& stripe) {
   if (stripe.message->mode == OutgoingMessage::Mode::Put) return writePut();
   if (stripe.message->memory->staging || copiesAll_) return writeCopy(stripe);
-  const bool shares =
-      isTcp_ && fitsBatch(stripe) && sizeof(PacketHead) + sizeof(Record) + stripe.pieceSize <= batchCapacity_;
+  // A helper thread would read the batch later, when its room has been used again.
+  const bool shares = isTcp_ && name_.index == 0 && fitsBatch(stripe) &&
+                      sizeof(PacketHead) + sizeof(Record) + stripe.pieceSize <= batchCapacity_;
   return shares ? writeBatch() : writePiece(stripe);
 }
 
@@ -93,7 +93,7 @@ bool Path::writeControl() {
   peer_.window.markAnnounced();
   if (log_) {
     forEachRecord({control_.data(), size}, [&](const Record& record, Bytes body) {
-      if (isCounted(record)) log_->append({body.data() - sizeof record, sizeof record + body.size()});
+      if (isCounted(record)) log_->append(bytesOf(record), body);
     });
   }
   control_.erase(control_.begin(), control_.begin() + static_cast<ptrdiff_t>(size));

@@ -11,6 +11,14 @@ constexpr milliseconds kUrgentRetry{700};
 constexpr milliseconds kPatientRetry{2000};
 constexpr milliseconds kRetryAfterError{200};
 
+// Longer than a jumbo frame where the packets allow, so that a wrong MTU does not pass for a working link.
+void sendPing(Rail& rail) {
+  static constexpr std::array<std::byte, 10'000> kPadding{};
+  const size_t room = std::min(rail.local().sendSegment, rail.remote().receiveSegment) - sizeof(PacketHead);
+  const auto size = static_cast<uint32_t>(std::min(room, kPadding.size()));
+  rail.control().post({.kind = RecordKind::Ping, .body = size}, Bytes(kPadding).first(size));
+}
+
 }  // namespace
 
 void Probe::tick(Clock::time_point now, ControlPlane& control, uint32_t nextEpoch) {
@@ -24,7 +32,7 @@ void Probe::tick(Clock::time_point now, ControlPlane& control, uint32_t nextEpoc
   }
   if (isReady) {
     if (pinged_ && !goodSince_) goodSince_ = now;
-    path.post({.kind = RecordKind::Ping});
+    sendPing(rail_);
     pinged_ = true;
     waitingSince_ = now;
     return;
@@ -46,7 +54,7 @@ void Probe::tick(Clock::time_point now, ControlPlane& control, uint32_t nextEpoc
   } catch (const Error&) {
     return;  // this host lacks something now, and may not at the next attempt
   }
-  if (!path.hasUnansweredRecords()) path.post({.kind = RecordKind::Ping});
+  if (!path.hasUnansweredRecords()) sendPing(rail_);
   pinged_ = true;
 }
 

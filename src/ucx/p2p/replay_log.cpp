@@ -1,33 +1,32 @@
 #include "ucx/p2p/replay_log.h"
 
+#include <algorithm>
+
 namespace nccl_ucx::ucx::p2p {
 
 void ReplayLog::dropOldest(uint32_t count) {
-  for (Record record; count > 0; --count) {
-    std::memcpy(&record, bytes_.get() + start_, sizeof record);
-    start_ += sizeof record + record.body;
+  auto chunk = held_.begin();
+  for (; chunk != held_.end(); ++chunk) {
+    for (Record record; count > 0 && chunk->start < chunk->end; --count) {
+      std::memcpy(&record, chunk->bytes.get() + chunk->start, sizeof record);
+      chunk->start += sizeof record + record.body;
+    }
+    if (chunk->start < chunk->end) break;
+    spare_.push_back({std::move(chunk->bytes), chunk->capacity});
   }
-  if (start_ == end_) clear();
+  held_.erase(held_.begin(), chunk);
 }
 
-void ReplayLog::trim() {
-  if (start_ == end_) *this = {};
-}
-
-// What is held takes at most a quarter afterwards, so moving it costs little for each byte written.
-void ReplayLog::makeRoom(size_t size) {
-  const size_t held = end_ - start_;
-  if (4 * held + size > capacity_) {
-    const size_t capacity = 4 * held + 2 * size;
-    auto larger = std::make_unique_for_overwrite<std::byte[]>(capacity);
-    copyBytes(records(), larger.get());
-    bytes_ = std::move(larger);
-    capacity_ = capacity;
-  } else if (held > 0) {
-    std::memmove(bytes_.get(), bytes_.get() + start_, held);
+void ReplayLog::addChunk(size_t room) {
+  constexpr size_t kSmallestChunk = 4096;
+  while (!spare_.empty() && spare_.back().capacity < room) spare_.pop_back();
+  if (spare_.empty()) {
+    const size_t capacity = std::max(kSmallestChunk, 2 * room);
+    spare_.push_back({std::make_unique_for_overwrite<std::byte[]>(capacity), capacity});
   }
-  start_ = 0;
-  end_ = held;
+  held_.push_back(std::move(spare_.back()));
+  spare_.pop_back();
+  spare_.reserve(spare_.size() + held_.size());  // so that an acknowledgement never allocates
 }
 
 }  // namespace nccl_ucx::ucx::p2p

@@ -16,8 +16,9 @@ constexpr milliseconds kInspectionInterval{500};
 constexpr milliseconds kSuspicionTime{300};
 // Once the control socket is lost, the peer has this long to answer on a data path.
 constexpr milliseconds kProofTime{800};
-// Enough for two more dials.
-constexpr milliseconds kRedialTime{2500};
+constexpr milliseconds kRedialTime{1000};
+// Once a path has stalled for three peer timeouts, this much of the peer running without a pause will do.
+constexpr milliseconds kShortRunTime{2000};
 // A peer that leaves a ping unanswered for this long is stopped, or cut off.
 constexpr milliseconds kStoppedTime{1200};
 // With the time that cancelling takes, this keeps an abort under two seconds.
@@ -97,10 +98,13 @@ void Session::watchControlSocket(Clock::time_point now) {
     if (rails_[rail].control().hasAcknowledged(outageProbes_[rail])) outageProbes_.clear();
   }
   const bool hasEnded = outage->loss.kind == oob::Channel::Loss::Kind::Closed;
-  // Under failover the paths may be out too, and return with the socket. Silence has had its timeout already.
+  // A silent socket's time has counted from its last keepalive, up to a third of the timeout before the
+  // outage. Under failover the paths may be reset with the socket, and return with it.
+  const Clock::duration timeout = context_.settings.peerTimeout;
   Clock::duration limit = kProofTime;
-  if (failover_ && !outage->refused)
-    limit = hasEnded ? Clock::duration(context_.settings.peerTimeout) : kRedialTime;
+  if (!outage->refused && outage->loss.kind == oob::Channel::Loss::Kind::Silent)
+    limit += timeout / 3 + kRedialTime;
+  if (!outage->refused && hasEnded && failover_) limit = timeout;
   if (outageProbes_.empty() || now - outage->since < limit) return;
   drain(hasEnded ? Evidence::PeerEnded : Evidence::Certain, Status::Remote, outage->loss.reason);
 }
@@ -118,7 +122,8 @@ void Session::watchPaths(Rail& rail, Clock::time_point now) {
     control_.ping(now);
     const Clock::duration time =
         control_.outage() ? now - *since : control_.runTimeSince(*since) + kSuspicionTime;
-    if (time >= context_.settings.peerTimeout)
+    const Clock::duration timeout = context_.settings.peerTimeout;
+    if (time >= timeout || (now - *since >= 3 * timeout && time >= kShortRunTime))
       return failStalled(rail, path, !controlStalled || now - *controlStalled < kStoppedTime);
   }
   if (rail.local().failover && state_ == State::Active) failover_->watch(rail, longest, now);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <numeric>
 
 #include "base/connection.h"
@@ -14,7 +15,7 @@ void cutIntoStripes(uint32_t size, std::span<const float> weights, std::span<uin
   uint32_t start = 0;
   for (size_t i = 0; i < weights.size(); ++i) {
     reached += weights[i];
-    const auto lines = static_cast<uint32_t>(size * (reached / total) / kCutAlignment + 0.5);
+    const auto lines = static_cast<uint32_t>(std::lrint(size * (reached / total) / kCutAlignment));
     const uint32_t end = reached == total ? size : std::min(size, lines * kCutAlignment);
     sizes[i] = end - start;
     start = end;
