@@ -3,6 +3,7 @@ base_sources = files(
   'file_descriptor.cpp',
   'headroom.cpp',
   'log.cpp',
+  'nccl_variables.cpp',
   'polling_thread.cpp',
   'protocols.cpp',
   'selection.cpp',

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <type_traits>
 
 #include "base/log.h"
+#include "base/nccl_variables.h"
 #include "base/protocols.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -22,7 +22,6 @@ constexpr int64_t kWeek = 7 * 24 * 3600;
 constexpr std::array kPaths{"auto", "tagged", "direct"};
 constexpr std::array kGpuMemories{"auto", "off", "staged"};
 constexpr std::array kLossResponses{"error", "wait"};
-constexpr std::array kFamilies{"AF_UNSPEC", "AF_INET", "AF_INET6"};
 
 template <auto Member, class Value>
 bool store(Settings& settings, Value value) {
@@ -47,19 +46,25 @@ bool number(std::string_view value, Settings& settings) {
   return parsed && *parsed >= Least && *parsed <= Most && store<Member>(settings, *parsed);
 }
 
-// As NCCL reads its own numbers: whatever follows the digits is passed over, and so is a value with none.
-template <auto Member>
-bool ncclNumber(std::string_view value, Settings& settings) {
-  const std::string text(value);
-  char* end = nullptr;
-  const int64_t parsed = std::strtoll(text.c_str(), &end, 0);
-  return end == text.c_str() || store<Member>(settings, parsed);
-}
-
 template <auto Member, const auto& Names>
 bool choice(std::string_view value, Settings& settings) {
   const auto found = std::ranges::find_if(Names, [&](auto name) { return equalIgnoringCase(name, value); });
   return found != Names.end() && store<Member>(settings, found - Names.begin());
+}
+
+bool requirements(std::string_view value, Settings& settings) {
+  for (const std::string_view entry : split(value, ',')) {
+    for (const std::string_view word : split(cleaned(entry), ' ')) {
+      if (equalIgnoringCase(word, "rdma")) {
+        settings.requiresRdma = true;
+      } else if (equalIgnoringCase(word, "gpudirect")) {
+        settings.requiresGpuDirect = true;
+      } else if (!equalIgnoringCase(word, "none")) {
+        return false;
+      }
+    }
+  }
+  return true;
 }
 
 constexpr Setting kSettings[] = {
@@ -69,6 +74,9 @@ constexpr Setting kSettings[] = {
     {"NCCL_NET_UCX_GPU_MEMORY", "auto", choice<&Settings::gpuMemory, kGpuMemories>, "auto, off or staged",
      "`auto` takes GPU buffers where the NIC can register them. `off` leaves NCCL to copy through the host. "
      "`staged` has the plugin copy them, on any transport."},
+    {"NCCL_NET_UCX_REQUIRE", "", requirements, "a list of rdma and gpudirect, or none",
+     "Makes `init` fail where it would fall back: `rdma` to TCP, and `gpudirect` to host memory on any "
+     "device. Set `NCCL_NET=UCX` too, or NCCL then takes its own network."},
     {"NCCL_NET_UCX_PEER_TIMEOUT", "30s", number<&Settings::peerTimeout, 2, 24 * 3600, parseSeconds>,
      "a time from 2s to 24h", "How long a peer's host may be unreachable before the peer counts as lost."},
     {"NCCL_NET_UCX_ON_PEER_LOSS", "error", choice<&Settings::onPeerLoss, kLossResponses>, "error or wait",
@@ -89,52 +97,7 @@ constexpr Setting kSettings[] = {
      "a size up to 64G",
      "How much all of a process's peers together may send ahead, beyond 128K each. It is never less than one "
      "window."},
-
-    {"NCCL_SOCKET_IFNAME", "", text<&Settings::socketInterfaces>, "a list of interfaces",
-     "The TCP devices. With RDMA devices, the first match carries the handshake."},
-    {"NCCL_SOCKET_FAMILY", "", choice<&Settings::socketFamily, kFamilies>, "AF_INET or AF_INET6",
-     "The IP version. Unset, an interface's IPv4 address is preferred."},
-    {"NCCL_SOCKET_NTHREADS", "", ncclNumber<&Settings::socketThreads>, "a number up to 16",
-     "Helper threads for each communicator, which carry TCP messages above 64K. Unset: 2 on AWS, 4 on GCP, "
-     "otherwise none."},
-    {"NCCL_NSOCKS_PERTHREAD", "", ncclNumber<&Settings::socketsPerThread>, "a number; 64 at most in all",
-     "Sockets that a connection has on each helper thread. Unset: 8 on AWS, otherwise 1."},
-    {"NCCL_COMM_ID", "", text<&Settings::rootAddress>, "HOST:PORT",
-     "Without `NCCL_SOCKET_IFNAME`, prefers the interface on that host's subnet."},
-    {"NCCL_IB_DISABLE", "", flag<&Settings::ibDisabled>, "0 or 1",
-     "1 leaves the RDMA ports alone and uses TCP."},
-    {"NCCL_IB_HCA", "", text<&Settings::ibPorts>, "a list of ports", "The RDMA ports."},
-    {"NCCL_IB_GID_INDEX", "", number<&Settings::ibGidIndex, -1, 255>, "a number from -1 to 255",
-     "The GID of RoCE ports; -1 lets UCX choose."},
-    {"NCCL_IB_SL", "", number<&Settings::ibServiceLevel, -1, 15>, "a number from -1 to 15",
-     "The service level; -1 takes the communicator's traffic class."},
-    {"NCCL_IB_TC", "", number<&Settings::ibTrafficClass, -1, 255>, "a number from -1 to 255",
-     "The traffic class; -1 takes the communicator's."},
-    {"NCCL_IB_PKEY", "", number<&Settings::ibPartitionIndex, 0, 0xffff>, "an index from 0 to 65535",
-     "The partition, as an index into the port's table of keys."},
-    {"NCCL_IB_TIMEOUT", "", number<&Settings::ibTimeout, 0, 255>, "a number from 0 to 255",
-     "A packet is sent again after 4.096 µs times 2 to this power. 0, or more than 31, is never."},
-    {"NCCL_IB_RETRY_CNT", "", number<&Settings::ibRetryCount, 0, 255>, "a number from 0 to 255",
-     "How often a packet is sent again. More than 7 counts as 7."},
-    {"NCCL_IB_PCI_RELAXED_ORDERING", "", number<&Settings::ibRelaxedOrdering, 0, 2>, "0, 1 or 2",
-     "PCIe relaxed ordering: off, on, or as UCX sees fit."},
-    {"NCCL_IB_QPS_PER_CONNECTION", "", ncclNumber<&Settings::ibQueuePairs>, "a number up to 128",
-     "Queue pairs that a connection's messages are striped over on each port, each with its own path index."},
-    {"NCCL_IB_RESILIENCY_PORT_FAILOVER", "", ncclNumber<&Settings::ibPortFailover>, "0 or 1",
-     "1 turns failover on, for TCP too, unless `NCCL_NET_UCX_FAILOVER` is set."},
-    {"NCCL_DMABUF_ENABLE", "", flag<&Settings::dmaBufEnabled>, "0 or 1", "0 rules out GPUDirect by DMA-BUF."},
-    {"NCCL_NET_OPTIONAL_RECV_COMPLETION", "", ncclNumber<&Settings::marksPolledBuffers>, "0 or 1",
-     "With 0, NCCL does not say which receives are LL or LL128, so over TCP every message that could be one "
-     "is copied."},
-    {"NCCL_LL_BUFFSIZE", "", ncclNumber<&Settings::llBufferSize>, "a number of bytes",
-     "Says how long an LL message can be."},
-    {"NCCL_LL128_BUFFSIZE", "", ncclNumber<&Settings::ll128BufferSize>, "a number of bytes",
-     "Says how long an LL128 message can be."},
 };
-
-bool isOurs(const Setting& setting) {
-  return setting.name.starts_with(kPrefix);
-}
 
 void apply(const Setting& setting, const Environment& environment, Settings& settings) {
   const std::string name(setting.name);
@@ -144,9 +107,7 @@ void apply(const Setting& setting, const Environment& environment, Settings& set
     throw Error(Status::InvalidUsage, formatted("%s=%.100s is not valid: use %s", name.c_str(), value.c_str(),
                                                 std::string(setting.accepted).c_str()));
   }
-  if (isOurs(setting) || !given.empty()) {
-    log::detail("setting %s=%s (%s)", name.c_str(), value.c_str(), given.empty() ? "default" : "environment");
-  }
+  log::detail("setting %s=%s (%s)", name.c_str(), value.c_str(), given.empty() ? "default" : "environment");
 }
 
 // The setting that a variable was probably meant to be, or null.
@@ -159,7 +120,6 @@ const Setting* intendedSetting(std::string_view variable) {
   const Setting* nearest = nullptr;
   size_t least = underOurPrefix ? SIZE_MAX : kSlip + 1;
   for (const Setting& setting : kSettings) {
-    if (!isOurs(setting)) continue;
     if (setting.name == variable) return nullptr;
     const std::string known = lowered(setting.name);
     const std::string misplaced = "nccl_ucx_" + known.substr(kPrefix.size());
@@ -226,6 +186,7 @@ Settings parseSettings(const Environment& environment) {
   warnOfIdleVariables(environment);
   Settings settings;
   for (const Setting& setting : kSettings) apply(setting, environment, settings);
+  readNcclVariables(environment, settings);
   if (valueOf(environment, "NCCL_NET_UCX_FAILOVER").empty()) settings.failover = settings.ibPortFailover;
   if (settings.gpuMemory == GpuMemory::Staged) checkStaging(settings, environment);
   return settings;

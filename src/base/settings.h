@@ -1,10 +1,12 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21,9 +23,17 @@ enum class GpuMemory { Auto, Off, Staged };
 enum class OnPeerLoss { Error, Wait };
 enum class SocketFamily { Any, Ipv4, Ipv6 };
 
+// The GIDs whose first `length` bits are those of `prefix`.
+struct GidRange {
+  std::array<uint8_t, 16> prefix{};
+  unsigned length = 0;
+};
+
 struct Settings {
   DataPath path{};
   GpuMemory gpuMemory{};
+  bool requiresRdma = false;
+  bool requiresGpuDirect = false;
   std::chrono::seconds peerTimeout{};
   OnPeerLoss onPeerLoss{};
   bool failover{};
@@ -38,13 +48,26 @@ struct Settings {
   SocketFamily socketFamily{};
   int socketThreads = -1;
   int socketsPerThread = -1;
+  int socketSendBuffer = -1;
+  int socketReceiveBuffer = -1;
   std::string rootAddress;
   bool ibDisabled = false;
   std::string ibPorts;
+  bool ibPciOrder = true;
+  bool mergeNics = true;
+  bool sortMergedNics = true;
+  bool ibMergeVfs = true;
+  std::string forceMerge;
+  int ibDataDirect = 1;
   int ibGidIndex = -1;
+  SocketFamily ibAddressFamily{};
+  std::optional<GidRange> ibAddressRange;
+  int ibRoceVersion = -1;
   int ibServiceLevel = -1;
   int ibTrafficClass = -1;
+  int ibControlClass = -1;
   int ibPartitionIndex = -1;
+  int ibPartitionKey = -1;
   int ibTimeout = -1;
   int ibRetryCount = -1;
   int ibRelaxedOrdering = -1;
@@ -62,6 +85,7 @@ struct Settings {
   }
 };
 
+// One of the plugin's own, NCCL_NET_UCX_*.
 struct Setting {
   std::string_view name;
   std::string_view fallback;                                // empty if there is none
@@ -71,7 +95,7 @@ struct Setting {
 };
 std::span<const Setting> settingsTable();
 
-// Throws on a bad value, with the accepted form; warns of a misspelt name.
+// Throws on a bad value of one of our own, with the accepted form; warns of a misspelt name.
 Settings parseSettings(const Environment& environment);
 
 // True for one of our settings written with the wrong prefix, as in NCCL_UCX_PATH.

@@ -42,7 +42,7 @@ DeviceFinding& deviceNamed(InfoReport& report, const std::string& name) {
 // The log gives an RDMA device's port, which the name for NCCL leaves out.
 void nameAsInLog(InfoReport& report, const std::string& name) {
   for (DeviceFinding& finding : report.devices) {
-    if (finding.kept && finding.device.name == nameForNccl(name)) finding.device.name = name;
+    if (finding.kept && isNameOfPort(finding.device.name, name)) finding.device.name = name;
   }
 }
 

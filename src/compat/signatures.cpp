@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/connection.h"
+#include "net/contexts.h"
 #include "net/guard.h"
 
 namespace nccl_ucx::compat {
@@ -37,6 +38,18 @@ ncclResult_t makeVDevice(int* device, ncclNetVDeviceProps_v9_t* members) noexcep
   ncclNetVDeviceProps_v12_t newer{};
   if (members) copyMembers(*members, newer);
   return makeVDevice(device, members ? &newer : nullptr);
+}
+
+ncclResult_t makeVDeviceOrSeveral(int* device, ncclNetVDeviceProps_v9_t* members) noexcept {
+  if (!device || !members || members->ndevs < 2 || members->ndevs > std::ssize(members->devs))
+    return makeVDevice(device, members);
+  return net::guard([&] {
+    const std::shared_ptr<net::Runtime> runtime = net::requireRuntime();
+    const std::span<const int> wanted = std::span(members->devs).first(members->ndevs);
+    const size_t together = runtime->devices().mayFuse(wanted) ? wanted.size() : 1;
+    for (size_t first = 0; first < wanted.size(); first += together)
+      *device = runtime->devices().fuse(wanted.subspan(first, together));
+  });
 }
 
 ncclResult_t listen(int device, void* handle, void** listenComm) noexcept {

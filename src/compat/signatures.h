@@ -14,6 +14,9 @@ ncclResult_t init(void** context, uint64_t commId, ncclNetCommConfig_v11_t* conf
                   ncclProfilerCallback_t profiler) noexcept;
 // v9 to v11
 ncclResult_t makeVDevice(int* device, ncclNetVDeviceProps_v9_t* members) noexcept;
+// For v9. NCCL 2.24 and 2.25 use only the devices made here, and do not regroup ports after a refusal. So
+// ports that may not be fused become one device each.
+ncclResult_t makeVDeviceOrSeveral(int* device, ncclNetVDeviceProps_v9_t* members) noexcept;
 // v10
 ncclResult_t init(ncclDebugLogger_t logger, ncclProfilerCallback_t profiler) noexcept;
 ncclResult_t connect(int device, ncclNetCommConfig_v10_t* config, void* handle, void** sendComm,

@@ -1,3 +1,5 @@
+#include <type_traits>
+
 #include "base/settings.h"
 #include "compat/signatures.h"
 
@@ -26,6 +28,7 @@ consteval Table makeTable() {
   table.closeListen = net::closeListen;
   if constexpr (requires { table.regMrDmaBuf; }) table.regMrDmaBuf = net::regMrDmaBuf;
   if constexpr (requires { table.makeVDevice; }) table.makeVDevice = makeVDevice;
+  if constexpr (std::is_same_v<Table, ncclNet_v9_t>) table.makeVDevice = makeVDeviceOrSeveral;
   if constexpr (requires { table.finalize; }) table.finalize = net::finalize;
   return table;
 }

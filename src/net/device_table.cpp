@@ -5,7 +5,6 @@
 
 #include "base/connection.h"
 #include "base/log.h"
-#include "base/port_name.h"
 #include "base/text.h"
 
 namespace nccl_ucx::net {
@@ -25,9 +24,10 @@ char* forever(const std::string& text) {
 
 }  // namespace
 
-DeviceTable::DeviceTable(std::vector<ucx::Device> ports, const Entries& earlier) : ports_(std::move(ports)) {
+DeviceTable::DeviceTable(std::vector<ucx::Device> ports, const Settings& settings, const Entries& earlier)
+    : ports_(std::move(ports)), fuses_(settings.mergeNics), sortsByPlane_(settings.sortMergedNics) {
   for (const ucx::Device& port : ports_) {
-    entries_.push_back({port.rdma ? nameForNccl(port.name) : port.name, {static_cast<int>(entries_.size())}});
+    entries_.push_back({port.rdma ? port.ncclName : port.name, {static_cast<int>(entries_.size())}});
   }
   if (earlier.size() > entries_.size() && std::equal(entries_.begin(), entries_.end(), earlier.begin())) {
     inherited_ = earlier;
@@ -85,19 +85,60 @@ ncclNetProperties_v12_t DeviceTable::properties(int device) const {
   properties.netDeviceType = NCCL_NET_DEVICE_HOST;
   properties.maxP2pBytes = properties.maxCollBytes = kMaxMessageSize;
   properties.maxMultiRequestSize = 1;
-  properties.railId = properties.planeId = NCCL_NET_ID_UNDEF;
+  const bool onOneRail =
+      std::ranges::all_of(chosen.ports, [&](int index) { return ports_[index].rail == first.rail; });
+  properties.railId = static_cast<int16_t>(onOneRail ? first.rail : NCCL_NET_ID_UNDEF);
+  properties.planeId = static_cast<int16_t>(planeOf(chosen.ports));
   return properties;
 }
 
-int DeviceTable::fuse(std::span<const int> devices) {
-  Entry fused;
+// NCCL joins only devices of one plane. As in its own transport, that of a fused device is the set of its
+// ports' planes: a bit for each, counted in the order in which they first occur on this host.
+int DeviceTable::planeOf(const std::vector<int>& ports) const {
+  constexpr int kFusedBit = 14;
+  std::vector<int> planes{NCCL_NET_ID_UNDEF};
+  for (const ucx::Device& port : ports_) {
+    if (std::ranges::count(planes, port.plane) == 0) planes.push_back(port.plane);
+  }
+  if (ports.size() == 1 || planes.size() == 1) return ports_[ports[0]].plane;
+  int set = 1 << kFusedBit;
+  for (const int index : ports)
+    set |= 1 << (std::ranges::find(planes, ports_[index].plane) - planes.begin()) % kFusedBit;
+  return set;
+}
+
+std::vector<int> DeviceTable::portsOfAll(std::span<const int> devices) const {
+  std::vector<int> ports;
   for (const int device : devices) {
     for (const int index : portsOf(device)) {
-      if (std::ranges::count(fused.ports, index) > 0) continue;
-      fused.name += (fused.ports.empty() ? "" : "+") + entry(index).name;
-      fused.ports.push_back(index);
+      if (std::ranges::count(ports, index) == 0) ports.push_back(index);
     }
   }
+  // The two ends pair their ports in order, and one plane may not reach another.
+  if (sortsByPlane_) std::ranges::stable_sort(ports, {}, [&](int index) { return ports_[index].plane; });
+  return ports;
+}
+
+bool DeviceTable::mayFuse(std::span<const int> devices) const {
+  const std::vector<int> ports = portsOfAll(devices);
+  if (ports.size() <= 1) return true;
+  const ucx::Device& first = ports_[ports[0]];
+  if (!fuses_) {
+    log::info("not fusing %s with other ports: NCCL_IB_MERGE_NICS=0", first.name.c_str());
+    return false;
+  }
+  const auto unlike =
+      std::ranges::find_if(ports, [&](int index) { return ports_[index].roce != first.roce; });
+  if (unlike == ports.end()) return true;
+  log::warn(
+      "cannot fuse %s with %s: one is InfiniBand and the other Ethernet; choose one kind with NCCL_IB_HCA",
+      first.name.c_str(), ports_[*unlike].name.c_str());
+  return false;
+}
+
+int DeviceTable::fuse(std::span<const int> devices) {
+  Entry fused{{}, portsOfAll(devices)};
+  for (const int index : fused.ports) fused.name += (fused.name.empty() ? "" : "+") + entry(index).name;
   if (fused.ports.size() > kMaxRails) {
     throw Error(Status::InvalidUsage, formatted("cannot fuse more than %zu ports", kMaxRails));
   }

@@ -24,7 +24,7 @@ class DeviceTable {
 
   // NCCL may remember fused devices past the last `finalize`, or count anew and take them for ports. So those
   // of an `earlier` table come back only when one of them is asked for.
-  DeviceTable(std::vector<ucx::Device> ports, const Entries& earlier);
+  DeviceTable(std::vector<ucx::Device> ports, const Settings& settings, const Entries& earlier);
   Entries entries() const;
 
   int count() const;
@@ -37,13 +37,21 @@ class DeviceTable {
   // These throw for a device that does not exist.
   const std::vector<int>& portsOf(int device) const { return entry(device).ports; }
   ncclNetProperties_v12_t properties(int device) const;
+  // False, after logging why, if the user has turned fusion off or the ports are on different kinds of
+  // network.
+  bool mayFuse(std::span<const int> devices) const;
   // Asking again for the same ports gives the same device.
   int fuse(std::span<const int> devices);
 
  private:
   const Entry& entry(int device) const;
+  // Each once, in the order of a device that is fused from these.
+  std::vector<int> portsOfAll(std::span<const int> devices) const;
+  int planeOf(const std::vector<int>& ports) const;
 
   const std::vector<ucx::Device> ports_;
+  const bool fuses_;
+  const bool sortsByPlane_;
   mutable std::mutex mutex_;
   mutable Entries entries_;  // never moved, so that `entry` can hand out references
   Entries inherited_;

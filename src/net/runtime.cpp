@@ -65,7 +65,7 @@ Runtime::Runtime(const DeviceTable::Entries& earlierDevices)
     : environment_(processEnvironment()),
       settings_(parseSettings(environment_)),
       ports_(ucx::discoverDevices(settings_, environment_), settings_, environment_),
-      devices_(ports_.devices(), earlierDevices),
+      devices_(ports_.devices(), settings_, earlierDevices),
       process_(std::max(settings_.eagerBudget, settings_.eagerWindow)),
       recorder_(makeRecorder(settings_)),
       connections_(settings_.peerTimeout) {}

@@ -78,7 +78,11 @@ ncclResult_t makeVDevice(int* device, ncclNetVDeviceProps_v12_t* members) noexce
                             "NCCL 2.30",
                             members->ndevs));
     }
-    *device = requireRuntime()->devices().fuse(std::span(members->devs).first(members->ndevs));
+    const std::shared_ptr<Runtime> runtime = requireRuntime();
+    const std::span<const int> wanted = std::span(members->devs).first(members->ndevs);
+    if (!runtime->devices().mayFuse(wanted)) return Status::InvalidUsage;
+    *device = runtime->devices().fuse(wanted);
+    return Status::Ok;
   });
 }
 

@@ -45,7 +45,7 @@ Interfaces firstAddresses(const Interfaces& interfaces, Predicate admits) {
 }
 
 Interfaces named(const Interfaces& interfaces, std::string_view list) {
-  const NameFilter filter("NCCL_SOCKET_IFNAME", list);
+  const NameFilter filter(list);
   return firstAddresses(interfaces, [&](const Interface& each) { return filter.admits(each.name); });
 }
 

@@ -1,8 +1,8 @@
 #include "oob/name_filter.h"
 
 #include <algorithm>
+#include <cstdlib>
 
-#include "base/status.h"
 #include "base/text.h"
 
 namespace nccl_ucx::oob {
@@ -24,29 +24,36 @@ std::string_view nextField(std::string_view& text) {
 
 }  // namespace
 
-NameFilter::NameFilter(std::string_view variable, std::string_view list) {
-  constexpr int kLastPort = 255;
+NameFilter::NameFilter(std::string_view list) {
   excludes_ = consume(list, '^');
   exact_ = consume(list, '=');
-  for (const std::string_view entry : split(list, ',')) {
-    std::string_view fields = cleaned(entry);
-    const std::string_view name = nextField(fields);
-    const std::string_view portText = nextField(fields);  // a rail and a plane may follow
-    const std::optional<int64_t> port = portText.empty() ? kAnyPort : parseInteger(portText);
-    if (!port || *port < kAnyPort || *port > kLastPort) {
-      throw Error(Status::InvalidUsage, formatted("\"%.100s\" in %s is not valid: use [^][=]NAME[:PORT],...",
-                                                  std::string(entry).c_str(), std::string(variable).c_str()));
+  for (const std::string_view text : split(list, ',')) {
+    std::string_view fields = cleaned(text);
+    Entry entry{std::string(fields), std::string(nextField(fields))};
+    for (int* number : {&entry.port, &entry.rail, &entry.plane}) {
+      const std::string field(nextField(fields));
+      if (field.empty()) continue;
+      char* end = nullptr;
+      *number = static_cast<int16_t>(std::strtol(field.c_str(), &end, 10));
+      entry.wellFormed = entry.wellFormed && *end == '\0';
     }
-    if (!name.empty()) entries_.push_back({std::string(name), static_cast<int>(*port)});
+    if (!entry.name.empty()) entries_.push_back(std::move(entry));
   }
 }
 
+bool NameFilter::matches(const Entry& entry, std::string_view name, int port) const {
+  const bool named = exact_ ? name == entry.name : name.starts_with(entry.name);
+  return named && (port == kAnyPort || entry.port == kAnyPort || port == entry.port);
+}
+
+const NameFilter::Entry* NameFilter::find(std::string_view name, int port) const {
+  const auto found =
+      std::ranges::find_if(entries_, [&](const Entry& entry) { return matches(entry, name, port); });
+  return found == entries_.end() ? nullptr : &*found;
+}
+
 bool NameFilter::admits(std::string_view name, int port) const {
-  const bool listed = entries_.empty() || std::ranges::any_of(entries_, [&](const Entry& entry) {
-                        const bool named = exact_ ? name == entry.name : name.starts_with(entry.name);
-                        return named && (port == kAnyPort || entry.port == kAnyPort || port == entry.port);
-                      });
-  return listed != excludes_;
+  return (entries_.empty() || find(name, port)) != excludes_;
 }
 
 }  // namespace nccl_ucx::oob

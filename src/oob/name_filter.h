@@ -7,20 +7,30 @@
 namespace nccl_ucx::oob {
 
 // A list in the grammar of NCCL_SOCKET_IFNAME and NCCL_IB_HCA: "^" to exclude, then "=" for whole names
-// rather than prefixes, then NAME[:PORT],... An empty list admits everything.
+// rather than prefixes, then NAME[:PORT[:RAIL[:PLANE]]],... An empty list admits everything.
 class NameFilter {
  public:
   static constexpr int kAnyPort = -1;
 
-  // Throws, naming the variable, if a port is not a number.
-  NameFilter(std::string_view variable, std::string_view list);
+  struct Entry {
+    std::string text;  // as it was written
+    std::string name;
+    int port = kAnyPort;
+    int rail = -1;
+    int plane = -1;
+    bool wellFormed = true;  // if not, its numbers are what NCCL makes of them
+  };
+
+  explicit NameFilter(std::string_view list);
   bool admits(std::string_view name, int port = kAnyPort) const;
 
+  bool excludes() const { return excludes_; }
+  const std::vector<Entry>& entries() const { return entries_; }
+  bool matches(const Entry& entry, std::string_view name, int port) const;
+  // The first entry that matches, or null.
+  const Entry* find(std::string_view name, int port) const;
+
  private:
-  struct Entry {
-    std::string name;
-    int port;
-  };
   std::vector<Entry> entries_;
   bool excludes_ = false;
   bool exact_ = false;

@@ -31,6 +31,25 @@ class Check(CommandTest):
         self.refuses(r"no device mlx5_9; it has 0 \(lo\)", "check", "--device", "mlx5_9")
         self.refuses("absent0", "check", NCCL_SOCKET_IFNAME="absent0")
 
+    def test_a_named_device_that_is_missing_fails_only_if_strict(self):
+        for variables in [
+            {"NCCL_IB_DISABLE": 0, "NCCL_IB_HCA": "absent0"},
+            {"NCCL_SOCKET_IFNAME": "lo,absent0"},
+        ]:
+            with self.subTest(variables):
+                report = self.json("check", "--strict", status=1, **variables)
+                self.assertSome(report["warnings"], r"absent0 \(missing\)")
+                self.assertEqual(report["errors"], [])
+
+    def test_a_requirement_that_is_not_met(self):
+        self.refuses("NCCL_NET_UCX_REQUIRE asks for rdma", "check", NCCL_NET_UCX_REQUIRE="rdma")
+
+    def test_odd_values_that_nccl_runs_with(self):
+        odd = {"NCCL_SOCKET_FAMILY": "IPv4", "NCCL_IB_TIMEOUT": 1000, "NCCL_IB_RETRY_CNT": 10000}
+        report = self.json("check", NCCL_SOCKET_SNDBUF=262144, NCCL_SOCKET_RCVBUF=262144, **odd)
+        for name, value in odd.items():
+            self.assertSome(report["warnings"], f"{name}={value} should be")
+
     def test_a_crash_is_named_though_the_caller_ignores_children(self):
         self.refuses(r"died \(Aborted\)", "check", prefix=["env", "--ignore-signal=CHLD"], ODDITY="crash")
 

@@ -69,8 +69,9 @@ class Info(CommandTest):
         self.json("info", "--strict", NCCL_NET_UCX_PAHT="direct", status=1)
 
     def test_an_ignored_variable(self):
-        report = self.json("info", NCCL_IBEXT_DISABLE=1, NCCL_NET="UCX")
-        self.assertIn("NCCL_IBEXT_DISABLE", [variable["name"] for variable in report["ignored"]])
+        report = self.json("info", NCCL_IBEXT_DISABLE=1, NCCL_NET="UCX", NCCL_IB_USE_INLINE=1)
+        ignored = {variable["name"] for variable in report["ignored"]}
+        self.assertEqual(ignored, {"NCCL_IBEXT_DISABLE", "NCCL_IB_USE_INLINE"})
 
     def test_a_bad_setting(self):
         report = self.json("info", NCCL_NET_UCX_PATH="scenic", status=1)

@@ -69,6 +69,23 @@ TEST_CASE("makeVDevice fuses up to 4 devices, or 8 from v12, and refuses what ma
   });
 }
 
+TEST_CASE("NCCL_IB_MERGE_NICS=0 keeps ports apart, in a way that each NCCL goes on from", "[tcp][netns]") {
+  const int table = GENERATE(from_range(fusingTables(tables())));
+  runRanks(2, {.table = table, .environment = {{"NCCL_IB_MERGE_NICS", "0"}}}, [](Rank& rank) {
+    joinByRails(rank, 2);
+    Net net(rank);
+    int device = -1;
+    const bool regroups = rank.table() > 9;
+    EXPECT_EQ(net.plugin().makeVDevice(&device, {0, 1}), regroups ? ncclInvalidUsage : ncclSuccess);
+    EXPECT_EQ(net.deviceCount(), regroups ? 2 : 4);
+    for (int each = 0; each < net.deviceCount(); ++each) {
+      EXPECT_EQ(net.properties(each).vProps.ndevs, 1);
+      EXPECT_EQ(net.properties(each).vProps.devs[0], each % 2);
+    }
+    rank.barrier();
+  });
+}
+
 TEST_CASE("both rails of a fused device carry large messages, and the contract holds", "[tcp][netns]") {
   runRanks(2, {.table = GENERATE(from_range(fusingTables(endTables())))}, [](Rank& rank) {
     joinByRails(rank, 2);

@@ -1,5 +1,7 @@
 // Devices and settings, on the guest's two Soft-RoCE ports.
 
+#include <algorithm>
+
 #include "rdma/watch.h"
 #include "support/harness.h"
 
@@ -60,6 +62,13 @@ TEST_CASE("NCCL_IB_HCA and NCCL_IB_DISABLE choose the devices") {
   expectDevices({{"NCCL_IB_DISABLE", "1"}}, {"lo"});
 }
 
+TEST_CASE("a port has NCCL's own name only with its index and its access to GPU memory") {
+  expectDevices({{"NCCL_NET_UCX_GPU_MEMORY", "off"}}, {"rxe0_ucx", "rxe1_ucx"});
+  expectDevices({{"NCCL_UCX_NET_DEVICES", "rxe1:1"}}, {"rxe1_ucx"});
+  runNets(1, {.environment = {{"NCCL_IB_DEVICE_PCI_ORDER", "0"}}},
+          [](Rank&, Net& net) { EXPECT_EQ(deviceNames(net), verbsDevices()); });
+}
+
 TEST_CASE("settings meant for MPI that idle the ports draw a warning, and its cure works") {
   Variables environment{{"UCX_TLS", "tcp"}, {"UCX_NET_DEVICES", "lo"}};
   runNets(1, {.environment = environment}, [](Rank& rank, Net& net) {
@@ -117,6 +126,26 @@ TEST_CASE("the NCCL_IB settings reach the queue pair and the wire") {
     EXPECT(verbsSettings().relaxedOrdering || !logged(NCCL_LOG_INFO, {"relaxed order", "requested"}).empty());
   });
   runShell("ip address del 198.51.100.11/24 dev veth0; ip address del 198.51.100.12/24 dev veth1");
+}
+
+TEST_CASE("the NCCL_IB settings choose a GID by its subnet, and a class for clear-to-sends") {
+  runShell("ip address replace 203.0.113.1/24 dev veth0; ip address replace 203.0.113.2/24 dev veth1");
+  const Variables environment{{"NCCL_IB_ADDR_FAMILY", "AF_INET"},
+                              {"NCCL_IB_ADDR_RANGE", "203.0.113.0/24"},
+                              {"NCCL_IB_ROCE_VERSION_NUM", "2"},
+                              {"NCCL_IB_TC", "96"},
+                              {"NCCL_IB_FIFO_TC", "192"}};
+  runNets(2, {.environment = environment}, [](Rank& rank, Net& net) {
+    sendAndWatch(rank, net, [](const Wiretap::Packet& packet) {
+      EXPECT_EQ(packet.source, "203.0.113.1");
+      EXPECT_EQ(packet.trafficClass, 96);
+    });
+    // A session has one control path.
+    EXPECT_EQ(std::ranges::count(verbsSettings().trafficClasses, 192), 1);
+    const Plan plan = randomPlan(testSeed(), 10, 100 * kKiB);
+    Duplex(net, rank.peer(), plan.slots).exchange(plan);
+  });
+  runShell("ip address del 203.0.113.1/24 dev veth0; ip address del 203.0.113.2/24 dev veth1");
 }
 
 TEST_CASE("each communicator's traffic class reaches the wire") {

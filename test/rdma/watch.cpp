@@ -83,12 +83,21 @@ using nccl_ucx::test::seenMutex;
 #define ORIGINAL(function) \
   reinterpret_cast<decltype(&(function))>(dlsym(dlopen("libibverbs.so.1", RTLD_NOW), #function))
 
+std::vector<std::string> nccl_ucx::test::verbsDevices() {
+  std::vector<std::string> names;
+  ibv_device** const devices = ORIGINAL(ibv_get_device_list)(nullptr);
+  for (ibv_device** each = devices; *each; ++each) names.emplace_back((*each)->name);
+  ORIGINAL(ibv_free_device_list)(devices);
+  return names;
+}
+
 int ibv_modify_qp(ibv_qp* pair, ibv_qp_attr* attributes, int mask) {
   if (pair->qp_type == IBV_QPT_RC) {
     const std::lock_guard lock(seenMutex);
     if (mask & IBV_QP_AV) {
       seen.serviceLevel = attributes->ah_attr.sl;
       seen.destinationLids.push_back(attributes->ah_attr.dlid);
+      seen.trafficClasses.push_back(attributes->ah_attr.grh.traffic_class);
       seen.flowLabels.push_back(static_cast<int>(attributes->ah_attr.grh.flow_label));
     }
     if (mask & IBV_QP_TIMEOUT) seen.timeout = attributes->timeout;

@@ -13,6 +13,7 @@ struct VerbsSettings {
   // For each RC queue pair that was connected. On RoCE a NIC takes its UDP source port from one or the other.
   std::vector<int> destinationLids;
   std::vector<int> flowLabels;
+  std::vector<int> trafficClasses;
   int sharedReceiveQueues = 0;  // ever created; an RC interface has one
   int serviceLevel = -1;
   int timeout = -1;
@@ -20,6 +21,8 @@ struct VerbsSettings {
   bool relaxedOrdering = false;
 };
 VerbsSettings verbsSettings();
+// In the order that libibverbs lists them.
+std::vector<std::string> verbsDevices();
 
 // Sees the RoCE packets on every interface of the guest, from its construction on.
 class Wiretap {

@@ -4,6 +4,7 @@
 #include <fstream>
 #include <span>
 
+#include "base/nccl_variables.h"
 #include "base/settings.h"
 #include "base/text.h"
 #include "support/catch.h"
@@ -24,16 +25,28 @@ std::string code(std::string_view text) {
   return "`" + std::string(text) + "`";
 }
 
-std::string settings(bool ours) {
-  std::string table =
-      ours ? header({"Variable", "Default", "Values", "Meaning"}) : header({"Variable", "Values", "Meaning"});
+std::string ownSettings() {
+  std::string table = header({"Variable", "Default", "Values", "Meaning"});
   for (const Setting& setting : settingsTable()) {
-    if (setting.name.starts_with("NCCL_NET_UCX_") != ours) continue;
-    std::vector<std::string> cells{code(setting.name)};
-    if (ours) cells.push_back(setting.fallback.empty() ? "none" : code(setting.fallback));
-    cells.emplace_back(setting.accepted);
-    cells.emplace_back(setting.help);
-    table += row(cells);
+    table += row({code(setting.name), setting.fallback.empty() ? "none" : code(setting.fallback),
+                  std::string(setting.accepted), std::string(setting.help)});
+  }
+  return table;
+}
+
+std::string ncclSettings() {
+  std::string table = header({"Variable", "Values", "Meaning"});
+  for (const NcclVariable& variable : ncclVariables())
+    table += row({code(variable.name), std::string(variable.accepted), std::string(variable.help)});
+  return table;
+}
+
+std::string ignoredSettings() {
+  std::string table = header({"Variables", "Why"});
+  for (const IgnoredVariables& group : ignoredNcclVariables()) {
+    std::vector<std::string> names;
+    for (const std::string_view name : split(group.names, ' ')) names.push_back(code(name));
+    table += row({joined(names, ", "), std::string(group.why)});
   }
   return table;
 }
@@ -73,8 +86,9 @@ TEST_CASE("docs/configuration.md is current", "[docs]") {
   std::string page;
   std::getline(std::ifstream(path), page, '\0');
   std::string current = page;
-  fillIn(current, "ours", settings(true));
-  fillIn(current, "NCCL's", settings(false));
+  fillIn(current, "ours", ownSettings());
+  fillIn(current, "NCCL's", ncclSettings());
+  fillIn(current, "ignored", ignoredSettings());
   fillIn(current, "defaults", rules(ucx::kDefaultRules));
   fillIn(current, "required", rules(ucx::kRequiredRules));
   if (std::getenv("UPDATE_DOCS")) {

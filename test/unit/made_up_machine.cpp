@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -36,6 +37,7 @@ void MadeUpMachine::add(const Adapter& adapter) {
   const std::string folder = "class/infiniband/" + adapter.name;
   write(folder + "/sys_image_guid", adapter.guid);
   attach(folder, adapter.pci);
+  if (!adapter.dataDirect.empty()) link("bus/pci/devices/" + adapter.dataDirect, adapter.dataDirect);
   for (size_t i = 0; i < adapter.portsUp.size(); ++i) {
     const std::string port = formatted("%s/ports/%zu", folder.c_str(), i + 1);
     write(port + "/state", adapter.portsUp[i] ? "4: ACTIVE" : "1: DOWN");
@@ -63,9 +65,14 @@ std::string MadeUpMachine::pciPath(const std::string& device) const {
 }
 
 void MadeUpMachine::attach(const std::string& folder, const std::string& device) const {
-  if (device.empty()) return;
+  if (!device.empty()) link(folder + "/device", device);
+}
+
+void MadeUpMachine::link(const std::string& link, const std::string& device) const {
+  const fs::path path = root_.path() + "/" + link;
   fs::create_directories(pciPath(device));
-  fs::create_directory_symlink(pciPath(device), root_.path() + "/" + folder + "/device");
+  fs::create_directories(path.parent_path());
+  fs::create_directory_symlink(pciPath(device), path);
 }
 
 std::vector<ucx::Device> MadeUpMachine::choose(const Environment& environment) const {
@@ -92,7 +99,7 @@ std::vector<ucx::Resource> MadeUpMachine::rdmaPorts(const std::string& name) con
   opened.push_back(name);
   std::vector<ucx::Resource> resources;
   for (const Adapter& adapter : adapters_) {
-    if (adapter.name != name || adapter.transports.empty()) continue;
+    if (adapter.name != name || adapter.transports.empty() || !adapter.opens) continue;
     for (size_t i = 0; i < adapter.portsUp.size(); ++i) {
       if (!adapter.portsUp[i]) continue;
       resources.push_back(
@@ -100,6 +107,21 @@ std::vector<ucx::Resource> MadeUpMachine::rdmaPorts(const std::string& name) con
     }
   }
   return resources;
+}
+
+std::string MadeUpMachine::dataDirectFunction(const std::string& adapter) const {
+  return std::ranges::find(adapters_, adapter, &Adapter::name)->dataDirect;
+}
+
+std::vector<std::string> MadeUpMachine::verbsAdapters() const {
+  std::vector<std::string> names;
+  names.reserve(adapters_.size());
+  for (const Adapter& adapter : adapters_) names.push_back(adapter.name);
+  return names;
+}
+
+bool MadeUpMachine::verbsCanOpen(const std::string& adapter) const {
+  return std::ranges::find(adapters_, adapter, &Adapter::name)->opens;
 }
 
 bool MadeUpMachine::hasGpu() const {

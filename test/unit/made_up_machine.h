@@ -20,6 +20,8 @@ struct Adapter {
   std::string linkLayer = "InfiniBand";
   std::vector<bool> portsUp{true};
   std::vector<std::string> transports{"dc_mlx5", "rc_verbs", "rc_mlx5", "ud_verbs", "ud_mlx5", "gga_mlx5"};
+  std::string dataDirect{};  // the PCI function, if UCX finds one
+  bool opens = true;         // false for one that a container sees, but was not given
 };
 
 // A sysfs tree in a temporary folder, and a UCX that answers to match it. It starts with only lo.
@@ -31,6 +33,8 @@ class MadeUpMachine : public ucx::Probe {
   // The device is a path under the PCI root, or empty for a virtual interface.
   void add(const oob::Interface& interface, const std::string& device = "", const std::string& speed = "-1");
   void write(const std::string& file, const std::string& line) const;
+  // Makes `link` point to a PCI function.
+  void link(const std::string& link, const std::string& device) const;
   std::string pciPath(const std::string& device) const;
 
   std::vector<ucx::Device> choose(const Environment& environment = {}) const;
@@ -39,6 +43,10 @@ class MadeUpMachine : public ucx::Probe {
 
   std::vector<ucx::Resource> tcpInterfaces(SocketFamily family) const override;
   std::vector<ucx::Resource> rdmaPorts(const std::string& adapter) const override;
+  std::string dataDirectFunction(const std::string& adapter) const override;
+  // In the order in which they were added.
+  std::vector<std::string> verbsAdapters() const override;
+  bool verbsCanOpen(const std::string& adapter) const override;
   bool isBuiltWithCuda() const override { return builtWithCuda; }
   bool hasGpu() const override;
   bool exportsDmaBuf() const override;

@@ -1,14 +1,18 @@
 other_user = shared_library('other_user', 'ucx/other_user.cpp', dependencies: [ucx_dep, system_deps])
 
 unit = executable('unit',
+  '../../src/net/device_table.cpp',
+  'base/nccl_variables_test.cpp',
   'base/settings_test.cpp',
   'base/text_test.cpp',
   'configuration_test.cpp',
   'containers_test.cpp',
   'made_up_machine.cpp',
+  'net/device_table_test.cpp',
   'oob/interfaces_test.cpp',
   'telemetry/file_test.cpp',
   'ucx/device_choice_test.cpp',
+  'ucx/fabric_test.cpp',
   'ucx/library_test.cpp',
   'ucx/link_events_test.cpp',
   'ucx/p2p_test.cpp',

@@ -13,6 +13,7 @@ enum class GpuAccess : uint8_t { None, PeerMemory, DmaBuf, Staged };
 // A NIC port that UCX can drive.
 struct Device {
   std::string name;       // as UCX_NET_DEVICES spells it: "eth0", "mlx5_0:1"
+  std::string ncclName;   // of an RDMA port, as NCCL is told it
   std::string transport;  // the one of UCX's to use on it
   bool rdma = false;
   bool canPut = false;  // the NIC writes remote memory without the remote CPU
@@ -25,8 +26,12 @@ struct Device {
   oob::Address controlAddress;  // where this process listens for control sockets; port 0
   bool bindsSource = false;     // TCP connections take this interface only if they are bound to its address
   bool roce = false;
-  int partitionKey = -1;  // the key that NCCL_IB_PKEY points to, if that is set
-  bool mayHaveDataDirect = false;
+  int gidIndex = -1;      // on RoCE; -1 lets UCX choose
+  int partitionKey = -1;  // if the user chose one
+  int rail = -1;          // these two as NCCL_IB_HCA gives them
+  int plane = -1;
+  bool hasDataDirect = false;   // a second PCIe function, beside the GPU, which UCX can use for a DMA-BUF
+  bool usesDataDirect = false;  // `pciPath` is then that function's
 
   // As UCT names them.
   const char* component() const { return rdma ? "ib" : "tcp"; }
@@ -41,7 +46,7 @@ struct Device {
     return canPut && gpu != GpuAccess::Staged;
   }
   // Over Data Direct, GPU data takes another PCIe path than the completion message, and may arrive later.
-  bool needsFlush() const { return mayHaveDataDirect && takesDmaBuf; }
+  bool needsFlush() const { return hasDataDirect && takesDmaBuf; }
 };
 
 }  // namespace nccl_ucx::ucx

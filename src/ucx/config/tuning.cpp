@@ -40,16 +40,13 @@ class Tuner {
   // These are addressed to NCCL, so they win over a UCX_KEY, which MPI reads too.
   void translate(int trafficClass) {
     constexpr int kLastServiceLevel = 15;
-    constexpr int kLastTrafficClass = 255;
+    constexpr int kTrafficClassBits = 0xff;  // all that NCCL's own transport passes on
     constexpr int kMostRetries = 7;
-    if (trafficClass > kLastTrafficClass) {
-      throw Error(Status::InvalidUsage,
-                  formatted("traffic class %d is not valid: use 0 to 255", trafficClass));
-    }
+    if (trafficClass >= 0) trafficClass &= kTrafficClassBits;
     const int impliedLevel = trafficClass <= kLastServiceLevel ? trafficClass : -1;
     setNumber("IB_SL", settings_.ibServiceLevel >= 0 ? settings_.ibServiceLevel : impliedLevel);
     setNumber("IB_TRAFFIC_CLASS", settings_.ibTrafficClass >= 0 ? settings_.ibTrafficClass : trafficClass);
-    if (device_.roce) setNumber("IB_GID_INDEX", settings_.ibGidIndex);
+    setNumber("IB_GID_INDEX", device_.gidIndex);
     if (device_.partitionKey >= 0) set("IB_PKEY", formatted("0x%x", device_.partitionKey));
     if (settings_.ibRelaxedOrdering >= 0) {
       const std::array orderings{"no", "yes", minorVersion_ >= 15 ? "try" : "yes"};
@@ -59,6 +56,11 @@ class Tuner {
     setNumber("RC_RETRY_COUNT", std::min(settings_.ibRetryCount, kMostRetries));
     if (settings_.ibTimeout >= 0)
       set("RC_TIMEOUT", rcTimeoutOf(settings_.ibTimeout == 0 ? 32 : std::min(settings_.ibTimeout, 32)));
+  }
+
+  void translateForTcp() {
+    if (settings_.socketSendBuffer > 0) setNumber("TCP_SNDBUF", settings_.socketSendBuffer);
+    if (settings_.socketReceiveBuffer > 0) setNumber("TCP_RCVBUF", settings_.socketReceiveBuffer);
   }
 
   void forwardUsers() {
@@ -139,6 +141,7 @@ class Tuner {
 
   std::string valueFor(const TuningRule& rule) const {
     if (rule.key == "RC_TIMEOUT") return rcTimeoutOf(rcTimeoutExponent());
+    if (rule.key == "IB_DIRECT_NIC") return device_.usesDataDirect ? "y" : "n";
     if (rule.key == "TCP_EP_BIND_SRC_ADDR") return device_.bindsSource ? "try" : "no";
     if (rule.key == "TCP_AF_PRIO") return device_.controlAddress.family == AF_INET6 ? "inet6" : "inet";
     return std::string(rule.value);
@@ -181,6 +184,7 @@ Tuning tune(unsigned minorVersion, const Device& device, const Settings& setting
   Tuner tuner(minorVersion, device, settings, environment);
   tuner.offerDefaults();
   if (device.rdma) tuner.translate(trafficClass);
+  if (!device.rdma) tuner.translateForTcp();
   tuner.forwardUsers();
   if (!device.rdma) tuner.settleSegments();
   tuner.require();

@@ -56,6 +56,8 @@ inline constexpr TuningRule kRequiredRules[] = {
      "it takes a stopped peer for dead; see NCCL_NET_UCX_PEER_TIMEOUT", 22},
     {Scope::Rdma, "IB_REG_METHODS", "direct",
      "NCCL reuses addresses, and a cached key would outlive its memory", 0, 15},
+    {Scope::Rdma, "IB_DIRECT_NIC", "(y where the device uses Data Direct)",
+     "NCCL must know which way GPU data takes; see NCCL_IB_DATA_DIRECT", 20},
     {Scope::Rdma, "IB_TX_INLINE_RESP", "0", "the flush of GPU memory reads a single byte"},
 };
 

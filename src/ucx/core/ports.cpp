@@ -9,6 +9,12 @@ Tuning Ports::tuningFor(int port, int trafficClass) const {
   return tune(libraryMinorVersion(), devices_[port], settings_, environment_, trafficClass);
 }
 
+Tuning Ports::controlTuningFor(int port, int trafficClass) const {
+  Tuning tuning = tuningFor(port, trafficClass);
+  tuning.entries.push_back({"IB_TRAFFIC_CLASS", std::to_string(settings_.ibControlClass)});
+  return tuning;
+}
+
 Domain& Ports::domain(int port) {
   const std::lock_guard lock(domainsMutex_);
   if (!domains_[port]) domains_[port] = std::make_unique<Domain>(devices_[port], tuningFor(port, -1));
@@ -19,8 +25,11 @@ std::shared_ptr<Region> Ports::pin(int port, const MemoryRange& range, uint64_t 
   const Device& device = devices_[port];
   if (range.size == 0) return nullptr;
   if (range.onGpu && device.gpu == GpuAccess::None) {
-    throw Error(Status::InvalidArgument,
-                cannotRegister(range, "GPU", device) + ": the device takes host memory only");
+    throw Error(
+        Status::InvalidArgument,
+        cannotRegister(range, "GPU", device) +
+            ": the device takes host memory only; if NCCL_TOPO_FILE or NCCL_NET_FORCE_MERGE has made NCCL "
+            "think otherwise, set NCCL_NET_GDR_LEVEL=LOC");
   }
   if (range.onGpu && gpu::isManaged(range.address)) {
     throw Error(Status::InvalidArgument, cannotRegister(range, "managed", device) +

@@ -22,6 +22,9 @@ class Ports {
   const std::vector<Device>& devices() const { return devices_; }
   // A negative traffic class is none.
   Tuning tuningFor(int port, int trafficClass) const;
+  // Whether NCCL_IB_FIFO_TC applies. UCX has one traffic class for an interface, so that takes a second one.
+  bool hasControlClass(int port) const { return devices_[port].roce && settings_.ibControlClass >= 0; }
+  Tuning controlTuningFor(int port, int trafficClass) const;
   // Opens it on first use.
   Domain& domain(int port);
 

@@ -46,15 +46,16 @@ UctWorker::~UctWorker() {
   while (!cancelled_.empty() && Clock::now() < deadline) progress();
 }
 
-Interface& UctWorker::interface(int port) {
-  if (const auto found = interfaces_.find(port); found != interfaces_.end()) return found->second;
+Interface& UctWorker::open(int port, Use use) {
+  if (const auto found = interfaces_.find({port, use}); found != interfaces_.end()) return found->second;
   const std::string what = "cannot open a UCX interface on " + ports_.devices()[port].name;
   requireDescriptors(kDescriptorsForInterface, what);
   requireAddressSpace(kAddressSpaceForInterface, what);
-  Interface& opened = interfaces_
-                          .try_emplace(port, ports_.domain(port), handle_.get(),
-                                       ports_.tuningFor(port, trafficClass_), packets_, wakeup_)
-                          .first->second;
+  const Tuning tuning = use == Use::Control ? ports_.controlTuningFor(port, trafficClass_)
+                                            : ports_.tuningFor(port, trafficClass_);
+  Interface& opened =
+      interfaces_.try_emplace({port, use}, ports_.domain(port), handle_.get(), tuning, packets_, wakeup_)
+          .first->second;
   wakeup_.signal();  // there is another descriptor to watch
   return opened;
 }
@@ -68,7 +69,8 @@ Loopback& UctWorker::loopback(int port) {
 
 EndpointHandle UctWorker::openEndpoint(const oob::PathName& path, std::chrono::microseconds roundTrip,
                                        Endpoint::Observer& observer) {
-  Interface& on = interface(path.localPort);
+  const bool hasOwnClass = path.role == oob::PathRole::Control && ports_.hasControlClass(path.localPort);
+  Interface& on = open(path.localPort, hasOwnClass ? Use::Control : Use::Data);
   if (on.device().rdma) {
     const unsigned pathIndex = on.domain().nextPathIndex(path.role == oob::PathRole::BulkOut);
     return EndpointHandle(new RdmaEndpoint(on, pathIndex, observer, cancelled_));
@@ -100,7 +102,7 @@ unsigned UctWorker::progress() {
 }
 
 bool UctWorker::arm(std::vector<pollfd>& watched) {
-  for (auto& [port, interface] : interfaces_) {
+  for (auto& [key, interface] : interfaces_) {
     if (!interface.arm()) return false;
     if (interface.descriptor() >= 0) watched.push_back({interface.descriptor(), POLLIN, 0});
   }

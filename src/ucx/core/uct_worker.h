@@ -19,7 +19,7 @@ class UctWorker final : public Transport {
   ~UctWorker();
 
   // These two open it on first use, and throw if that fails.
-  Interface& interface(int port);
+  Interface& interface(int port) { return open(port, Use::Data); }
   Loopback& loopback(int port);
   void closeLoopback(int port) { loopbacks_.erase(port); }
 
@@ -33,6 +33,10 @@ class UctWorker final : public Transport {
   bool arm(std::vector<pollfd>& watched);
 
  private:
+  enum class Use { Data, Control };
+
+  Interface& open(int port, Use use);
+
   Ports& ports_;
   const int trafficClass_;
   PacketHandler& packets_;
@@ -40,7 +44,7 @@ class UctWorker final : public Transport {
   const size_t callbackSize_;
   Owned<ucs_async_context_t, ucs_async_context_destroy> async_;
   Owned<uct_worker, uct_worker_destroy> handle_;
-  std::map<int, Interface> interfaces_;
+  std::map<std::pair<int, Use>, Interface> interfaces_;
   std::map<int, Loopback> loopbacks_;
   RdmaEndpoint::Cancelled cancelled_;
 };

@@ -8,8 +8,11 @@
 #include "base/text.h"
 #include "oob/name_filter.h"
 #include "ucx/config/variables.h"
+#include "ucx/device/device_warnings.h"
+#include "ucx/device/gid_choice.h"
 #include "ucx/device/gpu_access.h"
 #include "ucx/device/interface_choice.h"
+#include "ucx/device/nccl_names.h"
 
 namespace nccl_ucx::ucx {
 namespace {
@@ -47,26 +50,60 @@ class Chooser {
       : machine_(machine),
         settings_(settings),
         environment_(environment),
-        portFilter_("NCCL_IB_HCA", settings.ibPorts),
+        portFilter_(settings.ibPorts),
         transportList_(environment, "TLS"),
         deviceList_(environment, "NET_DEVICES"),
         gpu_(machine.ucx, settings) {}
 
   std::vector<Device> choose() {
-    for (const RdmaPort& port : machine_.sysfs.rdmaPorts()) considerPort(port);
-    if (kept_.empty()) warnOfFallingBack();
+    const std::vector<RdmaPort> ports = portsInOrder();
+    for (const RdmaPort& port : ports) considerPort(port);
+    warnOfNamedPorts(ports, settings_);
+    warnOfUndrivenPorts();
     warnOfIdlePorts();
     if (kept_.empty()) {
+      refuseTcpIfRequired();
       chooseTcp();
     } else {
+      nameForTopology(kept_, ncclsPorts_, settings_);
       chooseHandshakeInterface();
     }
     if (kept_.empty()) throw Error(Status::System, "no usable network device: " + causes());
+    warnOfNamedInterfaces(machine_, settings_);
+    warnOfOtherFabrics(machine_.sysfs, ports, kept_, settings_);
     gpu_.report();
+    if (settings_.requiresGpuDirect) requireGpuDirect();
     return kept_;
   }
 
  private:
+  std::vector<RdmaPort> portsInOrder() const {
+    std::vector<RdmaPort> ports = machine_.sysfs.rdmaPorts();
+    if (settings_.ibPciOrder || settings_.ibDisabled) return ports;
+    const std::vector<std::string> order = machine_.ucx.verbsAdapters();
+    std::ranges::stable_sort(ports, {},
+                             [&](const auto& port) { return std::ranges::find(order, port.adapter); });
+    return ports;
+  }
+
+  void refuseTcpIfRequired() const {
+    if (!settings_.requiresRdma && !settings_.requiresGpuDirect) return;
+    throw Error(Status::System,
+                formatted("NCCL_NET_UCX_REQUIRE asks for %s, but no RDMA port can be used: %s",
+                          settings_.requiresRdma ? "rdma" : "gpudirect",
+                          dropped_.empty() ? "this host has none" : causes().c_str()));
+  }
+
+  void requireGpuDirect() const {
+    std::vector<std::string> lacking;
+    for (const Device& device : kept_) {
+      if (!device.hasGpuDirect()) lacking.push_back(device.name);
+    }
+    if (lacking.empty()) return;
+    throw Error(Status::System, "NCCL_NET_UCX_REQUIRE asks for gpudirect, but it is off on " +
+                                    joined(lacking) + "; `nccl-ucx info` says why");
+  }
+
   void drop(const std::string& name, const std::string& why) {
     log::detail("device %s dropped: %s", name.c_str(), why.c_str());
     dropped_[why].push_back(name);
@@ -89,7 +126,6 @@ class Chooser {
     const std::string name = port.name();
     if (settings_.ibDisabled) return drop(name, "NCCL_IB_DISABLE is set");
     if (!portFilter_.admits(port.adapter, port.number)) {
-      if (port.active) unchosen_.push_back(name);
       return drop(name, "not chosen by NCCL_IB_HCA=" + settings_.ibPorts);
     }
     if (!port.active) return drop(name, "it is down");
@@ -98,8 +134,12 @@ class Chooser {
     const Resource* resource = find(adapters_[port.adapter], name);
     Device device = describe(port);
     if (resource) chooseTransport(device, *resource, [](const char*) { return true; });
-    if (!resource || device.transport.empty()) {
-      undriven_.push_back(name);
+    const bool driven = resource && !device.transport.empty();
+    // A container's sysfs also shows the adapters that it was not given.
+    if ((port.infiniBand || port.roce) && (driven || machine_.ucx.verbsCanOpen(port.adapter)))
+      ncclsPorts_.push_back(name);
+    if (!driven) {
+      if (!port.efa) undriven_.push_back(name);
       return drop(name, "UCX has no transport for it");
     }
     if (!deviceList_.allowsDevice(name)) return dropIdle(name, deviceList_);
@@ -107,8 +147,25 @@ class Chooser {
                     [&](const char* each) { return transportList_.allowsTransport(each); });
     if (device.transport.empty()) return dropIdle(name, transportList_);
 
-    if (settings_.ibPartitionIndex >= 0) device.partitionKey = partitionKey(port);
-    keep(device, *resource, port.roce ? "active RoCE port" : "active InfiniBand port");
+    device.partitionKey = partitionKey(port);
+    if (port.roce) device.gidIndex = chooseGid(machine_.sysfs, port, settings_);
+    std::string why = formatted("active %s port", port.roce ? "RoCE" : port.efa ? "EFA" : "InfiniBand");
+    if (device.gidIndex >= 0) why += formatted(" with GID %d", device.gidIndex);
+    keep(device, *resource, why);
+    considerDataDirect(kept_.back());
+  }
+
+  // NCCL pairs GPUs with NICs by their PCI paths, and from the path it knows how to export a DMA-BUF.
+  void considerDataDirect(Device& device) const {
+    if (!device.takesDmaBuf) return;
+    const std::string function = machine_.ucx.dataDirectFunction(device.domain());
+    device.hasDataDirect = !function.empty();
+    if (!device.hasDataDirect || settings_.ibDataDirect == 0) return;
+    const std::string path = machine_.sysfs.pciPath(function);
+    if (path.empty()) return;
+    device.usesDataDirect = true;
+    device.pciPath = path;
+    log::info("%s reaches GPU memory by Data Direct, at %s", device.name.c_str(), function.c_str());
   }
 
   Device describe(const RdmaPort& port) const {
@@ -116,8 +173,11 @@ class Chooser {
     device.name = port.name();
     device.rdma = true;
     device.roce = port.roce;
-    device.mayHaveDataDirect = port.mayHaveDataDirect;
-    device.pciPath = port.pciPath;
+    device.pciPath = settings_.ibMergeVfs ? port.cardPciPath : port.pciPath;
+    if (const oob::NameFilter::Entry* entry = portFilter_.find(port.adapter, port.number)) {
+      device.rail = entry->rail;
+      device.plane = entry->plane;
+    }
     device.guid = port.guid;
     device.speed = port.speed;
     // The functions of one card share a GUID and each calls its port 1; NCCL would take them for one link.
@@ -128,8 +188,12 @@ class Chooser {
     return device;
   }
 
+  // -1 leaves it to UCX.
   int partitionKey(const RdmaPort& port) const {
+    if (settings_.ibPartitionKey >= 0) return settings_.ibPartitionKey & kPartitionKeyBits;
+    if (settings_.ibPartitionIndex < 0) return -1;
     if (const auto key = machine_.sysfs.partitionKey(port, settings_.ibPartitionIndex)) return *key;
+    if (settings_.ibPartitionIndex == 0) return -1;  // NCCL's default, which needs no table
     throw Error(Status::InvalidUsage,
                 formatted("NCCL_IB_PKEY=%d is not valid: use the index of a key in "
                           "/sys/class/infiniband/%s/ports/%d/pkeys",
@@ -142,18 +206,14 @@ class Chooser {
     if (&list == &deviceList_) idledByDeviceList_ = true;
   }
 
-  void warnOfFallingBack() const {
-    if (!undriven_.empty()) {
-      log::warn(
-          "UCX cannot drive the active RDMA ports %s; check that it was built with verbs, that `ucx_info -d` "
-          "lists them and that `ulimit -l` is unlimited, or set NCCL_IB_DISABLE=1 to choose TCP",
-          joined(undriven_).c_str());
-    } else if (idle_.empty() && !unchosen_.empty() && !settings_.ibPorts.starts_with('^')) {
-      log::warn(
-          "NCCL_IB_HCA=%.200s names no active RDMA port; name one of %s, or set NCCL_IB_DISABLE=1 to choose "
-          "TCP",
-          settings_.ibPorts.c_str(), joined(unchosen_).c_str());
-    }
+  // Beside ports that work, one that does not is often another container's, unless the user has named it.
+  void warnOfUndrivenPorts() const {
+    const bool named = !portFilter_.excludes() && !portFilter_.entries().empty();
+    if (undriven_.empty() || (!kept_.empty() && !named)) return;
+    log::warn(
+        "UCX cannot drive the active RDMA ports %s; check that it was built with verbs, that `ucx_info -d` "
+        "lists them and that `ulimit -l` is unlimited, or set NCCL_IB_DISABLE=1 to choose TCP",
+        joined(undriven_).c_str());
   }
 
   void warnOfIdlePorts() const {
@@ -208,8 +268,8 @@ class Chooser {
   std::vector<Device> kept_;
   std::map<std::string, std::vector<std::string>> dropped_;  // by reason
   std::vector<std::string> undriven_;                        // active ports that UCX cannot use
-  std::vector<std::string> unchosen_;                        // those that NCCL_IB_HCA leaves out
   std::vector<std::string> idle_;                            // and those that the user's lists rule out
+  std::vector<std::string> ncclsPorts_;                      // those that NCCL's own transport would offer
   bool idledByDeviceList_ = false;
 };
 

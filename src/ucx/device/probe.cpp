@@ -1,8 +1,10 @@
 #include "ucx/device/probe.h"
 
 #include <ucp/api/ucp_version.h>
+#include <ucs/sys/topo/base/topo.h>
 
 #include <algorithm>
+#include <array>
 #include <span>
 
 #include "gpu/cuda.h"
@@ -10,6 +12,7 @@
 #include "ucx/config/tuning_table.h"
 #include "ucx/config/uct_config.h"
 #include "ucx/config/variables.h"
+#include "ucx/device/verbs.h"
 
 namespace nccl_ucx::ucx {
 namespace {
@@ -64,6 +67,26 @@ std::vector<Resource> UctProbe::tcpInterfaces(SocketFamily family) const {
 std::vector<Resource> UctProbe::rdmaPorts(const std::string& adapter) const {
   const Overrides ours{{"IB_REG_METHODS", "direct"}};
   return resourcesOf(openDomain(findComponent("ib"), adapter, withUsers(ours, environment_, isRdmaKey)));
+}
+
+// Whether UCX has Data Direct depends on its build. One that does adds the function to its topology.
+std::string UctProbe::dataDirectFunction(const std::string& adapter) const {
+  constexpr unsigned kFirstWithDataDirect = 20;
+  if (libraryMinorVersion() < kFirstWithDataDirect) return {};
+  std::string function = verbs::dataDirectFunction(adapter);
+  for (unsigned known = 0; !function.empty() && known < ucs_topo_num_devices(); ++known) {
+    std::array<char, 32> address{};
+    if (function == ucs_topo_sys_device_bdf_name(known, address.data(), address.size())) return function;
+  }
+  return {};
+}
+
+std::vector<std::string> UctProbe::verbsAdapters() const {
+  return verbs::adapters();
+}
+
+bool UctProbe::verbsCanOpen(const std::string& adapter) const {
+  return verbs::canOpen(adapter);
 }
 
 bool UctProbe::isBuiltWithCuda() const {

@@ -23,6 +23,11 @@ class Probe {
   virtual std::vector<Resource> tcpInterfaces(SocketFamily family) const = 0;
   // Empty if UCX cannot open the adapter.
   virtual std::vector<Resource> rdmaPorts(const std::string& adapter) const = 0;
+  // The PCI function of the adapter's Data Direct interface, if UCX has found one in `rdmaPorts`.
+  virtual std::string dataDirectFunction(const std::string& adapter) const = 0;
+  // These two ask libibverbs, as NCCL's own transport does.
+  virtual std::vector<std::string> verbsAdapters() const = 0;
+  virtual bool verbsCanOpen(const std::string& adapter) const = 0;
   virtual bool isBuiltWithCuda() const = 0;
   virtual bool hasGpu() const = 0;
   // Whether the GPU and its driver can export memory as a DMA-BUF.
@@ -34,6 +39,9 @@ class UctProbe final : public Probe {
   explicit UctProbe(const Environment& environment) : environment_(environment) {}
   std::vector<Resource> tcpInterfaces(SocketFamily family) const override;
   std::vector<Resource> rdmaPorts(const std::string& adapter) const override;
+  std::string dataDirectFunction(const std::string& adapter) const override;
+  std::vector<std::string> verbsAdapters() const override;
+  bool verbsCanOpen(const std::string& adapter) const override;
   bool isBuiltWithCuda() const override;
   bool hasGpu() const override;
   bool exportsDmaBuf() const override;

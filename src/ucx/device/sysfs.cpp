@@ -1,5 +1,6 @@
 #include "ucx/device/sysfs.h"
 
+#include <arpa/inet.h>
 #include <fnmatch.h>
 
 #include <algorithm>
@@ -15,7 +16,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kUnknownSpeed = 10'000;  // what NCCL assumes
+constexpr int kUnknownSpeed = 10'000;           // what NCCL assumes
+constexpr std::string_view kAmazon = "0x1d0f";  // the PCI vendor
 constexpr int64_t kMostSpeed = 100'000'000;
 
 // Empty if it cannot be read, which is how sysfs says "does not apply".
@@ -80,6 +82,14 @@ int readRate(const fs::path& file) {
 
 }  // namespace
 
+std::string Gid::text() const {
+  constexpr std::string_view kIpv4 = "::ffff:";
+  std::array<char, INET6_ADDRSTRLEN> buffer{};
+  const std::string_view ip = inet_ntop(AF_INET6, address.data(), buffer.data(), buffer.size());
+  return formatted("%d (%s, v%d)", index, buffer.data() + (ip.starts_with(kIpv4) ? kIpv4.size() : 0),
+                   version);
+}
+
 std::vector<RdmaPort> Sysfs::rdmaPorts() const {
   const fs::path adapters = root_ + "/class/infiniband";
   std::vector<std::string> names = namesIn(adapters);
@@ -98,12 +108,14 @@ std::vector<RdmaPort> Sysfs::rdmaPorts() const {
       port.number = static_cast<int>(parseInteger(number).value_or(0));
       port.active = firstLine(folder / "state").ends_with("ACTIVE");
       port.roce = firstLine(folder / "link_layer") == "Ethernet";
+      port.infiniBand = firstLine(folder / "link_layer") == "InfiniBand";
       port.guid = readGuid(adapter / "sys_image_guid");
       if (port.guid == 0) port.guid = readGuid(adapter / "node_guid");
       port.pciPath = firstFunctionOf(pciFunctionOf(adapter));
-      // From ConnectX-8, whose PCI id is 0x1023.
-      const std::string model = firstLine(adapter / "device/device");
-      port.mayHaveDataDirect = model >= "0x1023" && model <= "0x10ff";
+      std::error_code absent;
+      const fs::path physical = fs::canonical(adapter / "device/physfn", absent);
+      port.cardPciPath = physical.empty() ? port.pciPath : firstFunctionOf(physical);
+      port.efa = firstLine(adapter / "device/vendor") == kAmazon;
       // A bonded port states the rate of one of its links.
       const std::string interface = firstLine(folder / "gid_attrs/ndevs/0");
       const bool bonded = ucx::exists(root_ + "/class/net/" + interface + "/bonding");
@@ -114,12 +126,38 @@ std::vector<RdmaPort> Sysfs::rdmaPorts() const {
 }
 
 std::optional<int> Sysfs::partitionKey(const RdmaPort& port, int index) const {
-  constexpr int kWithoutMembership = 0x7fff;
   const std::string file = formatted("%s/class/infiniband/%s/ports/%d/pkeys/%d", root_.c_str(),
                                      port.adapter.c_str(), port.number, index);
-  const int key = static_cast<int>(parseInteger(firstLine(file)).value_or(0) & kWithoutMembership);
+  const int key = static_cast<int>(parseInteger(firstLine(file)).value_or(0) & kPartitionKeyBits);
   if (key == 0) return {};
   return key;
+}
+
+std::vector<Gid> Sysfs::gids(const RdmaPort& port) const {
+  const fs::path folder =
+      formatted("%s/class/infiniband/%s/ports/%d", root_.c_str(), port.adapter.c_str(), port.number);
+  std::vector<Gid> gids;
+  for (const std::string& index : namesIn(folder / "gids")) {
+    // An entry has no type if it is empty, or belongs to another network namespace.
+    const std::string type = firstLine(folder / "gid_attrs/types" / index);
+    Gid gid{static_cast<int>(parseInteger(index).value_or(0)), {}, type.ends_with("v2") ? 2 : 1};
+    if (!type.empty() && inet_pton(AF_INET6, firstLine(folder / "gids" / index).c_str(), &gid.address) == 1)
+      gids.push_back(gid);
+  }
+  return gids;
+}
+
+std::string Sysfs::pciPath(const std::string& function) const {
+  std::error_code absent;
+  return fs::canonical(root_ + "/bus/pci/devices/" + function, absent);
+}
+
+bool Sysfs::hasSlingshot() const {
+  return !namesIn(root_ + "/class/cxi").empty();
+}
+
+std::vector<std::string> Sysfs::interfaces() const {
+  return namesIn(root_ + "/class/net");
 }
 
 bool Sysfs::hasCarrier(const std::string& device, bool rdma) const {

@@ -92,7 +92,7 @@ TEST_CASE("a bad value is refused with the accepted form", "[settings]") {
                Pair("NCCL_NET_UCX_STALL_WARNING", "-1"), Pair("NCCL_NET_UCX_FLOWS", "0"),
                Pair("NCCL_NET_UCX_FLOWS", "17"), Pair("NCCL_NET_UCX_FLOWS", "4294967300"),
                Pair("NCCL_NET_UCX_EAGER_WINDOW", "65535"), Pair("NCCL_NET_UCX_EAGER_WINDOW", "1025M"),
-               Pair("NCCL_SOCKET_FAMILY", "AF_UNIX"), Pair("NCCL_IB_SL", "16"));
+               Pair("NCCL_NET_UCX_REQUIRE", "rdma,sharp"));
   CHECK_THAT(refusalOf({bad}), containsText(bad.first + "=" + bad.second + " is not valid: use "));
 }
 

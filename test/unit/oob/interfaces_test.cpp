@@ -12,7 +12,7 @@ namespace {
 using Interfaces = std::vector<oob::Interface>;
 
 bool admits(const std::string& list, const std::string& name, int port = 1) {
-  return oob::NameFilter("NCCL_IB_HCA", list).admits(name, port);
+  return oob::NameFilter(list).admits(name, port);
 }
 
 // "eth0=192.0.2.1,..."
@@ -66,8 +66,9 @@ TEST_CASE("a name list follows NCCL's grammar", "[filter]") {
   CHECK(admits("\"= mlx5_0:1, mlx5_1 : 1,\"\r", "mlx5_1"));
   // Some machines have both rocep1s0f0 and roceP1s0f0.
   CHECK_FALSE(admits("rocep", "roceP1s0f0"));
-  CHECK_THAT(refusal(Status::InvalidUsage, [] { admits("mlx5_0:1 mlx5_1:1", "mlx5_0"); }),
-             containsText("in NCCL_IB_HCA is not valid"));
+  // NCCL passes over what follows a number.
+  CHECK(admits("mlx5_0:1 mlx5_1:1", "mlx5_0"));
+  CHECK_FALSE(admits("mlx5_0:1 mlx5_1:1", "mlx5_1"));
 }
 
 TEST_CASE("excluding is the opposite of including, and exact is within prefix", "[filter][property]") {

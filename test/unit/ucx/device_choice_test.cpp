@@ -140,15 +140,6 @@ TEST_CASE("discovery opens only what it may use", "[devices]") {
   }
 }
 
-TEST_CASE("a card that may reach the GPU by Data Direct has every receive flushed", "[devices]") {
-  Node node;
-  node.nicTakesDmaBuf = node.hasCuda = node.gpuGivesDmaBuf = true;
-  node.write("class/infiniband/mlx5_1/device/device", "0x1021");
-  CHECK_FALSE(node.choose({{"NCCL_IB_HCA", "=mlx5_1"}})[0].needsFlush());
-  node.write("class/infiniband/mlx5_1/device/device", "0x1023");
-  CHECK(node.choose({{"NCCL_IB_HCA", "=mlx5_1"}})[0].needsFlush());
-}
-
 TEST_CASE("the user's transport list picks among the network transports", "[devices]") {
   const Node node;
   CHECK(node.transport("all") == "rc_mlx5");

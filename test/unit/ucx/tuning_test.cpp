@@ -134,10 +134,9 @@ TEST_CASE("a receive segment always holds a sent one", "[tuning][property]") {
 TEST_CASE("NCCL's InfiniBand settings are translated", "[tuning]") {
   ucx::Device device = rdmaDevice();
   device.partitionKey = 0x12;
-  Environment environment{{"NCCL_IB_GID_INDEX", "3"},
-                          {"NCCL_IB_TIMEOUT", "20"},
-                          {"NCCL_IB_RETRY_CNT", "13"},
-                          {"NCCL_IB_PCI_RELAXED_ORDERING", "1"}};
+  device.gidIndex = 3;
+  Environment environment{
+      {"NCCL_IB_TIMEOUT", "20"}, {"NCCL_IB_RETRY_CNT", "13"}, {"NCCL_IB_PCI_RELAXED_ORDERING", "1"}};
   const Tuning tuning = tuned(device, environment);
   CHECK(valueIn(tuning, "IB_GID_INDEX") == "3");
   CHECK(valueIn(tuning, "IB_PKEY") == "0x12");
@@ -146,8 +145,6 @@ TEST_CASE("NCCL's InfiniBand settings are translated", "[tuning]") {
   CHECK(valueIn(tuning, "IB_PCI_RELAXED_ORDERING") == "yes");
   CHECK(valueIn(tuned(device, {{"NCCL_IB_TIMEOUT", "0"}}), "RC_TIMEOUT") ==
         valueIn(tuned(device, {{"NCCL_IB_TIMEOUT", "200"}}), "RC_TIMEOUT"));
-  device.roce = false;
-  CHECK(valueIn(tuned(device, environment), "IB_GID_INDEX") == kUnset);
   CHECK(valueIn(tuned(tcpDevice(), environment), "RC_TIMEOUT") == kUnset);
 }
 
@@ -162,7 +159,21 @@ TEST_CASE("a traffic class yields to NCCL's variables, and beats those that MPI 
   CHECK(levelAndClass({{"NCCL_IB_TC", "106"}, {"NCCL_IB_SL", "-1"}}, 0) == "0 106");
   CHECK(levelAndClass({{"NCCL_IB_SL", "2"}, {"NCCL_UCX_IB_SL", "3"}}, 5) == "3 5");
   CHECK(levelAndClass({}, 160) == "(unset) 160");
-  CHECK_THAT(refusal(Status::InvalidUsage, [&] { levelAndClass({}, 256); }), containsText("0 to 255"));
+  CHECK(levelAndClass({}, 256 + 160) == "(unset) 160");
+}
+
+TEST_CASE("NCCL's socket buffer sizes are translated", "[tuning]") {
+  const Tuning tuning = tuned(tcpDevice(), {{"NCCL_SOCKET_SNDBUF", "4194304"}, {"NCCL_SOCKET_RCVBUF", "-1"}});
+  CHECK(valueIn(tuning, "TCP_SNDBUF") == "4194304");
+  CHECK(valueIn(tuning, "TCP_RCVBUF") == kUnset);
+  CHECK(valueIn(tuned(tcpDevice(), {{"NCCL_SOCKET_RCVBUF", "65536"}}), "TCP_RCVBUF") == "65536");
+}
+
+TEST_CASE("UCX uses Data Direct only where NCCL has been told so", "[tuning]") {
+  ucx::Device device = rdmaDevice(GpuAccess::DmaBuf);
+  CHECK(valueIn(tuned(device), "IB_DIRECT_NIC") == "n");
+  device.usesDataDirect = true;
+  CHECK(valueIn(tuned(device), "IB_DIRECT_NIC") == "y");
 }
 
 TEST_CASE("each UCX gets only the keys it has, in its own spelling", "[tuning]") {
