@@ -37,7 +37,9 @@ int findDevice(const std::vector<Device>& devices, const std::string& wanted, co
   std::string choices;
   for (size_t i = 0; i < devices.size(); ++i) {
     const std::string& name = devices[i].name;
-    if (wanted == std::to_string(i) || isNameOfPort(name, wanted)) return static_cast<int>(i);
+    // Either may be NCCL's name for a port, or the log's.
+    if (wanted == std::to_string(i) || isNameOfPort(name, wanted) || isNameOfPort(wanted, name))
+      return static_cast<int>(i);
     choices += formatted("%s%zu (%s)", i ? ", " : "", i, name.c_str());
   }
   throw std::runtime_error(where + ": the plugin has no device " + wanted + "; it has " + choices);

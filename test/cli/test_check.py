@@ -31,6 +31,11 @@ class Check(CommandTest):
         self.refuses(r"no device mlx5_9; it has 0 \(lo\)", "check", "--device", "mlx5_9")
         self.refuses("absent0", "check", NCCL_SOCKET_IFNAME="absent0")
 
+    def test_an_rdma_port_answers_to_each_of_its_names(self):
+        for name in ["mlx5_0", "mlx5_0_ucx"]:
+            (check,) = self.json("check", "--device", name, ODDITY="rdma")["checks"]
+            self.assertEqual(check["device"], "mlx5_0:1")
+
     def test_a_named_device_that_is_missing_fails_only_if_strict(self):
         for variables in [
             {"NCCL_IB_DISABLE": 0, "NCCL_IB_HCA": "absent0"},

@@ -10,7 +10,7 @@ namespace nccl_ucx::ucx {
 
 // Gives each RDMA device its name for NCCL. `ncclsPorts` are those of NCCL's IB transport, in its order.
 //
-// From 2.29.7 NCCL puts those ports into its topology for GIN and RMA, and merges ours into them by name.
+// NCCL 2.29.7 to 2.30.7 put those ports into the topology for GIN and RMA, and merge ours into them by name.
 // The merged device has NCCL's GPU access and our index. So a device shares the name only if both agree.
 void nameForTopology(std::vector<Device>& devices, const std::vector<std::string>& ncclsPorts,
                      const Settings& settings);
