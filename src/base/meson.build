@@ -2,6 +2,7 @@ base_sources = files(
   'connection.cpp',
   'file_descriptor.cpp',
   'headroom.cpp',
+  'imports.cpp',
   'log.cpp',
   'nccl_variables.cpp',
   'polling_thread.cpp',

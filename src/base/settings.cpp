@@ -67,6 +67,11 @@ bool requirements(std::string_view value, Settings& settings) {
   return true;
 }
 
+bool portRange(std::string_view value, Settings& settings) {
+  const auto parsed = PortRange::parse("NCCL_NET_UCX_PORT_RANGE", value);
+  return parsed && store<&Settings::portRange>(settings, *parsed);
+}
+
 constexpr Setting kSettings[] = {
     {"NCCL_NET_UCX_PATH", "auto", choice<&Settings::path, kPaths>, "auto, tagged or direct",
      "How messages travel. With `direct` every send waits for a clear-to-send; with `tagged` it may go "
@@ -97,6 +102,9 @@ constexpr Setting kSettings[] = {
      "a size up to 64G",
      "How much all of a process's peers together may send ahead, beyond 128K each. It is never less than one "
      "window."},
+    {"NCCL_NET_UCX_PORT_RANGE", "", portRange, "two ports, such as 61000-61999",
+     "Confines every TCP port that the plugin and its UCX listen on, for a "
+     "[firewall](networks.md#firewalls). Unset, the kernel chooses."},
 };
 
 void apply(const Setting& setting, const Environment& environment, Settings& settings) {

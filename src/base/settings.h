@@ -11,6 +11,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/port_range.h"
+
 namespace nccl_ucx {
 
 using Environment = std::map<std::string, std::string, std::less<>>;
@@ -42,6 +44,7 @@ struct Settings {
   unsigned flows{};
   size_t eagerWindow{};
   size_t eagerBudget{};
+  PortRange portRange;
 
   // NCCL's own variables. A negative number is one that the user left open.
   std::string socketInterfaces;

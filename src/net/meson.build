@@ -2,6 +2,8 @@ net_sources = files(
   'cm/connect_request.cpp',
   'cm/connection_manager.cpp',
   'cm/listener.cpp',
+  'cm/rail_pairing.cpp',
+  'cm/router.cpp',
   'contexts.cpp',
   'device_table.cpp',
   'progress_thread.cpp',

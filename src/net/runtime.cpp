@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "oob/route.h"
 #include "telemetry/traced.h"
 #include "ucx/device/devices.h"
 #include "ucx/device/standby.h"
@@ -66,9 +65,10 @@ Runtime::Runtime(const DeviceTable::Entries& earlierDevices)
       settings_(parseSettings(environment_)),
       ports_(ucx::discoverDevices(settings_, environment_), settings_, environment_),
       devices_(ports_.devices(), settings_, earlierDevices),
+      router_(ports_.devices()),
       process_(std::max(settings_.eagerBudget, settings_.eagerWindow)),
       recorder_(makeRecorder(settings_)),
-      connections_(settings_.peerTimeout) {}
+      connections_(settings_, router_) {}
 
 std::shared_ptr<ucx::Worker> Runtime::workerFor(WorkerSet& set, int trafficClass) {
   const std::lock_guard lock(workerSetsMutex_);
@@ -87,7 +87,8 @@ cm::Side Runtime::sideFor(uintptr_t context, WorkerSet& set, int device, int tra
       context, workerFor(set, devices_.port(ports.front()).rdma ? std::max(trafficClass, -1) : -1), {}, {}};
   side.self = side.worker->self();
   const auto open = [&](int port, std::vector<oob::PortInfo>& list) {
-    const oob::Address address = connections_.listenOn(devices_.port(port).controlAddress);
+    const oob::Address address =
+        cm::Router::forPeers(connections_.listenOn(devices_.port(port).controlAddress), port);
     list.push_back(side.worker->portInfo(port));
     if (std::ranges::count(side.self.controlAddresses, address) == 0)
       side.self.controlAddresses.push_back(address);
@@ -101,25 +102,6 @@ cm::Side Runtime::sideFor(uintptr_t context, WorkerSet& set, int device, int tra
     log::info("a connection on %s has no standby: %s", side.ports.front().name.c_str(), error.what());
   }
   return side;
-}
-
-int Runtime::portTowards(int asked, const oob::PortInfo& caller) const {
-  if (devices_.port(asked).rdma || devices_.portCount() == 1) return asked;
-  const std::string name = oob::interfaceTowards(devices_.port(asked).controlAddress, caller.ip);
-  for (int port = 0; port < devices_.portCount(); ++port) {
-    if (devices_.port(port).name == name) return port;
-  }
-  return asked;
-}
-
-// Rails may be isolated from each other, so the port with the index of the caller's comes first.
-int Runtime::standbyTowards(int port, int nearest, const oob::PortInfo& callersStandby) const {
-  const auto fits = [&](int other) {
-    return other < devices_.portCount() && ucx::canStandBy(devices_.port(port), devices_.port(other));
-  };
-  const int chosen = fits(callersStandby.index) ? callersStandby.index : nearest;
-  const int routed = portTowards(chosen, callersStandby);
-  return fits(routed) || routed == port ? routed : chosen;
 }
 
 ConnectionHandle Runtime::traced(ConnectionHandle connection, telemetry::Direction direction) {

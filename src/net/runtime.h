@@ -15,7 +15,7 @@ namespace nccl_ucx::net {
 using WorkerSet = std::map<int, std::weak_ptr<ucx::Worker>>;
 
 // All that communicators share. Contexts and workers own it, so it lasts until the last of either is gone.
-class Runtime final : public std::enable_shared_from_this<Runtime>, public cm::Listener::Router {
+class Runtime final : public std::enable_shared_from_this<Runtime> {
  public:
   explicit Runtime(const DeviceTable::Entries& earlierDevices);
 
@@ -24,10 +24,6 @@ class Runtime final : public std::enable_shared_from_this<Runtime>, public cm::L
 
   // Finds the worker in `set` or adds it, and opens the device's ports.
   cm::Side sideFor(uintptr_t context, WorkerSet& set, int device, int trafficClass);
-  // TCP goes where the routes send it. But NCCL pairs unlike interfaces, so a listener answers on the one
-  // that leads to the caller.
-  int portTowards(int asked, const oob::PortInfo& caller) const override;
-  int standbyTowards(int port, int nearest, const oob::PortInfo& callersStandby) const override;
   // The last step before NCCL gets a connection.
   ConnectionHandle traced(ConnectionHandle connection, telemetry::Direction direction);
 
@@ -44,6 +40,7 @@ class Runtime final : public std::enable_shared_from_this<Runtime>, public cm::L
   const Settings settings_;
   ucx::Ports ports_;
   DeviceTable devices_;
+  const cm::Router router_;
   ucx::p2p::ProcessContext process_;
   const std::shared_ptr<telemetry::Recorder> recorder_;
   std::mutex workerSetsMutex_;

@@ -93,7 +93,7 @@ ncclResult_t listen(void* context, int device, void* handle, void** listenComm) 
     const std::shared_ptr<Runtime> runtime = requireRuntime();
     const Communicator owner = communicatorOf(context, NCCL_NET_TRAFFIC_CLASS_UNDEF);
     const oob::Handle contents = runtime->connections().listen(
-        runtime->sideFor(numberOf(context), *owner.workers, device, owner.trafficClass), *runtime);
+        runtime->sideFor(numberOf(context), *owner.workers, device, owner.trafficClass));
     oob::encode(contents, bytesOf(handle));
     *listenComm = reinterpret_cast<void*>(contents.listener);
   });

@@ -52,6 +52,10 @@ bool Address::isLoopback() const {
                            : std::memcmp(ip.data(), &in6addr_loopback, ip.size()) == 0;
 }
 
+bool Address::isLinkLocal() const {
+  return family == AF_INET ? ip[0] == 169 && ip[1] == 254 : ip[0] == 0xfe && (ip[1] & 0xc0) == 0x80;
+}
+
 std::string Address::text() const {
   std::array<char, INET6_ADDRSTRLEN> host{};
   if (!inet_ntop(family, ip.data(), host.data(), host.size())) return "no address";

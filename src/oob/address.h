@@ -24,6 +24,8 @@ struct Address {
 
   bool isIp() const { return family == AF_INET || family == AF_INET6; }
   bool isLoopback() const;
+  bool isLinkLocal() const;
+  bool needsScope() const { return family == AF_INET6 && isLinkLocal(); }
 
   auto operator<=>(const Address&) const = default;
 };

@@ -158,7 +158,9 @@ void ControlSocket::lose(int code) {
     case EPIPE:
       return lose({Closed, "its process has ended"});
     case ECONNREFUSED:
-      return lose({Refused, "nothing listens there: its process has ended, or the handle is stale"});
+      return lose({Refused,
+                   "nothing listens there: its process has ended, the handle is stale, or a firewall rejects "
+                   "that port"});
     case ETIMEDOUT:
       return lose({Silent, formatted("its host has not answered for %ld s (NCCL_NET_UCX_PEER_TIMEOUT)",
                                      static_cast<long>(timeout_.count()))});

@@ -25,7 +25,8 @@ bool isUsable(const PortInfo& port) {
 bool inRange(const Connect& frame) {
   return !frame.ports.empty() && frame.ports.size() <= kMaxRails &&
          std::ranges::all_of(frame.ports, isUsable) && frame.standby.size() <= 1 &&
-         std::ranges::all_of(frame.standby, isUsable);
+         std::ranges::all_of(frame.standby, isUsable) &&
+         std::ranges::all_of(frame.detours, isUsable, &Detour::over);
 }
 
 bool inRange(const Accept& frame) {

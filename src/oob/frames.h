@@ -33,6 +33,17 @@ struct Routing {
   Routing reversed() const { return {to, from}; }
 };
 
+// What a caller's routes do with packets from one of its ports to an address of the listener's.
+struct Detour {
+  uint16_t from = 0;
+  Address towards;
+  PortInfo over;  // the port that they leave by
+
+  bool operator==(const Detour&) const = default;
+
+  static void fields(auto& wire, auto& self) { wire(self.from, self.towards, self.over); }
+};
+
 // Asks for the connection that a handle stands for.
 struct Connect {
   Routing routing;
@@ -42,9 +53,11 @@ struct Connect {
   PeerInfo peer;
   std::vector<PortInfo> ports;      // of the sender's device
   std::vector<PortInfo> standby{};  // one at most, for a device of one port
+  std::vector<Detour> detours{};
 
   static void fields(auto& wire, auto& self) {
-    wire(self.routing, self.request, self.listener, self.secret, self.peer, self.ports, self.standby);
+    wire(self.routing, self.request, self.listener, self.secret, self.peer, self.ports, self.standby,
+         self.detours);
   }
 };
 

@@ -25,6 +25,7 @@ struct Handle {
   uint64_t listener = 0;
   uint64_t worker = 0;   // the listener's
   uint64_t request = 0;  // written by the connecting side into its own copy, to find its state again
+  uint32_t hostId = 0;   // as in PeerInfo
 };
 
 void encode(const Handle& handle, std::span<std::byte, Handle::kSize> bytes);

@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "base/status.h"
+#include "base/text.h"
 #include "oob/name_filter.h"
 
 namespace nccl_ucx::oob {
@@ -15,31 +16,25 @@ namespace {
 
 using Interfaces = std::vector<Interface>;
 
-bool isLinkLocal(const Address& address) {
-  if (address.family == AF_INET) return address.ip[0] == 169 && address.ip[1] == 254;
-  return address.ip[0] == 0xfe && (address.ip[1] & 0xc0) == 0x80;
-}
-
 // Null if it is usable.
 const char* whyUnusable(const Interface& interface, SocketFamily family) {
   if (!interface.running) return "it is down";
   if (family != SocketFamily::Any &&
       (family == SocketFamily::Ipv4) != (interface.address.family == AF_INET)) {
-    return "it has no routable address of the family in NCCL_SOCKET_FAMILY";
+    return "it has no address of the family in NCCL_SOCKET_FAMILY";
   }
-  return isLinkLocal(interface.address) ? "it has only a link-local address" : nullptr;
+  return nullptr;
 }
 
-template <class Item>
-bool holds(const std::vector<Item>& items, const std::string& name) {
-  return std::ranges::count(items, name, &Item::name) != 0;
+bool holds(const Interfaces& interfaces, const std::string& device) {
+  return std::ranges::count(interfaces, device, &Interface::device) != 0;
 }
 
 template <class Predicate>
 Interfaces firstAddresses(const Interfaces& interfaces, Predicate admits) {
   Interfaces found;
   for (const Interface& interface : interfaces) {
-    if (admits(interface) && !holds(found, interface.name)) found.push_back(interface);
+    if (admits(interface) && !holds(found, interface.device())) found.push_back(interface);
   }
   return found;
 }
@@ -52,7 +47,7 @@ Interfaces named(const Interfaces& interfaces, std::string_view list) {
 // For "HOST:PORT" or "[IPV6]:PORT". No address if it does not resolve, which NCCL itself reports.
 Address resolve(const std::string& root) {
   std::string host = root.substr(0, root.rfind(':'));
-  if (host.starts_with('[')) host = host.substr(1, host.find_first_of("%]") - 1);
+  if (host.starts_with('[')) host = host.substr(1, host.find(']') - 1);
   addrinfo* found = nullptr;
   if (getaddrinfo(host.c_str(), nullptr, nullptr, &found) != 0) return {};
   return Address::from(*std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>(found, freeaddrinfo)->ai_addr);
@@ -73,9 +68,17 @@ Interfaces inDefaultOrder(const Interfaces& interfaces, const std::string& root)
   return found;
 }
 
+// An interface that nobody has configured still has a link-local address, and often leads nowhere. So beside
+// a routable first choice, it is taken only if the user gave its whole name.
+bool isUnaskedLinkLocal(const Interface& interface, const Interface& first, std::string_view list) {
+  if (!interface.address.isLinkLocal() || first.address.isLinkLocal()) return false;
+  return !NameFilter(list).namesInFull(interface.name);
+}
+
 }  // namespace
 
 bool Interface::reaches(const Address& other) const {
+  if (other.scope != 0 && other.scope != address.scope) return false;
   for (size_t i = 0; i < other.ip.size(); ++i) {
     if ((address.ip[i] ^ other.ip[i]) & netmask.ip[i]) return false;
   }
@@ -102,20 +105,33 @@ InterfaceChoice chooseInterfaces(const std::vector<Interface>& interfaces, const
   std::erase_if(usable, [&](const Interface& each) { return whyUnusable(each, settings.socketFamily); });
 
   InterfaceChoice choice;
+  Interfaces ncclTakes;
   std::string whyNot;
   if (settings.socketInterfaces.empty()) {
-    choice.kept = inDefaultOrder(usable, settings.rootAddress);
+    ncclTakes = inDefaultOrder(usable, settings.rootAddress);
     choice.why = "first in NCCL's default order";
     whyNot = "later in NCCL's default order; NCCL_SOCKET_IFNAME can choose it";
   } else {
-    choice.kept = named(usable, settings.socketInterfaces);
+    ncclTakes = named(usable, settings.socketInterfaces);
     choice.why = "chosen by NCCL_SOCKET_IFNAME=" + settings.socketInterfaces;
     whyNot = "not " + choice.why;
   }
-  for (const Interface& each : interfaces) {
-    if (holds(choice.kept, each.name) || holds(choice.dropped, each.name)) continue;
+  for (const Interface& each : ncclTakes) {
+    if (isUnaskedLinkLocal(each, ncclTakes.front(), settings.socketInterfaces)) {
+      choice.dropped.push_back(
+          {each.device(), "its address is link-local, unlike the first's; NCCL_SOCKET_IFNAME can name it"});
+    } else if (choice.kept.size() == kMaxInterfaces) {
+      choice.dropped.push_back(
+          {each.device(), formatted("NCCL takes %zu interfaces at most; NCCL_SOCKET_IFNAME can choose which",
+                                    kMaxInterfaces)});
+    } else {
+      choice.kept.push_back(each);
+    }
+  }
+  for (const Interface& each : firstAddresses(
+           interfaces, [&](const Interface& other) { return !holds(ncclTakes, other.device()); })) {
     choice.dropped.push_back(
-        {each.name, holds(usable, each.name) ? whyNot : whyUnusable(each, settings.socketFamily)});
+        {each.device(), holds(usable, each.device()) ? whyNot : whyUnusable(each, settings.socketFamily)});
   }
   return choice;
 }

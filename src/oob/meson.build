@@ -4,6 +4,7 @@ oob_sources = files(
   'frames.cpp',
   'handle.cpp',
   'interfaces.cpp',
+  'listening.cpp',
   'name_filter.cpp',
   'peer_info.cpp',
   'poller.cpp',

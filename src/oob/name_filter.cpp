@@ -56,4 +56,8 @@ bool NameFilter::admits(std::string_view name, int port) const {
   return (entries_.empty() || find(name, port)) != excludes_;
 }
 
+bool NameFilter::namesInFull(std::string_view name) const {
+  return !excludes_ && std::ranges::count(entries_, name, &Entry::name) > 0;
+}
+
 }  // namespace nccl_ucx::oob

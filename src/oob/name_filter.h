@@ -23,6 +23,8 @@ class NameFilter {
 
   explicit NameFilter(std::string_view list);
   bool admits(std::string_view name, int port = kAnyPort) const;
+  // Whether it admits the name by more than a prefix or an exclusion.
+  bool namesInFull(std::string_view name) const;
 
   bool excludes() const { return excludes_; }
   const std::vector<Entry>& entries() const { return entries_; }

@@ -1,12 +1,26 @@
 #include "oob/peer_info.h"
 
+#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
+
+#include <fstream>
 
 #include "base/random.h"
 #include "base/text.h"
 
 namespace nccl_ucx::oob {
+namespace {
+
+uint32_t thisHostId() {
+  std::string boot;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
+  struct stat network {};
+  stat("/proc/self/ns/net", &network);
+  return static_cast<uint32_t>(std::hash<std::string>()(boot) + network.st_ino);
+}
+
+}  // namespace
 
 PeerInfo thisProcess() {
   static const uint64_t lineage = randomNumber();
@@ -16,6 +30,7 @@ PeerInfo thisProcess() {
   peer.pid = getpid();
   peer.process = lineage + peer.pid;  // a forked child is another process
   peer.host = system.nodename;
+  peer.hostId = thisHostId();
   return peer;
 }
 

@@ -17,9 +17,11 @@ struct PeerInfo {
   std::string host;
   std::vector<Address> controlAddresses;  // where it listens, should a control socket break
   uint32_t credits = 0;                   // for eager messages, to begin with
+  // Stands for its kernel and network namespace. Only a hint: some containers make up the kernel's id.
+  uint32_t hostId = 0;
 
   static void fields(auto& wire, auto& self) {
-    wire(self.process, self.pid, self.host, self.controlAddresses, self.credits);
+    wire(self.process, self.pid, self.host, self.controlAddresses, self.credits, self.hostId);
   }
 };
 
@@ -29,7 +31,7 @@ inline constexpr uint32_t kSmallestSegment = 256;  // holds a CTS for eight rail
 struct PortInfo {
   uint16_t index = 0;  // in its own process's device table
   std::string name;
-  std::string ip;         // of the TCP interface, or of the control socket
+  std::string ip;         // `address`, as messages show it
   std::string transport;  // UCX's: "tcp", "rc_mlx5"
   std::string network;    // "InfiniBand", "RoCE", "IPv4", "IPv6 loopback"
   bool canPut = false;
@@ -43,21 +45,22 @@ struct PortInfo {
   uint32_t speed = 0;  // Mbit/s
   // What its large messages are striped over: queue pairs, or sockets on helper threads. 0 for neither.
   uint8_t parallelPaths = 0;
+  Address address{};  // where UCX listens on TCP; otherwise the IP address of the control socket
 
   bool isTcp() const { return transport == "tcp"; }
   bool operator==(const PortInfo&) const = default;
 
   static void fields(auto& wire, auto& self) {
     wire(self.index, self.name, self.ip, self.transport, self.network, self.canPut, self.direct, self.staged,
-         self.gpuDirect, self.failover, self.sendSegment, self.receiveSegment, self.speed,
-         self.parallelPaths);
+         self.gpuDirect, self.failover, self.sendSegment, self.receiveSegment, self.speed, self.parallelPaths,
+         self.address);
   }
 };
 
 // Without addresses and credits.
 PeerInfo thisProcess();
 
-// "node7 (192.0.2.7, process 4242)"
+// "node7 (192.0.2.7:50001, process 4242)"
 std::string nameOf(const PeerInfo& peer, const PortInfo& port);
 
 // Why two ports cannot work together, with both sides' values and the cure.

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "oob/listening.h"
 
 namespace nccl_ucx::oob {
 
@@ -14,17 +15,23 @@ Poller::Poller(FrameHandler onFrame, std::chrono::seconds peerTimeout)
       peerTimeout_(peerTimeout),
       epoll_(FileDescriptor::from([] { return epoll_create1(EPOLL_CLOEXEC); }, "cannot watch sockets")) {}
 
-Address Poller::listenOn(const Address& address) {
+Address Poller::listenOn(const Address& address, const PortRange& ports) {
   if (const auto found = listening_.find(address); found != listening_.end()) return found->second.address;
   const std::string what = "cannot listen on " + address.text();
-  FileDescriptor socket = FileDescriptor::from(
-      [&] { return ::socket(address.family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); }, what);
+  FileDescriptor socket;
+  takePort(address, ports, [&](const Address& offered) {
+    // An earlier job's sockets linger on the ports of a range. With reuse, a race for one shows in listen.
+    socket = bindSocket(offered, !ports.isAny());
+    if (!socket) return false;
+    if (listen(socket.get(), INT32_MAX) == 0) return true;
+    if (errno != EADDRINUSE) throw systemError(what);
+    return false;
+  });
   sockaddr_storage storage{};
   auto* name = reinterpret_cast<sockaddr*>(&storage);
-  socklen_t length = address.to(storage);
+  socklen_t length = sizeof storage;
   epoll_event event{EPOLLIN, {nullptr}};
-  if (bind(socket.get(), name, length) != 0 || listen(socket.get(), INT32_MAX) != 0 ||
-      getsockname(socket.get(), name, &length) != 0 ||
+  if (getsockname(socket.get(), name, &length) != 0 ||
       epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, socket.get(), &event) != 0) {
     throw systemError(what);
   }

@@ -6,6 +6,7 @@
 #include <memory>
 #include <unordered_map>
 
+#include "base/port_range.h"
 #include "oob/control_socket.h"
 
 namespace nccl_ucx::oob {
@@ -25,7 +26,7 @@ class Poller {
   int descriptor() const { return epoll_.get(); }
 
   // Returns the address with its port; one socket serves every call for an address.
-  Address listenOn(const Address& address);
+  Address listenOn(const Address& address, const PortRange& ports);
   // As in Dialer.
   std::shared_ptr<Channel> dial(const Address& peer);
   std::shared_ptr<Channel> redial(const Address& peer);

@@ -1,6 +1,5 @@
 #include "oob/route.h"
 
-#include <arpa/inet.h>
 #include <linux/fib_rules.h>
 #include <linux/rtnetlink.h>
 #include <net/if.h>
@@ -17,7 +16,7 @@ FileDescriptor openRouteSocket() {
 }
 
 template <size_t IpSize>
-unsigned askForRoute(const Address& from, const Address& to) {
+Route askForRoute(const Address& from, const Address& to) {
   struct Attribute {
     rtattr header;
     std::array<uint8_t, IpSize> ip;
@@ -46,25 +45,35 @@ unsigned askForRoute(const Address& from, const Address& to) {
     rtmsg route;
     std::array<std::byte, 1024> attributes;
   } answer{};
-  if (send(kernel.get(), &question, sizeof question, 0) < 0) return 0;
+  if (send(kernel.get(), &question, sizeof question, 0) < 0) return {};
   const ssize_t size = recv(kernel.get(), &answer, sizeof answer, MSG_DONTWAIT);
-  if (size < 0 || answer.header.nlmsg_type != RTM_NEWROUTE) return 0;
+  using enum Route::Kind;
+  if (size < 0) return {};
+  if (answer.header.nlmsg_type == NLMSG_ERROR) {
+    int error = 0;
+    std::memcpy(&error, &answer.route, sizeof error);
+    return {error == -ENETUNREACH || error == -EHOSTUNREACH ? None : Unknown};
+  }
+  Route route{answer.route.rtm_type == RTN_LOCAL ? Local : Link};
   ssize_t left = size - static_cast<ssize_t>(NLMSG_LENGTH(sizeof(rtmsg)));
   for (const rtattr* entry = RTM_RTA(&answer.route); RTA_OK(entry, left); entry = RTA_NEXT(entry, left)) {
-    if (entry->rta_type == RTA_OIF) return *static_cast<const unsigned*>(RTA_DATA(entry));
+    std::array<char, IF_NAMESIZE> name{};
+    if (entry->rta_type == RTA_GATEWAY || entry->rta_type == RTA_VIA || entry->rta_type == RTA_MULTIPATH) {
+      route.kind = Gateway;
+    } else if (entry->rta_type == RTA_OIF &&
+               if_indextoname(*static_cast<const unsigned*>(RTA_DATA(entry)), name.data())) {
+      route.interface = name.data();
+    }
   }
-  return 0;
+  return route;
 }
 
 }  // namespace
 
-std::string interfaceTowards(const Address& source, const std::string& ip) {
-  Address peer;
-  if (inet_pton(source.family, ip.c_str(), peer.ip.data()) != 1) return {};
-  const unsigned index =
-      source.family == AF_INET6 ? askForRoute<16>(source, peer) : askForRoute<4>(source, peer);
-  std::array<char, IF_NAMESIZE> name{};
-  return if_indextoname(index, name.data()) ? name.data() : "";
+Route findRoute(const Address& source, const Address& destination) {
+  if (source.family != destination.family) return {};
+  return source.family == AF_INET6 ? askForRoute<16>(source, destination)
+                                   : askForRoute<4>(source, destination);
 }
 
 bool routesBySource() {

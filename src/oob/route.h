@@ -6,9 +6,21 @@
 
 namespace nccl_ucx::oob {
 
-// The interface that the kernel's routes give to packets from `source` to `ip`; for an address of this host,
-// the one that has it. Empty if there is no route, or several.
-std::string interfaceTowards(const Address& source, const std::string& ip);
+// What the kernel would do with a packet.
+struct Route {
+  // From the least sure to arrive to the surest.
+  enum class Kind {
+    None,     // it has no route
+    Unknown,  // it will not say
+    Gateway,
+    Link,   // the destination is a neighbour
+    Local,  // the destination is an address of this host
+  };
+  Kind kind = Kind::Unknown;
+  std::string interface {};  // for a local address, the one that has it; empty if there is none, or several
+};
+
+Route findRoute(const Address& source, const Address& destination);
 
 // Whether a rule of the kernel's picks routes by source address. True also if the kernel will not say.
 bool routesBySource();

@@ -27,6 +27,7 @@ ucx_sources = p2p_sources + files(
   'config/variables.cpp',
   'core/domain.cpp',
   'core/flush.cpp',
+  'core/forced_address.cpp',
   'core/helper_pool.cpp',
   'core/helper_thread.cpp',
   'core/interface.cpp',

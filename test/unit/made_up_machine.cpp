@@ -86,15 +86,6 @@ std::string MadeUpMachine::chosenNames(const Environment& environment) const {
   return joined(names);
 }
 
-std::vector<ucx::Resource> MadeUpMachine::tcpInterfaces(SocketFamily /*family*/) const {
-  opened.emplace_back("tcp");
-  std::vector<ucx::Resource> resources;
-  for (const oob::Interface& interface : interfaces_) {
-    if (interface.running) resources.push_back({interface.name, {"tcp"}});
-  }
-  return resources;
-}
-
 std::vector<ucx::Resource> MadeUpMachine::rdmaPorts(const std::string& name) const {
   opened.push_back(name);
   std::vector<ucx::Resource> resources;

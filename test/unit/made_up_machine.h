@@ -41,7 +41,6 @@ class MadeUpMachine : public ucx::Probe {
   // "mlx5_0:1,mlx5_1:1"
   std::string chosenNames(const Environment& environment = {}) const;
 
-  std::vector<ucx::Resource> tcpInterfaces(SocketFamily family) const override;
   std::vector<ucx::Resource> rdmaPorts(const std::string& adapter) const override;
   std::string dataDirectFunction(const std::string& adapter) const override;
   // In the order in which they were added.

@@ -21,7 +21,8 @@ inline oob::Address anyAddress(Dice& dice) {
 
 inline oob::Handle anyHandle(Dice& dice) {
   const auto number = [&] { return dice.any<uint64_t>(); };
-  return {anyAddress(dice), anyAddress(dice), {number(), number()}, number(), number(), number()};
+  return {anyAddress(dice), anyAddress(dice), {number(), number()}, number(),
+          number(),         number(),         dice.any<uint32_t>()};
 }
 
 inline oob::PeerInfo anyPeer(Dice& dice) {
@@ -29,7 +30,8 @@ inline oob::PeerInfo anyPeer(Dice& dice) {
           .pid = dice.any<uint32_t>(),
           .host = dice.bytes(dice.below(80)),
           .controlAddresses = std::vector(dice.below(3), anyAddress(dice)),
-          .credits = dice.any<uint32_t>()};
+          .credits = dice.any<uint32_t>(),
+          .hostId = dice.any<uint32_t>()};
 }
 
 inline oob::PortInfo anyPort(Dice& dice) {
@@ -46,7 +48,8 @@ inline oob::PortInfo anyPort(Dice& dice) {
           .sendSegment = oob::kSmallestSegment + static_cast<uint32_t>(dice.below(3)),
           .receiveSegment = oob::kSmallestSegment + static_cast<uint32_t>(dice.below(3)),
           .speed = dice.any<uint32_t>(),
-          .parallelPaths = dice.any<uint8_t>()};
+          .parallelPaths = dice.any<uint8_t>(),
+          .address = anyAddress(dice)};
 }
 
 inline oob::Frame anyFrame(Dice& dice) {
@@ -56,13 +59,15 @@ inline oob::Frame anyFrame(Dice& dice) {
   const size_t rails = 1 + dice.below(kMaxRails);
   switch (dice.below(std::variant_size_v<oob::Frame>)) {
     case 0:
-      return oob::Connect{routing,
-                          number(),
-                          number(),
-                          {number(), number()},
-                          anyPeer(dice),
-                          std::vector(rails, anyPort(dice)),
-                          std::vector(dice.below(2), anyPort(dice))};
+      return oob::Connect{
+          routing,
+          number(),
+          number(),
+          {number(), number()},
+          anyPeer(dice),
+          std::vector(rails, anyPort(dice)),
+          std::vector(dice.below(2), anyPort(dice)),
+          std::vector(dice.below(3), oob::Detour{dice.any<uint16_t>(), anyAddress(dice), anyPort(dice)})};
     case 1:
       return oob::Accept{routing,
                          number(),

@@ -23,15 +23,15 @@ constexpr size_t kFrameSizeOffset = 8;
 constexpr size_t kFrameHeaderSize = 12;
 
 auto contents(const Handle& h) {
-  return std::tuple(h.address, h.secret, h.listener, h.worker, h.request);
+  return std::tuple(h.address, h.secret, h.listener, h.worker, h.request, h.hostId);
 }
 
 auto contents(const PeerInfo& p) {
-  return std::tuple(p.process, p.pid, p.host, p.controlAddresses, p.credits);
+  return std::tuple(p.process, p.pid, p.host, p.controlAddresses, p.credits, p.hostId);
 }
 
 auto contents(const Connect& f) {
-  return std::tuple(f.request, f.listener, f.secret, contents(f.peer), f.ports);
+  return std::tuple(f.request, f.listener, f.secret, contents(f.peer), f.ports, f.detours);
 }
 
 auto contents(const Accept& f) {

@@ -18,7 +18,7 @@ void ConnectRequest::call(const std::shared_ptr<oob::Channel>& channel) {
   channel_ = channel;
   answer_.reset();
   channel->send(oob::Connect{routing, handle_.request, handle_.listener, handle_.secret, side_.self,
-                             side_.ports, side_.standby});
+                             side_.ports, side_.standby, side_.detours});
 }
 
 // Under failover, a call that gets nowhere is made again at the listener's other address, by turns.
@@ -34,7 +34,7 @@ bool ConnectRequest::callElsewhere(const std::optional<oob::Channel::Loss>& loss
   }
   if (now - lastCall_ < kPatience) return true;
   usesSpare_ = !usesSpare_;
-  call(dialer_.redial(usesSpare_ ? handle_.spare : handle_.address));
+  call(dialer_.redial(dialled()));
   return true;
 }
 
@@ -60,11 +60,13 @@ ConnectionHandle ConnectRequest::advance() {
     if (callElsewhere(loss) || !loss) return nullptr;
     if (loss->kind == Loss::Kind::Silent) requireCarrier();
     if (loss->kind != Loss::Kind::Closed || calls_ >= kMaxCalls) {
+      if (loss->kind != Loss::Kind::Local) requireUniqueAddress();
       fail(loss->kind == Loss::Kind::Local ? Status::System : Status::Remote, loss->reason);
     }
   } else if (const auto* accept = std::get_if<oob::Accept>(&*answer)) {
     const auto isOurs = [&](const oob::RailInfo& rail) {
-      return std::ranges::count(side_.ports, rail.sender) > 0;
+      return std::ranges::count(side_.ports, rail.sender) > 0 ||
+             std::ranges::count(side_.detours, rail.sender, &oob::Detour::over) > 0;
     };
     const auto isOurStandby = [&](const oob::RailInfo& rail) {
       return std::ranges::count(side_.standby, rail.sender) > 0;
@@ -75,12 +77,13 @@ ConnectionHandle ConnectRequest::advance() {
   } else {
     const auto& refusal = std::get<oob::Refuse>(*answer);
     if (refusal.kind != oob::Refuse::Kind::SessionEnded || calls_ >= kMaxCalls) {
+      if (refusal.kind == oob::Refuse::Kind::Fault) requireUniqueAddress();
       fail(refusal.kind == oob::Refuse::Kind::Mismatch ? Status::InvalidUsage : Status::Remote,
            refusal.reason.substr(0, 800));
     }
     side_.worker->onSessionRefused(refusal.routing.to);
   }
-  call(dialer_.dial(usesSpare_ ? handle_.spare : handle_.address));
+  call(dialer_.dial(dialled()));
   ++calls_;
   return nullptr;
 }
@@ -93,9 +96,21 @@ void ConnectRequest::requireCarrier() const {
        "this host's port " + port.name + " has no carrier; check the cable, the optic and the switch");
 }
 
+// Otherwise a call that never left this host would be blamed on the peer.
+void ConnectRequest::requireUniqueAddress() const {
+  if (!router_.leadsBack(side_.ports.front().index, dialled(), handle_.hostId != side_.self.hostId)) return;
+  fail(Status::InvalidUsage,
+       std::string(
+           dialled().isLoopback()
+               ? "the peer is on another host but listens on loopback, and `nccl-ucx info` there says why"
+               : "the peer is on another host but this one has that address too, as with a container's "
+                 "bridge") +
+           "; set NCCL_SOCKET_IFNAME to an interface on a network that all hosts share");
+}
+
 void ConnectRequest::fail(Status status, const std::string& reason) const {
-  throw Error(status, "cannot connect to " + handle_.address.text() + " from " + side_.ports.front().name +
-                          ": " + reason);
+  throw Error(status,
+              "cannot connect to " + dialled().text() + " from " + side_.ports.front().name + ": " + reason);
 }
 
 }  // namespace nccl_ucx::net::cm

@@ -1,5 +1,7 @@
 #include "net/cm/connection_manager.h"
 
+#include <set>
+
 #include "base/random.h"
 
 namespace nccl_ucx::net::cm {
@@ -25,9 +27,11 @@ Map extractContext(Map& from, uintptr_t context) {
 
 }  // namespace
 
-ConnectionManager::ConnectionManager(std::chrono::seconds peerTimeout)
-    : peerTimeout_(peerTimeout),
-      poller_([this](const auto& channel, const oob::Frame& frame) { onFrame(channel, frame); }, peerTimeout),
+ConnectionManager::ConnectionManager(const Settings& settings, const Router& router)
+    : settings_(settings),
+      router_(router),
+      poller_([this](const auto& channel, const oob::Frame& frame) { onFrame(channel, frame); },
+              settings.peerTimeout),
       thread_("nccl-ucx-oob", wakeup_, [this](std::vector<pollfd>& watched) { return step(watched); }) {}
 
 Clock::duration ConnectionManager::step(std::vector<pollfd>& watched) {
@@ -54,24 +58,26 @@ void ConnectionManager::remove(ucx::Worker& worker) {
 
 oob::Address ConnectionManager::listenOn(const oob::Address& address) {
   const std::lock_guard lock(mutex_);
-  return poller_.listenOn(address);
+  return poller_.listenOn(address, settings_.portRange);
 }
 
 std::shared_ptr<oob::Channel> ConnectionManager::dial(const oob::Address& peer) {
   const std::lock_guard lock(mutex_);
-  return poller_.dial(peer);
+  return poller_.dial(router_.fromPeer(peer));
 }
 
 std::shared_ptr<oob::Channel> ConnectionManager::redial(const oob::Address& peer) {
   const std::lock_guard lock(mutex_);
-  return poller_.redial(peer);
+  return poller_.redial(router_.fromPeer(peer));
 }
 
-oob::Handle ConnectionManager::listen(Side side, const Listener::Router& router) {
+oob::Handle ConnectionManager::listen(Side side) {
   const oob::Address address = side.self.controlAddresses.front();
   const oob::Address spare = side.self.controlAddresses.back();
-  const auto listener = std::make_shared<Listener>(std::move(side), router);
-  const oob::Handle handle{address, spare, listener->secret(), nextListener(), listener->workerId()};
+  const uint32_t hostId = side.self.hostId;
+  const auto listener = std::make_shared<Listener>(std::move(side), router_);
+  const oob::Handle handle{address, spare, listener->secret(), nextListener(), listener->workerId(),
+                           0,       hostId};
   const std::lock_guard lock(mutex_);
   listeners_[handle.listener] = listener;
   return handle;
@@ -88,6 +94,17 @@ ConnectionHandle ConnectionManager::accept(uint64_t listener) {
   return accepting->accept();
 }
 
+std::shared_ptr<ConnectRequest> ConnectionManager::makeRequest(Side side, oob::Handle handle) {
+  router_.orderAddresses(handle, side.ports.front().index, handle.hostId != side.self.hostId);
+  for (const oob::Address& address : std::set{handle.address, handle.spare}) {
+    for (const oob::PortInfo& port : side.ports) {
+      const int over = router_.portTowards(port.index, address);
+      if (over != port.index) side.detours.push_back({port.index, address, side.worker->portInfo(over)});
+    }
+  }
+  return std::make_shared<ConnectRequest>(std::move(side), handle, *this, router_, settings_.peerTimeout);
+}
+
 ConnectionHandle ConnectionManager::connect(oob::Handle& handle, const std::function<Side()>& makeSide) {
   std::shared_ptr<ConnectRequest> request;  // may be a worker's last owner, so it outlives the lock
   std::unique_lock lock(mutex_);
@@ -98,9 +115,7 @@ ConnectionHandle ConnectionManager::connect(oob::Handle& handle, const std::func
     lock.unlock();
     Side side = makeSide();
     handle.request = randomNumber();
-    // The scope of a link-local address is a number of this host's.
-    handle.address.scope = handle.spare.scope = side.self.controlAddresses.front().scope;
-    request = std::make_shared<ConnectRequest>(std::move(side), handle, *this, peerTimeout_);
+    request = makeRequest(std::move(side), handle);
     lock.lock();
     requests_[handle.request] = request;
   }

@@ -16,7 +16,8 @@ namespace nccl_ucx::net::cm {
 // Any thread may call. Its lock is never held while a worker's is taken: what needs a worker is posted to it.
 class ConnectionManager final : public oob::Dialer {
  public:
-  explicit ConnectionManager(std::chrono::seconds peerTimeout);
+  // Both must outlive it.
+  ConnectionManager(const Settings& settings, const Router& router);
 
   // Frames reach a worker between these two calls.
   void add(ucx::Worker& worker);
@@ -27,7 +28,7 @@ class ConnectionManager final : public oob::Dialer {
   std::shared_ptr<oob::Channel> dial(const oob::Address& peer) override;
   std::shared_ptr<oob::Channel> redial(const oob::Address& peer) override;
 
-  oob::Handle listen(Side side, const Listener::Router& router);
+  oob::Handle listen(Side side);
   // These two return null for "not yet". `connect` keeps its state in the handle.
   ConnectionHandle accept(uint64_t listener);
   ConnectionHandle connect(oob::Handle& handle, const std::function<Side()>& makeSide);
@@ -38,11 +39,13 @@ class ConnectionManager final : public oob::Dialer {
 
  private:
   Clock::duration step(std::vector<pollfd>& watched);
+  std::shared_ptr<ConnectRequest> makeRequest(Side side, oob::Handle handle);
   void onFrame(const std::shared_ptr<oob::Channel>& channel, const oob::Frame& frame);
   void onConnect(const std::shared_ptr<oob::Channel>& channel, const oob::Connect& call);
   void onAnswer(uint64_t request, const std::shared_ptr<oob::Channel>& channel, const oob::Frame& frame);
 
-  const std::chrono::seconds peerTimeout_;
+  const Settings& settings_;
+  const Router& router_;
   std::mutex mutex_;
   oob::Poller poller_;
   std::unordered_map<uint64_t, ucx::Worker*> workers_;

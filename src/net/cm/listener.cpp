@@ -1,8 +1,7 @@
 #include "net/cm/listener.h"
 
-#include <algorithm>
-
 #include "base/random.h"
+#include "net/cm/rail_pairing.h"
 
 namespace nccl_ucx::net::cm {
 
@@ -25,33 +24,6 @@ bool Listener::hasSecret(const oob::Secret& shown) const {
   return ((shown[0] ^ secret_[0]) | (shown[1] ^ secret_[1])) == 0;
 }
 
-// The two ends may be fused differently, so the ports of the smaller device are used in turn.
-std::vector<oob::RailInfo> Listener::pairPorts(const oob::Connect& call) const {
-  std::vector<oob::RailInfo> rails;
-  for (size_t i = 0; i < std::max(call.ports.size(), side_.ports.size()); ++i) {
-    const oob::PortInfo& theirs = call.ports[i % call.ports.size()];
-    const oob::PortInfo ours =
-        side_.worker->portInfo(router_.portTowards(side_.ports[i % side_.ports.size()].index, theirs));
-    if (const auto why = oob::disagreement(call.peer, theirs, side_.self, ours))
-      throw Error(Status::InvalidUsage, *why);
-    const auto isSame = [&](const oob::RailInfo& rail) {
-      return rail.sender.index == theirs.index && rail.receiver.index == ours.index;
-    };
-    if (std::ranges::none_of(rails, isSame)) rails.push_back({theirs, ours});
-  }
-  return rails;
-}
-
-std::vector<oob::RailInfo> Listener::pairStandbys(const oob::Connect& call,
-                                                  const std::vector<oob::RailInfo>& rails) const {
-  if (rails.size() > 1 || call.standby.empty() || side_.standby.empty()) return {};
-  const oob::PortInfo& theirs = call.standby.front();
-  const oob::PortInfo ours = side_.worker->portInfo(
-      router_.standbyTowards(rails.front().receiver.index, side_.standby.front().index, theirs));
-  if (oob::disagreement(call.peer, theirs, side_.self, ours)) return {};
-  return {{theirs, ours}};
-}
-
 void Listener::answer(const oob::Connect& call, const std::shared_ptr<oob::Channel>& channel) {
   using Kind = oob::Refuse::Kind;
   const std::lock_guard lock(mutex_);
@@ -60,8 +32,9 @@ void Listener::answer(const oob::Connect& call, const std::shared_ptr<oob::Chann
   if (answer_ || !side_.worker) return channel->send(staleHandle(call));
   request_ = call.request;
   try {
-    oob::Accept accept{.routing = {}, .request = call.request, .peer = side_.self, .rails = pairPorts(call)};
-    accept.standby = pairStandbys(call, accept.rails);
+    oob::Accept accept{
+        .routing = {}, .request = call.request, .peer = side_.self, .rails = pairPorts(call, side_, router_)};
+    accept.standby = pairStandbys(call, side_, router_, accept.rails);
     comm_ = ucx::ReceiveComm::open(side_.worker, call, channel, accept);
     if (!comm_)
       return channel->send(oob::Refuse{call.routing.reversed(), call.request, Kind::SessionEnded, {}});

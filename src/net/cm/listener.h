@@ -3,6 +3,7 @@
 #include <mutex>
 #include <optional>
 
+#include "net/cm/router.h"
 #include "net/cm/side.h"
 #include "ucx/receive_comm.h"
 
@@ -12,18 +13,7 @@ namespace nccl_ucx::net::cm {
 // Any thread may call.
 class Listener {
  public:
-  // It must outlive the listener.
-  class Router {
-   public:
-    // The port whose routes lead to the caller, which need not be the one that NCCL asked for.
-    virtual int portTowards(int asked, const oob::PortInfo& caller) const = 0;
-    // The port to pair with the caller's standby, for a rail on `port`, whose own standby is `nearest`.
-    virtual int standbyTowards(int port, int nearest, const oob::PortInfo& callersStandby) const = 0;
-
-   protected:
-    ~Router() = default;
-  };
-
+  // The router must outlive it.
   Listener(Side side, const Router& router);
 
   // These take no lock.
@@ -39,10 +29,6 @@ class Listener {
   void close();
 
  private:
-  std::vector<oob::RailInfo> pairPorts(const oob::Connect& call) const;
-  std::vector<oob::RailInfo> pairStandbys(const oob::Connect& call,
-                                          const std::vector<oob::RailInfo>& rails) const;
-
   const uintptr_t context_;
   const uint64_t workerId_;
   const oob::Secret secret_;

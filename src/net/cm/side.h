@@ -14,6 +14,7 @@ struct Side {
   oob::PeerInfo self;
   std::vector<oob::PortInfo> ports;      // of the device that NCCL asked for
   std::vector<oob::PortInfo> standby{};  // under failover, one for a device of one port, if there is any
+  std::vector<oob::Detour> detours{};    // a caller's
 };
 
 }  // namespace nccl_ucx::net::cm

@@ -25,6 +25,7 @@ struct Device {
   int speed = 0;                // Mbit/s
   oob::Address controlAddress;  // where this process listens for control sockets; port 0
   bool bindsSource = false;     // TCP connections take this interface only if they are bound to its address
+  PortRange tcpPorts{};         // where UCX may listen
   bool roce = false;
   int gidIndex = -1;      // on RoCE; -1 lets UCX choose
   int partitionKey = -1;  // if the user chose one

@@ -13,6 +13,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <memory>
 #include <mutex>
 #include <span>
 
@@ -63,6 +64,19 @@ const link_map* libucp() {
   }
 }
 
+// A wheel renames the UCX that it bundles, so the loader brings in ours too. If the wheel's is in the global
+// scope, both copies then call its functions, and link their components into each other's lists.
+void requireOneCopy() {
+  const std::unique_ptr<void, int (*)(void*)> self(dlopen(ourObject()->l_name, RTLD_LAZY | RTLD_NOLOAD),
+                                                   dlclose);
+  const link_map* const linked = self ? objectAt(dlsym(self.get(), "ucs_status_string")) : nullptr;
+  if (!linked || linked == libucs()) return;
+  throw Error(Status::System,
+              formatted("a second UCX, %s, was loaded globally and hides the one that this plugin needs, %s; "
+                        "load it with RTLD_LOCAL, or use a build of its package that takes the same UCX",
+                        libucs()->l_name, linked->l_name));
+}
+
 bool onUcxThread() {
   std::array<char, 16> name{};
   pthread_getname_np(pthread_self(), name.data(), name.size());
@@ -100,6 +114,7 @@ ucs_log_func_rc_t routeMessage(const char* /*file*/, unsigned /*line*/, const ch
 }  // namespace
 
 void adoptLibrary() {
+  requireOneCopy();
   static std::once_flag routed;
   std::call_once(routed, [] {
     const char* file = std::getenv("UCX_LOG_FILE");

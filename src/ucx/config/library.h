@@ -7,7 +7,8 @@
 // The UCX library as a guest of the host process.
 namespace nccl_ucx::ucx {
 
-// Routes UCX's messages to our log, and throws if the UCX loaded is too old for this build. Repeatable.
+// Routes UCX's messages to our log, and throws if the UCX loaded is too old for this build, or is hidden by
+// another copy. Repeatable.
 void adoptLibrary();
 
 // The minor version of the UCX loaded: 22 for 1.22.0.

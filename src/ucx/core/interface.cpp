@@ -1,7 +1,11 @@
 #include "ucx/core/interface.h"
 
+#include <arpa/inet.h>
+
+#include "oob/listening.h"
 #include "oob/wire.h"
 #include "ucx/config/library.h"
+#include "ucx/core/forced_address.h"
 
 namespace nccl_ucx::ucx {
 namespace {
@@ -17,7 +21,9 @@ std::string networkOf(const Device& device) {
 
 Interface::Interface(Domain& domain, uct_worker_h worker, const Tuning& tuning,
                      Transport::PacketHandler& packets, const Wakeup& wakeup)
-    : domain_(domain), tcpReceiveSegment_(tuning.receiveSegment) {
+    : domain_(domain),
+      tcpReceiveSegment_(tuning.receiveSegment),
+      forcedAddress_(ForcedAddress::prepare(domain) ? &device().controlAddress : nullptr) {
   const std::string what = "cannot open a UCX interface on " + device().name;
   uct_iface_params_t params{};
   params.field_mask = UCT_IFACE_PARAM_FIELD_OPEN_MODE | UCT_IFACE_PARAM_FIELD_DEVICE |
@@ -29,11 +35,12 @@ Interface::Interface(Domain& domain, uct_worker_h worker, const Tuning& tuning,
   params.err_handler_arg = this;
   params.async_event_cb = [](void* target, unsigned) { static_cast<const Wakeup*>(target)->signal(); };
   params.async_event_arg = const_cast<Wakeup*>(&wakeup);
-  uct_iface_h interface = nullptr;
-  check(uct_iface_open(domain.get(), worker, &params,
-                       makeInterfaceConfig(domain.get(), device().transport, tuning).get(), &interface),
-        what);
-  handle_.reset(interface);
+  if (device().rdma) {
+    check(open(worker, params, tuning), what);
+  } else {
+    openOnFreePort(worker, params, tuning);
+  }
+  uct_iface_h interface = handle_.get();
   check(uct_iface_query(interface, &attributes_), what);
   if (attributes_.cap.am.max_bcopy < oob::kSmallestSegment) {
     throw Error(Status::InvalidUsage,
@@ -42,10 +49,36 @@ Interface::Interface(Domain& domain, uct_worker_h worker, const Tuning& tuning,
   deviceAddress_.resize(attributes_.device_addr_len);
   check(uct_iface_get_device_address(interface, reinterpret_cast<uct_device_addr_t*>(deviceAddress_.data())),
         what);
+  if (!device().rdma && attributes_.iface_addr_len == sizeof tcpPort_) {
+    check(uct_iface_get_address(interface, reinterpret_cast<uct_iface_addr_t*>(&tcpPort_)), what);
+    tcpPort_ = ntohs(tcpPort_);
+  }
   check(uct_iface_set_am_handler(interface, kActiveMessageId, onPacket, &packets, 0), what);
   if (attributes_.cap.event_flags & UCT_IFACE_FLAG_EVENT_FD)
     check(uct_iface_event_fd_get(interface, &descriptor_), what);
   uct_iface_progress_enable(interface, UCT_PROGRESS_SEND | UCT_PROGRESS_RECV);
+}
+
+ucs_status_t Interface::open(uct_worker_h worker, const uct_iface_params_t& params, const Tuning& tuning) {
+  const InterfaceConfig config = makeInterfaceConfig(domain_.get(), device().transport, tuning);
+  const ForcedAddress forced(forcedAddress_);
+  uct_iface_h interface = nullptr;
+  const ucs_status_t status = uct_iface_open(domain_.get(), worker, &params, config.get(), &interface);
+  if (status == UCS_OK) handle_.reset(interface);
+  return status;
+}
+
+// Given a range with no free port, UCX tries for ever. So it is given one port at a time.
+void Interface::openOnFreePort(uct_worker_h worker, const uct_iface_params_t& params, const Tuning& tuning) {
+  oob::takePort(device().controlAddress, device().tcpPorts, [&](const oob::Address& offered) {
+    if (!oob::bindSocket(offered, false)) return false;
+    Tuning withPort = tuning;
+    withPort.entries.push_back({"TCP_PORT_RANGE", std::to_string(offered.port)});
+    const ucs_status_t status = open(worker, params, withPort);
+    if (status == UCS_ERR_BUSY) return false;  // another process was quicker
+    check(status, "cannot open a UCX interface on " + device().name);
+    return true;
+  });
 }
 
 oob::PortInfo Interface::describe() const {
@@ -53,7 +86,9 @@ oob::PortInfo Interface::describe() const {
   const size_t segment = device().rdma ? std::min(packets.max_bcopy, packets.max_zcopy) : packets.max_short;
   oob::PortInfo port;
   port.name = device().name;
-  port.ip = device().controlAddress.text();
+  port.address = device().controlAddress;
+  port.address.port = tcpPort_;
+  port.ip = port.address.text();
   port.transport = device().transport;
   port.network = networkOf(device());
   port.canPut = (attributes_.cap.flags & UCT_IFACE_FLAG_PUT_ZCOPY) != 0;
@@ -110,6 +145,7 @@ void Interface::connect(uct_ep_h& endpoint, const std::string& address, unsigned
     return;
   }
   takeComplaint();
+  const ForcedAddress forced(forcedAddress_);
   const ucs_status_t status =
       uct_ep_connect_to_ep(endpoint, deviceAddress, reinterpret_cast<const uct_ep_addr_t*>(own.data()));
   if (status == UCS_OK) return;

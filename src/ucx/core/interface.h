@@ -48,15 +48,19 @@ class Interface {
   static ucs_status_t onPacket(void* handler, void* data, size_t size, unsigned flags);
   static ucs_status_t onError(void* self, uct_ep_h endpoint, ucs_status_t status);
 
+  void openOnFreePort(uct_worker_h worker, const uct_iface_params_t& params, const Tuning& tuning);
+  ucs_status_t open(uct_worker_h worker, const uct_iface_params_t& params, const Tuning& tuning);
   bool connectsToInterface() const { return (attributes_.cap.flags & UCT_IFACE_FLAG_CONNECT_TO_EP) == 0; }
   uct_ep_h create(uct_ep_params_t& params, unsigned pathIndex, ErrorHandler& handler);
 
   Domain& domain_;
   const size_t tcpReceiveSegment_;
+  const oob::Address* const forcedAddress_;  // null if UCX takes the right one by itself
   std::unordered_map<uct_ep_h, ErrorHandler*> handlers_;
   Owned<uct_iface, uct_iface_close> handle_;
   uct_iface_attr_t attributes_{};
   std::string deviceAddress_;
+  uint16_t tcpPort_ = 0;
   int descriptor_ = -1;
 };
 

@@ -58,12 +58,6 @@ Tuning withUsers(Overrides overrides, const Environment& environment, bool (*isO
 
 }  // namespace
 
-std::vector<Resource> UctProbe::tcpInterfaces(SocketFamily family) const {
-  constexpr const char* kFamilies[] = {"inet,inet6", "inet", "inet6"};
-  const Overrides ours{{"TCP_BRIDGE_ENABLE", "y"}, {"TCP_AF_PRIO", kFamilies[static_cast<int>(family)]}};
-  return resourcesOf(openDomain(findComponent("tcp"), "tcp", withUsers(ours, environment_, isTcpKey)));
-}
-
 std::vector<Resource> UctProbe::rdmaPorts(const std::string& adapter) const {
   const Overrides ours{{"IB_REG_METHODS", "direct"}};
   return resourcesOf(openDomain(findComponent("ib"), adapter, withUsers(ours, environment_, isRdmaKey)));

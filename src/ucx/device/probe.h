@@ -20,7 +20,6 @@ struct Resource {
 class Probe {
  public:
   virtual ~Probe() = default;
-  virtual std::vector<Resource> tcpInterfaces(SocketFamily family) const = 0;
   // Empty if UCX cannot open the adapter.
   virtual std::vector<Resource> rdmaPorts(const std::string& adapter) const = 0;
   // The PCI function of the adapter's Data Direct interface, if UCX has found one in `rdmaPorts`.
@@ -37,7 +36,6 @@ class Probe {
 class UctProbe final : public Probe {
  public:
   explicit UctProbe(const Environment& environment) : environment_(environment) {}
-  std::vector<Resource> tcpInterfaces(SocketFamily family) const override;
   std::vector<Resource> rdmaPorts(const std::string& adapter) const override;
   std::string dataDirectFunction(const std::string& adapter) const override;
   std::vector<std::string> verbsAdapters() const override;

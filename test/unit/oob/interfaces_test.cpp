@@ -96,10 +96,10 @@ TEST_CASE("interfaces are tried in NCCL's default order", "[interfaces]") {
 }
 
 TEST_CASE("an interface gives one address, of the family asked for", "[interfaces]") {
-  const Interfaces interfaces{interfaceAt("lo", "127.0.0.1"),     interfaceAt("usb0", "169.254.3.1"),
-                              interfaceAt("eth0", "192.0.2.1"),   interfaceAt("eth0", "192.0.2.2"),
-                              interfaceAt("lo", "::1"),           interfaceAt("eth0", "fe80::1"),
-                              interfaceAt("eth0", "2001:db8::1"), interfaceAt("eth1", "2001:db8::2"),
+  const Interfaces interfaces{interfaceAt("lo", "127.0.0.1"),     interfaceAt("eth0", "192.0.2.1"),
+                              interfaceAt("eth0:1", "192.0.2.2"), interfaceAt("usb0", "169.254.3.1"),
+                              interfaceAt("lo", "::1"),           interfaceAt("eth0", "2001:db8::1"),
+                              interfaceAt("eth0", "fe80::1"),     interfaceAt("eth1", "2001:db8::2"),
                               interfaceAt("veth0", "fe80::2")};
   CHECK(chosen(interfaces) == "eth0=192.0.2.1,eth1=2001:db8::2");
   CHECK(chosen(interfaces, {{"NCCL_SOCKET_FAMILY", "AF_INET"}}) == "eth0=192.0.2.1");
@@ -110,8 +110,34 @@ TEST_CASE("an interface gives one address, of the family asked for", "[interface
 
   const oob::InterfaceChoice choice = oob::chooseInterfaces(interfaces, Settings());
   REQUIRE(choice.dropped.size() == 3);
-  CHECK_THAT(choice.dropped[0].why, containsText("default order"));
-  CHECK_THAT(choice.dropped[1].why, containsText("link-local"));
+  CHECK_THAT(choice.dropped[0].why, containsText("link-local"));
+  CHECK_THAT(choice.dropped[2].why, containsText("default order"));
+}
+
+TEST_CASE("a link-local address is taken if it comes first, or is named in full", "[interfaces]") {
+  const Interfaces interfaces{interfaceAt("eth0", "192.0.2.1"), interfaceAt("eth1", "169.254.3.1"),
+                              interfaceAt("eth2", "fe80::1")};
+  const auto with = [&](const char* list) { return chosen(interfaces, {{"NCCL_SOCKET_IFNAME", list}}); };
+  CHECK(with("eth") == "eth0=192.0.2.1");
+  CHECK(with("^docker,lo") == "eth0=192.0.2.1");
+  CHECK(with("eth0,eth1") == "eth0=192.0.2.1,eth1=169.254.3.1");
+  CHECK(with("^eth0") == "eth1=169.254.3.1,eth2=fe80::1");
+}
+
+TEST_CASE("a port range reads as people write it", "[interfaces]") {
+  const auto rangeOf = [](const char* text) {
+    return parseSettings({{"NCCL_NET_UCX_PORT_RANGE", text}}).portRange;
+  };
+  for (const char* text : {"61000-61999", "61000:61999", "'61000 - 61999'\r", "61000\t61999"}) {
+    CAPTURE(text);
+    CHECK((rangeOf(text).first == 61000 && rangeOf(text).last == 61999));
+  }
+  CHECK((rangeOf("61000").first == 61000 && rangeOf("61000").last == 61000));
+  CHECK((rangeOf("").isAny() && rangeOf("0").isAny()));
+  for (const char* text : {"61999-61000", "61000-", "-5", "61000-70000", "1-2-3", "1,2", "high"}) {
+    CAPTURE(text);
+    CHECK_THAT(refusal(Status::InvalidUsage, [&] { rangeOf(text); }), containsText("is not valid"));
+  }
 }
 
 TEST_CASE("the root's subnet picks the interface", "[interfaces]") {

@@ -131,7 +131,7 @@ TEST_CASE("discovery opens only what it may use", "[devices]") {
   Node node;
   SECTION("TCP") {
     CHECK(node.chosenNames({{"NCCL_IB_DISABLE", "1"}}) == "eth0");
-    CHECK(joined(node.opened) == "tcp");
+    CHECK(node.opened.empty());
   }
   SECTION("one card") {
     node.peerMemory = node.nicTakesDmaBuf = true;
@@ -204,7 +204,7 @@ TEST_CASE("with no device left, the error names each cause", "[devices]") {
       node.failure(Status::System,
                    {{"NCCL_IB_HCA", "mlx4"}, {"NCCL_SOCKET_IFNAME", "lo"}, {"UCX_NET_DEVICES", "eth0"}}),
       containsText("NCCL_IB_HCA=mlx4") && containsText("eth0 (not chosen by NCCL_SOCKET_IFNAME=lo)") &&
-          containsText("lo (ruled out by UCX_NET_DEVICES=eth0)"));
+          containsText("lo (ruled out by UCX_NET_DEVICES=eth0; set NCCL_UCX_NET_DEVICES=all"));
   CHECK_THAT(node.failure(Status::System, {{"UCX_TLS", "sm,self"}}), containsText("UCX_TLS=sm,self"));
   CHECK_THAT(node.failure(Status::System, {{"NCCL_SOCKET_IFNAME", "hsn"}}),
              containsText("handshake") && containsText("NCCL_SOCKET_IFNAME=hsn"));

@@ -20,8 +20,6 @@ bool provokeUcxAsAnotherUser();
 namespace nccl_ucx::test {
 namespace {
 
-constexpr unsigned kFirstWithIpv6Loopback = 14;
-
 Environment onLoopback(Environment environment = {}) {
   environment.insert({{"NCCL_SOCKET_IFNAME", "=lo"}, {"NCCL_IB_DISABLE", "1"}});
   return environment;
@@ -67,10 +65,6 @@ TEST_CASE("a packet as large as a port announces passes, and UCX takes every key
       GENERATE(Environment(), Environment({{"NCCL_SOCKET_FAMILY", "AF_INET6"}}),
                Environment({{"NCCL_UCX_TCP_TX_SEG_SIZE", "1M"}, {"NCCL_UCX_RNDV_THRESH", "0"}}),
                Environment({{"NCCL_UCX_TCP_RX_SEG_SIZE", "8K"}, {"NCCL_UCX_PROTOS", "^am/egr/short"}})));
-  if (environment.contains("NCCL_SOCKET_FAMILY") && ucx::libraryMinorVersion() < kFirstWithIpv6Loopback) {
-    CHECK_THAT(refusal(Status::System, [&] { discover(environment); }), containsText("NCCL_SOCKET_FAMILY"));
-    return;
-  }
   const LogTap tap;
   const Environment before = processEnvironment();
   const Settings settings = parseSettings(environment);

@@ -1,0 +1,68 @@
+#include "ucx/core/forced_address.h"
+
+#include <ucs/sys/sock.h>
+
+#include <cstring>
+
+#include "base/imports.h"
+#include "base/status.h"
+#include "ucx/config/library.h"
+
+namespace nccl_ucx::ucx {
+namespace {
+
+thread_local const oob::Address* forcedAddress = nullptr;
+
+// The netmask is left alone: UCT's TCP never reads it.
+ucs_status_t getForcedAddress(const char* interface, sa_family_t family, sockaddr* address,
+                              sockaddr* netmask) {
+  if (!forcedAddress || !address) return ucs_netif_get_addr(interface, family, address, netmask);
+  sockaddr_storage storage{};
+  const socklen_t length = forcedAddress->to(storage);
+  std::memcpy(address, &storage, length);
+  return UCS_OK;
+}
+
+// UCT's addresses have no room for a scope, without which the kernel refuses a link-local IPv6 peer.
+ucs_status_t connectWithScope(int socket, const sockaddr* destination) {
+  oob::Address peer = oob::Address::from(*destination);
+  if (!forcedAddress || !peer.needsScope()) return ucs_socket_connect(socket, destination);
+  peer.scope = forcedAddress->scope;
+  sockaddr_storage storage{};
+  peer.to(storage);
+  return ucs_socket_connect(socket, reinterpret_cast<sockaddr*>(&storage));
+}
+
+}  // namespace
+
+bool ForcedAddress::prepare(const Domain& domain) {
+  const Device& device = domain.device();
+  if (device.rdma) return false;
+  const oob::Address& wanted = device.controlAddress;
+  sockaddr_storage storage{};
+  auto* own = reinterpret_cast<sockaddr*>(&storage);
+  if (ucs_netif_get_addr(device.name.c_str(), wanted.family, own, nullptr) == UCS_OK &&
+      oob::Address::from(*own) == wanted) {
+    return false;
+  }
+  const auto redirect = [&](const char* name, auto* replacement) {
+    return redirectImport(domain.component(), name, reinterpret_cast<const void*>(replacement));
+  };
+  if (redirect("ucs_netif_get_addr", getForcedAddress) &&
+      (!wanted.needsScope() || redirect("ucs_socket_connect", connectWithScope))) {
+    return true;
+  }
+  throw Error(Status::System,
+              "UCX " + libraryDescription() + " cannot be made to use the address " + wanted.text() + " of " +
+                  device.name + "; name in NCCL_SOCKET_IFNAME an interface whose first address is routable");
+}
+
+ForcedAddress::ForcedAddress(const oob::Address* address) {
+  forcedAddress = address;
+}
+
+ForcedAddress::~ForcedAddress() {
+  forcedAddress = nullptr;
+}
+
+}  // namespace nccl_ucx::ucx

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "ucx/core/domain.h"
+
+namespace nccl_ucx::ucx {
+
+// UCT is told only the name of a TCP interface, and takes its first address that is not link-local. It has no
+// setting for another. So where NCCL's choice differs, two calls that libuct makes into libucs are
+// redirected. They answer differently only on a thread that holds one of these, so other users of UCX see no
+// change.
+class ForcedAddress {
+ public:
+  // Redirects the calls if the device needs it, and returns whether it does. Throws if it cannot be done.
+  static bool prepare(const Domain& domain);
+
+  // Null forces nothing.
+  explicit ForcedAddress(const oob::Address* address);
+  ~ForcedAddress();
+  ForcedAddress(const ForcedAddress&) = delete;
+  ForcedAddress& operator=(const ForcedAddress&) = delete;
+};
+
+}  // namespace nccl_ucx::ucx

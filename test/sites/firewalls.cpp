@@ -1,0 +1,161 @@
+// The ports that the plugin listens on.
+#include <iterator>
+#include <sstream>
+
+#include "sites/site.h"
+
+namespace nccl_ucx::test {
+namespace {
+
+const char* const kOneNetwork = "ip address add 10.1.0.$N/24 dev eth0";
+
+std::vector<int> listeningPorts() {
+  std::istringstream listed(runShell("ss -Htln | awk '{ sub(/.*:/, \"\", $4); print $4 }'"));
+  return {std::istream_iterator<int>(listed), {}};
+}
+
+// Polls a connection that is never made, at both of its ends, until one of them fails here.
+ncclResult_t handshakeFailure(Rank& rank, Net& net) {
+  const Listener listener = net.listenFor(rank.peer());
+  Sender sender(net.connectTo(rank.peer()));
+  ncclResult_t result = ncclSuccess;
+  void* comm = nullptr;
+  waitUntil("accept to fail",
+            [&] { return (result = net.plugin().accept(listener.comm, &comm)) != ncclSuccess; });
+  rank.barrier();
+  return result;
+}
+
+}  // namespace
+
+TEST_CASE("a job passes a firewall that opens only its port range") {
+  const JobOptions options{.environment = {{"NCCL_NET_UCX_PORT_RANGE", "61000-61003"},
+                                           {"UCX_TCP_PORT_RANGE", "40000-40100"},
+                                           {"NCCL_SOCKET_NTHREADS", "2"}}};
+  runRanks(2, options, [](Rank& rank) {
+    twoHosts(rank, {"eth0"}, kOneNetwork);
+    dropIncomingPackets("tcp flags == syn tcp dport != 61000-61003");
+    Net net(rank);
+    const Plan plan = steadyPlan(2, kMiB, 2);
+    Duplex link(net, rank.peer(), plan.slots);
+    link.exchange(plan);
+    // The control socket, the worker, and each helper thread: as docs/networks.md counts them.
+    std::vector<int> ports = listeningPorts();
+    std::ranges::sort(ports);
+    EXPECT_EQ(ports, std::vector{61000, 61001, 61002, 61003});
+    rank.barrier();
+  });
+}
+
+TEST_CASE("ranks that start together share a range that has just enough ports") {
+  constexpr int kRanks = 4;
+  runRanks(1, {}, [](Rank& outer) {
+    isolate(outer);
+    const JobResult job =
+        runJob(kRanks, {.environment = {{"NCCL_NET_UCX_PORT_RANGE", "61000:61007"}}}, [](Rank& rank) {
+          Net net(rank);
+          rank.barrier();
+          Duplex link(net, rank.index() ^ 1);
+          link.exchange(steadyPlan(2, 100));
+          rank.barrier();
+        });
+    EXPECT_EQ(job.failure, std::string());
+  });
+}
+
+TEST_CASE("a range that is used up is an error that names it") {
+  const std::string setting =
+      GENERATE("NCCL_NET_UCX_PORT_RANGE", "UCX_TCP_PORT_RANGE", "NCCL_UCX_TCP_PORT_RANGE");
+  CAPTURE(setting);
+  checkDocumented(runRanks(1, {.environment = {{setting, "61000-61001"}}, .deadline = 20s}, [&](Rank& rank) {
+    isolate(rank);
+    // Each communicator takes a port.
+    std::deque<Net> nets;
+    ncclResult_t result = ncclSuccess;
+    while (result == ncclSuccess && nets.size() < 3) {
+      Net& net = nets.emplace_back(rank);
+      Listener listener;
+      result = net.plugin().listen(net.context(), 0, listener.handle.data(), &listener.comm);
+    }
+    EXPECT_EQ(result, ncclSystemError);
+    rank.expectWarning({setting + "=61000-61001", "used up"});
+  }));
+}
+
+TEST_CASE("a port that a firewall blocks is named") {
+  const bool blocksHandshake = GENERATE(true, false);
+  CAPTURE(blocksHandshake);
+  const JobOptions options{
+      .environment = {{"NCCL_NET_UCX_PEER_TIMEOUT", "2"}, {"UCX_TCP_PORT_RANGE", "61000"}}};
+  checkDocumented(runRanks(2, options, [&](Rank& rank) {
+    twoHosts(rank, {"eth0"}, kOneNetwork);
+    dropIncomingPackets(blocksHandshake ? "tcp flags == syn" : "tcp dport 61000");
+    rank.allowWarnings();
+    Net net(rank);
+    const std::string peer = "10.1.0." + show(rank.peer() + 1) + ":";
+    if (blocksHandshake) {
+      net.listenFor(rank.peer());
+      rank.tell(rank.peer(), std::ranges::min(listeningPorts()));
+      EXPECT_EQ(net.connectFailure(rank.hear<Handle>(rank.peer())), ncclRemoteError);
+      rank.expectWarning({peer + show(rank.hear<int>(rank.peer()))});
+      rank.barrier();
+    } else {
+      EXPECT_EQ(handshakeFailure(rank, net), ncclRemoteError);
+      rank.expectWarning({peer + "61000", "firewall"});
+    }
+  }));
+}
+
+TEST_CASE("the rail that a firewall blocks is named, and not its healthy neighbour") {
+  checkDocumented(runRanks(2, {.environment = {{"NCCL_NET_UCX_PEER_TIMEOUT", "2"}}}, [](Rank& rank) {
+    twoHosts(rank, {"eth0", "eth1"}, "for i in 0 1; do ip address add 10.1.$i.$N/24 dev eth$i; done");
+    dropIncomingPackets("iifname eth1");
+    rank.allowWarnings();
+    Net net(rank);
+    fuseAllDevices(net);
+    Duplex link(net, rank.peer(), {1, kMiB});
+    link.sender.send({kMiB});
+    EXPECT_EQ(link.receiver.receive({kMiB}).outcome(), ncclRemoteError);
+    rank.expectWarning({"10.1.1." + show(rank.peer() + 1), "nothing has passed from eth1 to its eth1"});
+    rank.barrier();
+  }));
+}
+
+TEST_CASE("the manual's firewall rule passes the job, and keeps another host from its ports") {
+  runRanks(3, {.environment = {{"NCCL_NET_UCX_PORT_RANGE", "61000-61001"}, {"PAGE", NETWORKS_PAGE}}},
+           [](Rank& rank) {
+             becomeHost(rank);
+             cable(rank, {0, "eth0"}, {1, "eth0"});
+             cable(rank, {0, "outside"}, {2, "outside"});
+             configure(rank, R"([ $N = 3 ] || ip address add 10.1.0.$N/24 dev eth0
+                       [ $N = 2 ] || ip address add 10.9.0.$N/24 dev outside
+                       [ $N != 3 ] || ip route add default via 10.9.0.1)");
+             const auto portsThatAnswer = [] {
+               return runShell(R"(for port in 61000 61001; do
+                           if timeout 5 bash -c ": </dev/tcp/10.1.0.1/$port" 2>/dev/null; then echo $port; fi
+                         done)");
+             };
+             if (rank.index() == 2) {
+               for (const char* expected : {"61000\n61001\n", ""}) {
+                 rank.await(0);
+                 EXPECT_EQ(portsThatAnswer(), expected);
+                 rank.signal(0);
+               }
+               return;
+             }
+             const auto letOutsiderTry = [&] {
+               if (rank.index() != 0) return;
+               rank.signal(2);
+               rank.await(2);
+             };
+             setVariables({{"NCCL_SOCKET_IFNAME", "eth0"}});
+             Net net(rank);
+             net.listen();
+             letOutsiderTry();
+             runShell(R"(sed -n '/^table inet nccl_ucx/,/^}/p' "$PAGE" | nft -f -)");
+             letOutsiderTry();
+             exchangeWithPeer(rank, net);
+           });
+}
+
+}  // namespace nccl_ucx::test

@@ -1,0 +1,24 @@
+sites = executable('sites', 'addresses.cpp', 'firewalls.cpp', 'libraries.cpp', 'routes.cpp',
+  cpp_args: [
+    '-DNETWORKS_PAGE="@0@"'.format(meson.project_source_root() / 'docs/networks.md'),
+    '-DTROUBLESHOOTING_PAGE="@0@"'.format(meson.project_source_root() / 'docs/troubleshooting.md'),
+  ],
+  dependencies: harness_dep,
+  override_options: ['optimization=0'],
+)
+
+test('sites', find_program('with-second-ucx'),
+  args: sites,
+  depends: plugin,
+  env: {'NCCL_PLUGIN_UNDER_TEST': plugin.full_path()},
+  suite: 'sites',
+  timeout: 300,
+)
+
+if has_nccl_on_cpu
+  test('sites, on Socket', find_program('../faults/with-nccl-socket'),
+    args: [builtin_plugin, sites, '[control]'],
+    suite: 'control',
+    timeout: 300,
+  )
+endif
