@@ -25,7 +25,7 @@ subdir('test')
 # What this UCX can do. The plugin asks again at run time, of the UCX and the machine that it finds then.
 have_verbs = fs.exists(ucx_libdir / 'ucx/libuct_ib.so.0')
 if not have_cuda
-  gpu_memory = 'NO (built without cuda.h)'
+  gpu_memory = 'only under RCCL (built without cuda.h)'
 elif not have_verbs
   gpu_memory = 'only with NCCL_NET_UCX_GPU_MEMORY=staged (GPUDirect needs RDMA)'
 elif ucx_dep.version().version_compare('<1.14')

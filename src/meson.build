@@ -26,7 +26,7 @@ subdir('telemetry')
 subdir('net')
 subdir('compat')
 
-core_lib = static_library('core', base_sources, oob_sources, ucx_sources, telemetry_sources,
+core_lib = static_library('core', base_sources, oob_sources, gpu_sources, ucx_sources, telemetry_sources,
   dependencies: [ucx_dep, system_deps],
   gnu_symbol_visibility: 'inlineshidden',
   include_directories: includes,
@@ -54,8 +54,13 @@ plugin = shared_library('nccl-net-ucx', net_sources, compat_sources,
   link_depends: exports,
   link_whole: [core_lib, gpu_lib],
 )
+# RCCL looks for the same tables under names of its own.
+plugin_links = ['librccl-net-ucx.so']
 if get_option('generic_link')
-  install_symlink('libnccl-net.so', pointing_to: 'libnccl-net-ucx.so', install_dir: get_option('libdir'))
+  plugin_links += ['libnccl-net.so', 'librccl-net.so']
 endif
+foreach link : plugin_links
+  install_symlink(link, pointing_to: 'libnccl-net-ucx.so', install_dir: get_option('libdir'))
+endforeach
 
 subdir('cli')

@@ -1,10 +1,11 @@
 #pragma once
 
-// Messages go to the host's logger behind "NET/UCX: ". None of these allocates.
+// Messages go to the host's logger behind "NET/UCX: ". Writing one does not allocate.
 namespace nccl_ucx::log {
 
 using Sink = void (*)(int level, unsigned long flags, const char* file, int line, const char* format, ...);
 
+// Also learns how that host numbers its levels.
 void setSink(Sink sink);
 
 [[gnu::format(printf, 1, 2)]] void warn(const char* format, ...) noexcept;

@@ -1,11 +1,10 @@
-#include "gpu/cuda.h"
-
 #include <cuda.h>
 #include <dlfcn.h>
 #include <unistd.h>
 
 #include "base/status.h"
 #include "base/text.h"
+#include "gpu/vendors.h"
 
 namespace nccl_ucx::gpu {
 namespace {
@@ -98,44 +97,48 @@ class StreamCopier final : public Copier {
   CUstream stream_ = nullptr;
 };
 
+class Cuda final : public Runtime {
+ public:
+  Vendor vendor() const override { return Vendor::Nvidia; }
+
+  bool isPresent() const override {
+    CUdevice first{};
+    return driver().init && driver().init(0) == CUDA_SUCCESS && driver().device(&first, 0) == CUDA_SUCCESS;
+  }
+
+  bool exportsDmaBuf() const override {
+    CUdevice first{};
+    int supported = 0;
+    return isPresent() && driver().exportRange && driver().device(&first, 0) == CUDA_SUCCESS &&
+           driver().deviceAttribute(&supported, kSupportsDmaBuf, first) == CUDA_SUCCESS && supported != 0;
+  }
+
+  bool isManaged(const void* address) const override {
+    unsigned managed = 0;
+    CUpointer_attribute name = CU_POINTER_ATTRIBUTE_IS_MANAGED;
+    void* value = &managed;
+    return driver().pointerAttributes &&
+           driver().pointerAttributes(1, &name, &value, pointerTo(address)) == CUDA_SUCCESS && managed != 0;
+  }
+
+  DmaBuf exportDmaBuf(const void* address, size_t size) const override {
+    const size_t page = getpagesize();
+    const uint64_t offset = pointerTo(address) % page;
+    const size_t length = (offset + size + page - 1) / page * page;
+    int file = -1;
+    checkCuda(driver().exportRange(&file, pointerTo(address) - offset, length, kDmaBufHandle, 0),
+              "the driver does not export it as a DMA-BUF");
+    return {FileDescriptor::from([&] { return file; }), offset};
+  }
+
+  std::unique_ptr<Copier> makeCopier() const override { return std::make_unique<StreamCopier>(); }
+};
+
 }  // namespace
 
-bool isBuiltIn() {
-  return true;
-}
-
-bool isPresent() {
-  CUdevice first{};
-  return driver().init && driver().init(0) == CUDA_SUCCESS && driver().device(&first, 0) == CUDA_SUCCESS;
-}
-
-bool exportsDmaBuf() {
-  CUdevice first{};
-  int supported = 0;
-  return isPresent() && driver().exportRange && driver().device(&first, 0) == CUDA_SUCCESS &&
-         driver().deviceAttribute(&supported, kSupportsDmaBuf, first) == CUDA_SUCCESS && supported != 0;
-}
-
-bool isManaged(const void* address) {
-  unsigned managed = 0;
-  CUpointer_attribute name = CU_POINTER_ATTRIBUTE_IS_MANAGED;
-  void* value = &managed;
-  return driver().pointerAttributes &&
-         driver().pointerAttributes(1, &name, &value, pointerTo(address)) == CUDA_SUCCESS && managed != 0;
-}
-
-DmaBuf exportDmaBuf(const void* address, size_t size) {
-  const size_t page = getpagesize();
-  const uint64_t offset = pointerTo(address) % page;
-  const size_t length = (offset + size + page - 1) / page * page;
-  int file = -1;
-  checkCuda(driver().exportRange(&file, pointerTo(address) - offset, length, kDmaBufHandle, 0),
-            "the driver does not export it as a DMA-BUF");
-  return {FileDescriptor::from([&] { return file; }), offset};
-}
-
-std::unique_ptr<Copier> makeCopier() {
-  return std::make_unique<StreamCopier>();
+const Runtime& cudaRuntime() {
+  static const auto* const cuda = new Cuda;
+  return *cuda;
 }
 
 }  // namespace nccl_ucx::gpu

@@ -1,39 +1,32 @@
 // Takes the place of cuda.cpp in a build without cuda.h.
 
 #include "base/status.h"
-#include "gpu/cuda.h"
+#include "gpu/vendors.h"
 
 namespace nccl_ucx::gpu {
 namespace {
 
-[[noreturn]] void refuseGpuMemory() {
-  throw Error(Status::InvalidArgument, "this plugin was built without CUDA");
-}
+class NoCuda final : public Runtime {
+ public:
+  Vendor vendor() const override { return Vendor::Nvidia; }
+  bool isBuiltIn() const override { return false; }
+  bool isPresent() const override { return false; }
+  bool exportsDmaBuf() const override { return false; }
+  bool isManaged(const void* /*address*/) const override { return false; }
+  DmaBuf exportDmaBuf(const void* /*address*/, size_t /*size*/) const override { refuse(); }
+  std::unique_ptr<Copier> makeCopier() const override { refuse(); }
+
+ private:
+  [[noreturn]] static void refuse() {
+    throw Error(Status::InvalidArgument, "this plugin was built without CUDA");
+  }
+};
 
 }  // namespace
 
-bool isBuiltIn() {
-  return false;
-}
-
-bool isPresent() {
-  return false;
-}
-
-bool exportsDmaBuf() {
-  return false;
-}
-
-bool isManaged(const void* /*address*/) {
-  return false;
-}
-
-DmaBuf exportDmaBuf(const void* /*address*/, size_t /*size*/) {
-  refuseGpuMemory();
-}
-
-std::unique_ptr<Copier> makeCopier() {
-  refuseGpuMemory();
+const Runtime& cudaRuntime() {
+  static const auto* const none = new NoCuda;
+  return *none;
 }
 
 }  // namespace nccl_ucx::gpu

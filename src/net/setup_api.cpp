@@ -1,6 +1,7 @@
 // The entry points that make and end things.
 
 #include "base/text.h"
+#include "gpu/runtime.h"
 #include "net/api.h"
 #include "net/contexts.h"
 #include "net/guard.h"
@@ -25,6 +26,13 @@ Communicator communicatorOf(void* context, int trafficClass) {
   return {nullptr, trafficClass, ofThisThread};
 }
 
+// The logger is the one thing that tells whether NCCL or RCCL has loaded us.
+void meetHost(ncclDebugLogger_t logger) {
+  if (!logger) return;
+  log::setSink(logger);
+  gpu::chooseRuntime(reinterpret_cast<const void*>(logger));
+}
+
 // An error from a close would make NCCL abandon its other connections.
 template <class Body>
 ncclResult_t alwaysSucceed(Body body) {
@@ -36,18 +44,20 @@ ncclResult_t alwaysSucceed(Body body) {
 
 ncclResult_t init(void** context, uint64_t, ncclNetCommConfig_v12_t* config, ncclDebugLogger_t logger,
                   ncclProfilerCallback_t) noexcept {
-  if (logger) log::setSink(logger);
   return guard([&] {
+    if (context) *context = nullptr;
+    meetHost(logger);
     require(context, "init was given no place for its context");
-    *context = nullptr;
     *context =
         reinterpret_cast<void*>(openContext(config ? config->trafficClass : NCCL_NET_TRAFFIC_CLASS_UNDEF));
   });
 }
 
 ncclResult_t initProcessContext(ncclDebugLogger_t logger) noexcept {
-  if (logger) log::setSink(logger);
-  return guard(openProcessContext);
+  return guard([&] {
+    meetHost(logger);
+    openProcessContext();
+  });
 }
 
 ncclResult_t finalize(void* context) noexcept {

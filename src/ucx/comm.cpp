@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "gpu/cuda.h"
+#include "gpu/runtime.h"
 
 namespace nccl_ucx::ucx {
 
@@ -35,7 +35,7 @@ Registration* Comm::registerMemory(const MemoryRange& range) {
   }
   const bool onGpu = range.onGpu && range.size > 0;
   const bool staged = onGpu && allPorts.devices()[ports_.front()].gpu == GpuAccess::Staged;
-  std::unique_ptr<gpu::Copier> copier = staged ? gpu::makeCopier() : nullptr;
+  std::unique_ptr<gpu::Copier> copier = staged ? gpu::runtime().makeCopier() : nullptr;
 
   const Lock guard = lock();
   if (!copier_) copier_ = std::move(copier);

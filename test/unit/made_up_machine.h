@@ -46,10 +46,14 @@ class MadeUpMachine : public ucx::Probe {
   // In the order in which they were added.
   std::vector<std::string> verbsAdapters() const override;
   bool verbsCanOpen(const std::string& adapter) const override;
-  bool isBuiltWithCuda() const override { return builtWithCuda; }
+  gpu::Vendor gpuVendor() const override { return vendor; }
+  bool isBuiltForGpu() const override { return builtWithCuda; }
   bool hasGpu() const override;
   bool exportsDmaBuf() const override;
+  std::optional<ucx::GpuTrial> tryGpuMemory(const std::string&, bool) const override { return trial; }
 
+  gpu::Vendor vendor = gpu::Vendor::Nvidia;
+  std::optional<ucx::GpuTrial> trial;
   bool builtWithCuda = true;
   bool peerMemory = false;
   bool nicTakesDmaBuf = false;

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/settings.h"
+#include "gpu/runtime.h"
 #include "oob/address.h"
 
 namespace nccl_ucx::ucx {
@@ -17,6 +18,7 @@ struct Device {
   std::string transport;  // the one of UCX's to use on it
   bool rdma = false;
   bool canPut = false;  // the NIC writes remote memory without the remote CPU
+  gpu::Vendor gpuVendor = gpu::Vendor::Nvidia;
   GpuAccess gpu = GpuAccess::None;
   bool takesDmaBuf = false;  // registers GPU memory by NCCL's descriptor
   std::string pciPath;       // empty if there is none

@@ -48,7 +48,9 @@ class Tuner {
     setNumber("IB_TRAFFIC_CLASS", settings_.ibTrafficClass >= 0 ? settings_.ibTrafficClass : trafficClass);
     setNumber("IB_GID_INDEX", device_.gidIndex);
     if (device_.partitionKey >= 0) set("IB_PKEY", formatted("0x%x", device_.partitionKey));
-    if (settings_.ibRelaxedOrdering >= 0) {
+    constexpr int kOrderingAsFits = 2;
+    const bool staysStrict = settings_.ibRelaxedOrdering == kOrderingAsFits && covers(Scope::RdmaRocm);
+    if (settings_.ibRelaxedOrdering >= 0 && !staysStrict) {
       const std::array orderings{"no", "yes", minorVersion_ >= 15 ? "try" : "yes"};
       set("IB_PCI_RELAXED_ORDERING", orderings[settings_.ibRelaxedOrdering]);
     }
@@ -111,6 +113,7 @@ class Tuner {
  private:
   bool covers(Scope scope) const {
     if (scope == Scope::Tcp || !device_.rdma) return scope == Scope::Tcp && !device_.rdma;
+    if (scope == Scope::RdmaRocm) return device_.gpuVendor == gpu::Vendor::Amd;
     const bool direct = device_.canPut && device_.takesDirectPath(settings_);
     return scope == Scope::Rdma || direct == (scope == Scope::RdmaDirect);
   }

@@ -11,6 +11,7 @@ enum class Scope {
   Rdma,
   RdmaDirect,  // packets hold only control records and tiny messages
   RdmaCopied,  // the tagged path, and UD: packets hold data
+  RdmaRocm,    // under RCCL
 };
 
 struct TuningRule {
@@ -40,6 +41,8 @@ inline constexpr TuningRule kDefaultRules[] = {
     {Scope::Rdma, "IB_TX_BUFS_GROW", "128", "each send buffer is pinned"},
     {Scope::Rdma, "IB_PCI_RELAXED_ORDERING", "yes", "as in NCCL; a NIC that lacks it ignores it", 0, 14},
     {Scope::Rdma, "IB_PCI_RELAXED_ORDERING", "try", "as in NCCL; it speeds up GPUDirect", 15},
+    {Scope::RdmaRocm, "IB_PCI_RELAXED_ORDERING", "no",
+     "on AMD's GPUs, the read that flushes a buffer may pass relaxed writes"},
     {Scope::Rdma, "RC_TIMEOUT", "(4.3 s, or an eighth of the peer timeout)",
      "NCCL's own default, unless RC would give up before NCCL_NET_UCX_PEER_TIMEOUT"},
     {Scope::Rdma, "UD_TIMEOUT", "1000000s", "UD takes a stopped peer for dead"},

@@ -1,6 +1,6 @@
 #include "ucx/core/ports.h"
 
-#include "gpu/cuda.h"
+#include "gpu/runtime.h"
 #include "ucx/config/library.h"
 
 namespace nccl_ucx::ucx {
@@ -31,9 +31,10 @@ std::shared_ptr<Region> Ports::pin(int port, const MemoryRange& range, uint64_t 
             ": the device takes host memory only; if NCCL_TOPO_FILE or NCCL_NET_FORCE_MERGE has made NCCL "
             "think otherwise, set NCCL_NET_GDR_LEVEL=LOC");
   }
-  if (range.onGpu && gpu::isManaged(range.address)) {
+  if (range.onGpu && gpu::runtime().isManaged(range.address)) {
+    const char* allocator = device.gpuVendor == gpu::Vendor::Amd ? "hipMalloc" : "cudaMalloc";
     throw Error(Status::InvalidArgument, cannotRegister(range, "managed", device) +
-                                             ": its pages can move; use ncclMemAlloc or cudaMalloc");
+                                             ": its pages can move; use ncclMemAlloc or " + allocator);
   }
   if (!device.canPut || (range.onGpu && device.gpu == GpuAccess::Staged)) return nullptr;
 

@@ -9,9 +9,9 @@ namespace nccl_ucx::ucx {
 void GpuAccessChoice::decide(Device& device, const Resource& resource) {
   const Verdict verdict = judge(device, resource);
   devices_[verdict].push_back(device.name);
-  device.gpu = verdict.first;
-  // NCCL asks the GPU's driver itself before it passes a descriptor.
-  device.takesDmaBuf = device.hasGpuDirect() && resource.dmaBuf && settings_.dmaBufEnabled;
+  device.gpu = verdict.access;
+  device.takesDmaBuf = verdict.takesDmaBuf;
+  device.gpuVendor = ucx_.gpuVendor();
 }
 
 GpuAccessChoice::Verdict GpuAccessChoice::judge(const Device& device, const Resource& resource) {
@@ -19,31 +19,65 @@ GpuAccessChoice::Verdict GpuAccessChoice::judge(const Device& device, const Reso
   if (settings_.gpuMemory == GpuMemory::Off) return {None, "NCCL_NET_UCX_GPU_MEMORY=off"};
   if (settings_.gpuMemory == GpuMemory::Staged) {
     if (ucx_.hasGpu()) return {Staged, "NCCL_NET_UCX_GPU_MEMORY=staged, so the plugin copies GPU buffers"};
-    throw Error(Status::InvalidUsage,
-                formatted("NCCL_NET_UCX_GPU_MEMORY=staged needs %s",
-                          ucx_.isBuiltWithCuda() ? "a GPU and its driver, libcuda.so.1, and none was found"
-                                                 : "CUDA support, and this plugin was built without cuda.h"));
+    const char* lack = isAmd()                ? "a GPU and its driver, and HIP finds none"
+                       : ucx_.isBuiltForGpu() ? "a GPU and its driver, libcuda.so.1, and none was found"
+                                              : "CUDA support, and this plugin was built without cuda.h";
+    throw Error(Status::InvalidUsage, formatted("NCCL_NET_UCX_GPU_MEMORY=staged needs %s", lack));
   }
   if (!device.rdma) return {None, "TCP cannot reach GPU memory, so NCCL copies through the host"};
-  if (!ucx_.isBuiltWithCuda()) return {None, "this plugin was built without cuda.h"};
+  if (!ucx_.isBuiltForGpu()) return {None, "this plugin was built without cuda.h"};
   if (!device.canPut) return {None, device.transport + " cannot write remote memory; it takes rc or dc"};
-  if (resource.peerMemory) return {PeerMemory, "peer memory"};
+  return judgeGpuDirect(device, resource);
+}
 
-  const auto noDmaBuf = [](const std::string& why) -> Verdict {
-    return {None, "UCX finds no peer memory module (nvidia_peermem), and " + why};
-  };
-  if (!settings_.dmaBufEnabled) return noDmaBuf("NCCL_DMABUF_ENABLE=0 rules out DMA-BUF");
-  if (!resource.dmaBuf) return noDmaBuf("the NIC's driver, or a UCX before 1.14, cannot register a DMA-BUF");
-  if (!exportsDmaBuf_) exportsDmaBuf_ = ucx_.exportsDmaBuf();
-  if (!*exportsDmaBuf_) return noDmaBuf("the GPU or its driver cannot export a DMA-BUF");
-  return {DmaBuf, "DMA-BUF"};
+GpuAccessChoice::Verdict GpuAccessChoice::judgeGpuDirect(const Device& device, const Resource& resource) {
+  using enum GpuAccess;
+  // Each of these two is empty while that way is open.
+  std::string noPeerMemory;
+  if (!resource.peerMemory) {
+    noPeerMemory = isAmd() ? "UCX finds no /dev/kfd, or has UCX_IB_GPU_DIRECT_RDMA=no"
+                           : "UCX finds no peer memory module (nvidia_peermem)";
+  }
+  std::string noDmaBuf;
+  if (!resource.dmaBuf) noDmaBuf = "the NIC's driver, or a UCX before 1.14, cannot register a DMA-BUF";
+  if (!settings_.dmaBufEnabled) noDmaBuf = "NCCL_DMABUF_ENABLE=0 rules out DMA-BUF";
+
+  // UCX claims peer memory on every host with an AMD GPU, and RCCL ends the job if a claim proves false.
+  std::optional<GpuTrial> trial;
+  try {
+    if (noPeerMemory.empty() || noDmaBuf.empty())
+      trial = ucx_.tryGpuMemory(device.domain(), noDmaBuf.empty());
+  } catch (const Error& error) {
+    return {None, error.what()};
+  }
+  if (trial && noPeerMemory.empty() && !trial->peerMemoryError.empty())
+    noPeerMemory = "a trial of peer memory failed (" + trial->peerMemoryError + ")";
+  if (trial && noDmaBuf.empty() && !trial->dmaBufError.empty())
+    noDmaBuf = "a trial of DMA-BUF failed (" + trial->dmaBufError + ")";
+
+  // NCCL asks the GPU's driver itself before it passes a descriptor.
+  if (noPeerMemory.empty()) return {PeerMemory, "peer memory", noDmaBuf.empty()};
+  if (noDmaBuf.empty()) {
+    if (!exportsDmaBuf_) exportsDmaBuf_ = ucx_.exportsDmaBuf();
+    if (*exportsDmaBuf_) return {DmaBuf, "DMA-BUF", true};
+    noDmaBuf = "the GPU or its driver cannot export a DMA-BUF";
+  }
+  return {None, noPeerMemory + ", and " + noDmaBuf};
 }
 
 void GpuAccessChoice::report() const {
+  log::detail("GPU vendor: %s", isAmd() ? "AMD" : "NVIDIA");
+  bool anyDirect = false;
   for (const auto& [verdict, names] : devices_) {
-    const auto& [access, why] = verdict;
-    const bool direct = access == GpuAccess::PeerMemory || access == GpuAccess::DmaBuf;
-    log::info("GPUDirect %s %s: %s", direct ? "on" : "off", joined(names).c_str(), why.c_str());
+    const bool direct = verdict.access == GpuAccess::PeerMemory || verdict.access == GpuAccess::DmaBuf;
+    log::info("GPUDirect %s %s: %s", direct ? "on" : "off", joined(names).c_str(), verdict.why.c_str());
+    anyDirect |= direct;
+  }
+  if (anyDirect && isAmd() && settings_.ibRelaxedOrdering == 1) {
+    log::warn(
+        "NCCL_IB_PCI_RELAXED_ORDERING=1 may let an AMD GPU read a buffer before its data has landed; unset "
+        "it "
+        "for this plugin");
   }
 }
 

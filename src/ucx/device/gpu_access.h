@@ -22,8 +22,17 @@ class GpuAccessChoice {
   void report() const;
 
  private:
-  using Verdict = std::pair<GpuAccess, std::string>;  // and why
+  struct Verdict {
+    GpuAccess access;
+    std::string why;
+    bool takesDmaBuf = false;
+
+    auto operator<=>(const Verdict&) const = default;
+  };
+
   Verdict judge(const Device& device, const Resource& resource);
+  Verdict judgeGpuDirect(const Device& device, const Resource& resource);
+  bool isAmd() const { return ucx_.gpuVendor() == gpu::Vendor::Amd; }
 
   const Probe& ucx_;
   const Settings& settings_;

@@ -7,11 +7,12 @@
 #include <array>
 #include <span>
 
-#include "gpu/cuda.h"
+#include "base/status.h"
 #include "ucx/config/library.h"
 #include "ucx/config/tuning_table.h"
 #include "ucx/config/uct_config.h"
 #include "ucx/config/variables.h"
+#include "ucx/device/dma_buf.h"
 #include "ucx/device/verbs.h"
 
 namespace nccl_ucx::ucx {
@@ -29,7 +30,9 @@ std::vector<Resource> resourcesOf(const DomainHandle& domain) {
   if (!domain) return {};
   uct_md_attr_t attributes{};
   check(uct_md_query(domain.get(), &attributes), "cannot query a UCX memory domain");
-  const bool peerMemory = (attributes.cap.reg_mem_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA)) != 0;
+  const bool isAmd = gpu::runtime().vendor() == gpu::Vendor::Amd;
+  const ucs_memory_type_t gpuMemory = isAmd ? UCS_MEMORY_TYPE_ROCM : UCS_MEMORY_TYPE_CUDA;
+  const bool peerMemory = (attributes.cap.reg_mem_types & UCS_BIT(gpuMemory)) != 0;
   const bool dmaBuf = (attributes.cap.flags & kRegistersDmaBuf) != 0;
 
   uct_tl_resource_desc_t* list = nullptr;
@@ -56,17 +59,36 @@ Tuning withUsers(Overrides overrides, const Environment& environment, bool (*isO
   return {std::move(overrides), {}};
 }
 
+DomainHandle openAdapter(const std::string& adapter, const Environment& environment) {
+  const Overrides ours{{"IB_REG_METHODS", "direct"}};
+  return openDomain(findComponent("ib"), adapter, withUsers(ours, environment, isRdmaKey));
+}
+
+// Registers by DMA-BUF or by address, and lets go at once. Returns why that failed, or nothing.
+std::string registrationError(uct_md_h domain, void* address, size_t size, bool byDmaBuf) try {
+  constexpr unsigned kFlags = UCT_MD_MEM_ACCESS_RMA | UCT_MD_MEM_FLAG_HIDE_ERRORS;
+  uct_mem_h memory = nullptr;
+  const gpu::DmaBuf exported = byDmaBuf ? gpu::runtime().exportDmaBuf(address, size) : gpu::DmaBuf{};
+  const ucs_status_t status =
+      byDmaBuf ? registerDmaBuf(domain, address, size, kFlags, exported.file.get(), exported.offset, &memory)
+               : uct_md_mem_reg(domain, address, size, kFlags, &memory);
+  check(status, "the NIC refuses it");
+  uct_md_mem_dereg(domain, memory);
+  return {};
+} catch (const Error& error) {
+  return error.what();
+}
+
 }  // namespace
 
 std::vector<Resource> UctProbe::rdmaPorts(const std::string& adapter) const {
-  const Overrides ours{{"IB_REG_METHODS", "direct"}};
-  return resourcesOf(openDomain(findComponent("ib"), adapter, withUsers(ours, environment_, isRdmaKey)));
+  return resourcesOf(openAdapter(adapter, environment_));
 }
 
 // Whether UCX has Data Direct depends on its build. One that does adds the function to its topology.
 std::string UctProbe::dataDirectFunction(const std::string& adapter) const {
   constexpr unsigned kFirstWithDataDirect = 20;
-  if (libraryMinorVersion() < kFirstWithDataDirect) return {};
+  if (libraryMinorVersion() < kFirstWithDataDirect || gpuVendor() != gpu::Vendor::Nvidia) return {};
   std::string function = verbs::dataDirectFunction(adapter);
   for (unsigned known = 0; !function.empty() && known < ucs_topo_num_devices(); ++known) {
     std::array<char, 32> address{};
@@ -83,16 +105,14 @@ bool UctProbe::verbsCanOpen(const std::string& adapter) const {
   return verbs::canOpen(adapter);
 }
 
-bool UctProbe::isBuiltWithCuda() const {
-  return gpu::isBuiltIn();
-}
-
-bool UctProbe::hasGpu() const {
-  return gpu::isPresent();
-}
-
-bool UctProbe::exportsDmaBuf() const {
-  return gpu::exportsDmaBuf();
+std::optional<GpuTrial> UctProbe::tryGpuMemory(const std::string& adapter, bool withDmaBuf) const {
+  constexpr size_t kSize = 2 << 20;  // a driver may treat less as part of a larger block
+  const std::shared_ptr<void> memory = gpu::runtime().allocateForTrial(kSize);
+  if (!memory) return {};
+  const DomainHandle domain = openAdapter(adapter, environment_);
+  if (!domain) throw Error(Status::System, withComplaint("cannot start UCX on " + adapter));
+  return GpuTrial{registrationError(domain.get(), memory.get(), kSize, false),
+                  withDmaBuf ? registrationError(domain.get(), memory.get(), kSize, true) : "not tried"};
 }
 
 }  // namespace nccl_ucx::ucx

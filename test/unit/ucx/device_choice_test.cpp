@@ -245,6 +245,21 @@ TEST_CASE("GPUDirect is on exactly where everything it needs is there", "[device
   }
 }
 
+TEST_CASE("under RCCL, GPUDirect is on only by a way that passed its trial", "[devices]") {
+  Node node;
+  node.vendor = gpu::Vendor::Amd;
+  node.peerMemory = node.nicTakesDmaBuf = node.gpuGivesDmaBuf = true;
+  const bool byAddress = GENERATE(false, true);
+  const bool byDmaBuf = GENERATE(false, true);
+  node.trial = {byAddress ? "" : "bad address", byDmaBuf ? "" : "no export"};
+  const LogTap tap;
+  const ucx::Device device = node.choose()[0];
+  CHECK(device.gpuVendor == gpu::Vendor::Amd);
+  CHECK(device.gpu == (byAddress ? GpuAccess::PeerMemory : byDmaBuf ? GpuAccess::DmaBuf : GpuAccess::None));
+  CHECK(device.takesDmaBuf == byDmaBuf);
+  if (!device.hasGpuDirect()) CHECK_THAT(tap.notes, containsText("bad address") && containsText("no export"));
+}
+
 TEST_CASE("staging needs CUDA, on any transport", "[devices]") {
   Node node;
   const Environment environment{{"NCCL_NET_UCX_GPU_MEMORY", "staged"},

@@ -8,7 +8,7 @@
 #include <csignal>
 
 #include "base/text.h"
-#include "gpu/cuda.h"
+#include "gpu/runtime.h"
 #include "support/catch.h"
 #include "ucx/core/uct_worker.h"
 #include "ucx/device/devices.h"
@@ -136,7 +136,7 @@ TEST_CASE("the library is described by its version and file", "[library]") {
 
 TEST_CASE("CUDA's queries are harmless on host memory, with or without a driver", "[library]") {
   const int onHost = 0;
-  CHECK_FALSE(gpu::isManaged(&onHost));
+  CHECK_FALSE(gpu::runtime().isManaged(&onHost));
 }
 
 }  // namespace nccl_ucx::test

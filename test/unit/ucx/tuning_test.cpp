@@ -176,6 +176,18 @@ TEST_CASE("UCX uses Data Direct only where NCCL has been told so", "[tuning]") {
   CHECK(valueIn(tuned(device), "IB_DIRECT_NIC") == "y");
 }
 
+TEST_CASE("under RCCL, PCIe ordering is strict unless the user relaxes it", "[tuning]") {
+  ucx::Device device = rdmaDevice(GpuAccess::PeerMemory);
+  device.gpuVendor = gpu::Vendor::Amd;
+  const unsigned version = GENERATE(13, 22);
+  const auto ordering = [&](const Environment& environment) {
+    return valueIn(tuned(device, environment, -1, version), "IB_PCI_RELAXED_ORDERING");
+  };
+  CHECK(ordering({}) == "no");
+  CHECK(ordering({{"NCCL_IB_PCI_RELAXED_ORDERING", "2"}}) == "no");
+  CHECK(ordering({{"NCCL_IB_PCI_RELAXED_ORDERING", "1"}}) == "yes");
+}
+
 TEST_CASE("each UCX gets only the keys it has, in its own spelling", "[tuning]") {
   CHECK(valueIn(tuned(rdmaDevice(), {}, -1, 14), "IB_PCI_RELAXED_ORDERING") == "yes");
   CHECK(valueIn(tuned(rdmaDevice(), {}, -1, 15), "IB_PCI_RELAXED_ORDERING") == "try");
