@@ -108,6 +108,8 @@ fetch_for_tests() {
   while read -r release _; do
     "$root/scripts/fetch" nccl "$release" >/dev/null
   done <"$root/test/nccl/releases"
+  # Only a Debian machine can fetch it, and elsewhere its tests are skipped.
+  if grep -qsx ID=debian /etc/os-release; then "$root/scripts/fetch" rccl >/dev/null; fi
 }
 
 prepare_tests() {

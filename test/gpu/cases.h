@@ -33,5 +33,7 @@ Cases gpuDirectCases();
 Cases simulatedCases();
 Cases dmaBufCases();
 Cases failoverCases();
+Cases rcclHostCases();
+Cases rocmCases();
 
 }  // namespace nccl_ucx::test

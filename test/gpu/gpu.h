@@ -1,4 +1,5 @@
-// The CUDA driver as the tests use it: the stand-in in PLUGIN_TEST_CUDA_DRIVER, or else the machine's own.
+// The GPU as the tests use it: through the HIP in PLUGIN_TEST_ROCM_RUNTIME, the stand-in CUDA driver in
+// PLUGIN_TEST_CUDA_DRIVER, or else the machine's own CUDA driver.
 #pragma once
 
 #include <cstdint>
@@ -12,6 +13,8 @@ namespace nccl_ucx::test {
 void startGpu();
 // Null on a real driver.
 StandIn* standIn();
+// The error that HIP holds for this thread, which an application would take for its own.
+int takeHipError();
 
 enum class Kind : uint8_t { Host, Device, Managed };
 

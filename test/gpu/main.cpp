@@ -9,6 +9,7 @@ namespace {
 
 constexpr const char* kUsage = R"(Usage: gpu-tests GROUP [PART_OF_A_NAME]
 Tests NCCL_PLUGIN_UNDER_TEST with the driver in the folder PLUGIN_TEST_CUDA_DRIVER, or else the machine's own.
+If PLUGIN_TEST_ROCM_RUNTIME names a folder, it uses the HIP there instead.
   staged         needs only the driver
   host-only      so does this
   no-driver      loads no driver itself
@@ -18,6 +19,8 @@ Tests NCCL_PLUGIN_UNDER_TEST with the driver in the folder PLUGIN_TEST_CUDA_DRIV
   dma-buf        needs those, and UCX 1.14 or later
   failover       needs the stand-in driver, and the guest with its second link
   no-cuda-build  needs an RDMA port, and a plugin built without cuda.h
+  rccl-host      needs the stand-in for ROCm
+  rocm           needs that, the guest with a /dev/kfd, and for DMA-BUF UCX 1.14 or later
 )";
 
 }  // namespace
@@ -28,7 +31,8 @@ int main(int argc, char** argv) try {
       {"no-driver", noDriverCases},  {"has-gpudirect", hasGpuDirectCases},
       {"gpudirect", gpuDirectCases}, {"simulated", simulatedCases},
       {"dma-buf", dmaBufCases},      {"no-cuda-build", noCudaBuildCases},
-      {"failover", failoverCases},
+      {"failover", failoverCases},   {"rccl-host", rcclHostCases},
+      {"rocm", rocmCases},
   };
   if (argc < 2 || argc > 3 || !groups.contains(argv[1])) {
     std::fputs(kUsage, stderr);

@@ -10,6 +10,7 @@ gpu_tests = executable('gpu-tests',
   'gpu.cpp',
   'gpudirect.cpp',
   'main.cpp',
+  'rocm.cpp',
   'simulated.cpp',
   'without_gpudirect.cpp',
   dependencies: [cuda_dep, loader_dep],
@@ -36,6 +37,16 @@ foreach group : ['staged', 'host-only', 'no-driver']
     args: [group],
     depends: [plugin, cuda_stand_in],
     env: {'NCCL_PLUGIN_UNDER_TEST': plugin.full_path(), 'PLUGIN_TEST_CUDA_DRIVER': cuda_stand_in_dir},
+    suite: 'gpu',
+    timeout: 120,
+  )
+endforeach
+
+foreach group : ['staged', 'rccl-host']
+  test(group + ', ROCm', gpu_tests,
+    args: [group],
+    depends: [plugin, rccl_on_cpu],
+    env: {'NCCL_PLUGIN_UNDER_TEST': plugin.full_path(), 'PLUGIN_TEST_ROCM_RUNTIME': rccl_on_cpu_dir},
     suite: 'gpu',
     timeout: 120,
   )

@@ -66,7 +66,7 @@ bool describe(void* value, CUpointer_attribute attribute, const std::optional<Al
 
 }  // namespace
 
-StandIn* nccl_ucx::test::cudaStandIn() {
+StandIn* nccl_ucx::test::gpuStandIn() {
   return &standIn;
 }
 

@@ -1,4 +1,5 @@
 has_verbs = cpp.has_header('infiniband/verbs.h')
+device_memory_sources = files('device_memory.cpp', 'peer_memory.cpp')
 if not have_cuda or not has_verbs
   subdir_done()
 endif
@@ -27,7 +28,7 @@ foreach target, names : aliases
 endforeach
 
 cuda_stand_in = [
-  shared_library('cuda', 'device_memory.cpp', 'driver.cpp', 'peer_memory.cpp',
+  shared_library('cuda', 'driver.cpp', device_memory_sources,
     soversion: 1,
     dependencies: [cuda_dep, system_deps],
     link_args: link_args,

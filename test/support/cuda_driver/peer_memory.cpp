@@ -30,15 +30,15 @@ ibv_mr* refuse(int error) {
 ibv_mr* pin(ibv_pd* domain, uintptr_t address, size_t size, uint64_t remoteAddress, unsigned access) {
   const std::optional<Allocation> allocation = allocationAt(address);
   if (!allocation || address + size > allocation->address + allocation->size) return refuse(EFAULT);
-  if (cudaStandIn()->unreadablePins > 0) {
-    --cudaStandIn()->unreadablePins;
+  if (gpuStandIn()->unreadablePins > 0) {
+    --gpuStandIn()->unreadablePins;
     access &= ~IBV_ACCESS_REMOTE_READ;
   }
   ibv_mr* region = ORIGINAL(ibv_reg_mr_iova2)(domain, bytesAt(address), size, remoteAddress, access);
   if (!region) return nullptr;
   const std::lock_guard lock(regionsMutex);
   deviceRegions.insert(region);
-  ++cudaStandIn()->pinned;
+  ++gpuStandIn()->pinned;
   return region;
 }
 
@@ -46,7 +46,7 @@ ibv_mr* pin(ibv_pd* domain, uintptr_t address, size_t size, uint64_t remoteAddre
 
 ibv_mr* ibv_reg_mr_iova2(ibv_pd* domain, void* start, size_t size, uint64_t remoteAddress, unsigned access) {
   const auto address = reinterpret_cast<uintptr_t>(start);
-  if (cudaStandIn()->peerMemory && allocationAt(address)) {
+  if (gpuStandIn()->peerMemory && allocationAt(address)) {
     return pin(domain, address, size, remoteAddress, access);
   }
   return ORIGINAL(ibv_reg_mr_iova2)(domain, start, size, remoteAddress, access);
@@ -54,21 +54,21 @@ ibv_mr* ibv_reg_mr_iova2(ibv_pd* domain, void* start, size_t size, uint64_t remo
 
 ibv_mr* ibv_reg_dmabuf_mr(ibv_pd* domain, uint64_t offset, size_t size, uint64_t remoteAddress, int file,
                           int access) {
-  if (!cudaStandIn()->dmaBuf) return refuse(EOPNOTSUPP);
+  if (!gpuStandIn()->dmaBuf) return refuse(EOPNOTSUPP);
   ExportedRange range{};
   if (pread(file, &range, sizeof range, 0) != sizeof range) return refuse(EBADF);
   if (offset + size > range.size) return refuse(EINVAL);
   ibv_mr* region = pin(domain, range.address + offset, size, remoteAddress, access);
   if (!region) return nullptr;
-  ++cudaStandIn()->dmaBufsPinned;
-  cudaStandIn()->lastDmaBuf = file;
+  ++gpuStandIn()->dmaBufsPinned;
+  gpuStandIn()->lastDmaBuf = file;
   return region;
 }
 
 int ibv_dereg_mr(ibv_mr* region) {
   {
     const std::lock_guard lock(regionsMutex);
-    if (deviceRegions.erase(region) != 0) --cudaStandIn()->pinned;
+    if (deviceRegions.erase(region) != 0) --gpuStandIn()->pinned;
   }
   return ORIGINAL(ibv_dereg_mr)(region);
 }
