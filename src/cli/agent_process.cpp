@@ -58,11 +58,10 @@ class Worker {
   }
 
   Body operator()(const Init& init) {
-    network_.cuda = init.gpu >= 0;
-    if (network_.cuda) useGpu(init.gpu);
+    if (init.gpu >= 0) network_.gpu = Gpu::open(init.rocm ? kAmd : kNvidia, init.gpu);
     if (init.sharedBufferBytes > 0) {
-      network_.sharedSendBuffer.emplace(init.sharedBufferBytes, network_.cuda);
-      network_.sharedReceiveBuffer.emplace(init.sharedBufferBytes, network_.cuda);
+      network_.sharedSendBuffer.emplace(init.sharedBufferBytes, network_.gpu.get());
+      network_.sharedReceiveBuffer.emplace(init.sharedBufferBytes, network_.gpu.get());
     }
     require("init", plugin_->init(&context_, forwardLog));
     initialised_ = true;

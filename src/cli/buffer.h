@@ -4,20 +4,17 @@
 #include <cstdint>
 #include <memory>
 
+#include "cli/gpu.h"
+
 namespace nccl_ucx::cli {
 
-// Loads the CUDA driver and makes a GPU current, as NCCL does before it calls a plugin. Throws with the
-// cause.
-void useGpu(int ordinal);
-
-// Page-aligned host memory, or memory on the current GPU.
+// Memory on a GPU, or with none, page-aligned host memory.
 class Buffer {
  public:
-  Buffer(size_t size, bool cuda);
+  Buffer(size_t size, const Gpu* gpu);
 
   char* data() const { return memory_.get(); }
   size_t size() const { return size_; }
-  bool cuda() const { return cuda_; }
 
   void write(size_t offset, const void* from, size_t size) const;
   void read(size_t offset, void* to, size_t size) const;
@@ -30,7 +27,7 @@ class Buffer {
  private:
   std::shared_ptr<char> memory_;
   size_t size_;
-  bool cuda_;
+  const Gpu* gpu_;
 };
 
 }  // namespace nccl_ucx::cli

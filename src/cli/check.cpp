@@ -32,15 +32,15 @@ void transfer(Pair& pair, DeviceCheck& result) {
   pair.finish();
 }
 
-// A NIC may take CUDA memory on a node whose GPUs this process cannot use, as in a prolog.
+// A NIC may take GPU memory on a node whose GPUs this process cannot use, as in a prolog.
 bool hasGpu(Node& node, const Options& options) {
   try {
     Agent agent(node, {}, false);
     Agent::replies<Loaded>({&agent}, "loading the plugin");
-    Agent::askAll<Devices>({&agent}, Init{options.gpu}, "opening the GPU");
+    Agent::askAll<Devices>({&agent}, Init{options.gpu, options.vendor == &kAmd}, "opening the GPU");
     return true;
   } catch (const std::runtime_error& error) {
-    console::warn(formatted("CUDA memory was not checked: %s", error.what()));
+    console::warn(options.vendor->runtime + " memory was not checked: " + error.what());
     return false;
   }
 }
@@ -79,12 +79,12 @@ void check(const Options& options, CheckReport& report) {
   }
   if (!options.device.empty()) choices = {chooseDevice(devices, options.device, node.name)};
 
-  const auto takesCuda = [](const DeviceChoice& choice) { return choice.device.cuda; };
-  const bool cudaToo =
-      options.memory.empty() && std::ranges::any_of(choices, takesCuda) && hasGpu(node, options);
+  const auto takesGpu = [](const DeviceChoice& choice) { return choice.device.cuda; };
+  const bool gpuToo =
+      options.memory.empty() && std::ranges::any_of(choices, takesGpu) && hasGpu(node, options);
   for (const DeviceChoice& choice : choices) {
     std::vector<std::string> memories{options.memory.empty() ? "host" : options.memory};
-    if (cudaToo && takesCuda(choice)) memories.emplace_back("cuda");
+    if (gpuToo && takesGpu(choice)) memories.push_back(options.vendor->memory);
     for (const std::string& memory : memories)
       printCheck(report.checks.emplace_back(checkDevice(node, options, choice, memory)));
   }

@@ -5,7 +5,8 @@ _nccl_ucx() {
   local word=${COMP_WORDS[COMP_CWORD]} choices=
   case $COMP_CWORD:${COMP_WORDS[COMP_CWORD - 1]}:$word in
     1:*) choices='info check bench replay --help --version' ;;
-    *:--memory:*) choices='host cuda' ;;
+    *:--memory:*) choices='host cuda rocm' ;;
+    *:--library:*) choices='nccl rccl' ;;
     *:--table:*) choices='5 6 7 8 9 10 11 12' ;;
     *:--rows:*) choices='ping ping-8 ping-4k ping-64k ping-512k stream stream-4k stream-128k stream-1m both-1m many-128k hol-8' ;;
     *:--connect:* | *:--rendezvous:*) choices=$(compgen -A hostname) ;;

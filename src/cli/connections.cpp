@@ -15,9 +15,9 @@ std::vector<Connection> allocate(Network& network, const std::vector<End>& ends,
   std::vector<Connection> connections;
   connections.reserve(ends.size());
   for (const End& end : ends) {
-    connections.push_back(shared
-                              ? Connection{nullptr, *shared, shared->size()}
-                              : Connection{nullptr, Buffer(end.bufferBytes, network.cuda), end.bufferBytes});
+    connections.push_back(
+        shared ? Connection{nullptr, *shared, shared->size()}
+               : Connection{nullptr, Buffer(end.bufferBytes, network.gpu.get()), end.bufferBytes});
     network.progressed = true;
   }
   return connections;
@@ -78,7 +78,7 @@ double Connections::connect(Connect request) {
   }
   const double seconds = listenSeconds_ + secondsSince(start);
 
-  const int type = network_.cuda ? NCCL_PTR_CUDA : NCCL_PTR_HOST;
+  const int type = network_.gpu ? NCCL_PTR_CUDA : NCCL_PTR_HOST;
   for (auto* side : {&senders, &receivers}) {
     for (Connection& end : *side) {
       if (end.bufferBytes == 0) continue;
@@ -102,7 +102,7 @@ void Connections::close() {
 
 uint64_t readNumber(const Network& network, const Connection& receiver) {
   uint64_t number = 0;
-  if (network.cuda) flush(*network.plugin, receiver, receiver.buffer.data(), sizeof number);
+  if (network.gpu) flush(*network.plugin, receiver, receiver.buffer.data(), sizeof number);
   receiver.buffer.read(0, &number, sizeof number);
   return number;
 }
@@ -111,7 +111,7 @@ uint64_t countWrong(const Network& network, const Connection& receiver, size_t o
                     int arrivedSize, uint64_t seed) {
   const size_t arrived = std::max(arrivedSize, 0);
   const size_t common = std::min(arrived, size);
-  if (network.cuda && common > 0) {
+  if (network.gpu && common > 0) {
     flush(*network.plugin, receiver, receiver.buffer.data() + offset, static_cast<int>(common));
   }
   return std::max(arrived, size) - common + receiver.buffer.countWrong(offset, common, seed);

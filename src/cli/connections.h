@@ -13,7 +13,7 @@ namespace nccl_ucx::cli {
 // An initialised plugin inside an agent.
 struct Network {
   const Plugin* plugin = nullptr;
-  bool cuda = false;
+  std::unique_ptr<Gpu> gpu;    // null for host memory
   bool exactReceives = false;  // bare sockets send no sizes
   std::optional<Buffer> sharedSendBuffer;
   std::optional<Buffer> sharedReceiveBuffer;

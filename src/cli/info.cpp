@@ -18,12 +18,13 @@ namespace {
 namespace fs = std::filesystem;
 
 // The libraries that NCCL would try in this environment, in its order.
-std::vector<Candidate> ncclChoices() {
+std::vector<Candidate> ncclChoices(const Vendor& vendor) {
   const std::string list = variable("NCCL_NET_PLUGIN");
-  if (list.empty()) return {{"libnccl-net.so"}};
+  if (list.empty()) return {{"lib" + vendor.stem + "-net.so"}};
   std::vector<Candidate> choices;
   if (equalIgnoringCase(list, "none")) return choices;
-  for (const std::string_view name : split(list, ',')) choices.push_back({std::string(name)});
+  for (const std::string_view name : split(list, ','))
+    choices.push_back({&vendor == &kAmd ? vendor.pluginFile(std::string(name)) : std::string(name)});
   return choices;
 }
 
@@ -44,35 +45,43 @@ std::optional<Loaded> ncclPick(Node& node, size_t choices) {
   return first;
 }
 
-void checkSelection(const InfoReport& report) {
+// How to make the library load the plugin at this path.
+std::string cureFor(const fs::path& path, const Vendor& vendor) {
+  const std::string file = path.filename();
+  const bool isNamed = file.starts_with("libnccl-net-") || file.starts_with("librccl-net-");
+  if (!isNamed || !file.ends_with(".so")) return "set NCCL_NET_PLUGIN=" + path.string();
+  const std::string name = fs::path(file.substr(std::size("libnccl-net"))).stem();
+  const std::string sought = vendor.pluginFile(name);
+  std::error_code ignored;
+  const bool isThere = fs::equivalent(path.parent_path() / sought, path, ignored);
+  return (isThere ? "" : "link " + sought + " to it, ") + "put " + path.parent_path().string() +
+         " first in LD_LIBRARY_PATH and set NCCL_NET_PLUGIN=" + name;
+}
+
+void checkSelection(const InfoReport& report, const Vendor& vendor) {
   const std::string& path = report.plugin.path;
   const std::string chosen = variable("NCCL_NET_PLUGIN");
-  const std::string file = fs::path(path).filename();
-  const std::string prefix = "libnccl-net-";
-  const std::string cure = file.starts_with(prefix) && file.ends_with(".so")
-                               ? "put " + fs::path(path).parent_path().string() +
-                                     " first in LD_LIBRARY_PATH and set NCCL_NET_PLUGIN=" +
-                                     fs::path(file.substr(prefix.size())).stem().string()
-                               : "set NCCL_NET_PLUGIN=" + path;
+  const std::string cure = cureFor(path, vendor);
   std::error_code ignored;
   if (report.ncclLoads.empty()) {
-    const std::string cause = chosen.empty() ? "no libnccl-net.so on the library path loads"
+    const std::string cause = chosen.empty() ? "no lib" + vendor.stem + "-net.so on the library path loads"
                                              : "NCCL_NET_PLUGIN=" + chosen + " names none that loads";
-    console::warn("NCCL would load no plugin, since " + cause + "; " + cure);
+    console::warn(vendor.library + " would load no plugin, since " + cause + "; " + cure);
   } else if (!fs::equivalent(report.ncclLoads, path, ignored)) {
     const std::string cause =
         chosen.empty() ? "it comes first on the library path" : "of NCCL_NET_PLUGIN=" + chosen;
-    console::warn("NCCL would load " + report.ncclLoads + " and not this plugin, because " + cause + "; " +
-                  cure);
+    console::warn(vendor.library + " would load " + report.ncclLoads + " and not this plugin, because " +
+                  cause + "; " + cure);
   } else if (chosen.find_first_of("/,") != std::string::npos || chosen.ends_with(".so")) {
     const char* release = chosen.find(',') != std::string::npos ? "2.27" : "2.21";
-    console::note(formatted("this form of NCCL_NET_PLUGIN needs NCCL %s or later", release));
+    console::note(
+        formatted("this form of NCCL_NET_PLUGIN needs %s %s or later", vendor.library.c_str(), release));
   }
 
   const std::string network = variable("NCCL_NET");
   if (!network.empty() && !equalIgnoringCase(network, report.plugin.name)) {
-    console::warn("NCCL_NET=" + network +
-                  " makes NCCL pass this plugin over; set NCCL_NET=" + report.plugin.name);
+    console::warn("NCCL_NET=" + network + " makes " + vendor.library +
+                  " pass this plugin over; set NCCL_NET=" + report.plugin.name);
   }
 }
 
@@ -85,9 +94,9 @@ void checkConfFiles(const Options& options) {
     if (cleaned(name).starts_with('#')) continue;
     if (std::ranges::all_of(name, [](unsigned char c) { return std::isalnum(c) || c == '_'; })) continue;
     console::warn(
-        formatted("%s: NCCL takes all of '%s' for a name, so that line has no effect; write NAME=VALUE, "
+        formatted("%s: %s takes all of '%s' for a name, so that line has no effect; write NAME=VALUE, "
                   "with no space, `export` or byte order mark",
-                  file.c_str(), name.c_str()));
+                  file.c_str(), options.vendor->library.c_str(), name.c_str()));
   }
 }
 
@@ -112,7 +121,8 @@ void checkLockedMemory(const InfoReport& report) {
 }  // namespace
 
 void info(const Options& options, InfoReport& report) {
-  const std::vector<Candidate> choices = ncclChoices();
+  const std::vector<Candidate> choices = ncclChoices(*options.vendor);
+  report.library = options.vendor->library;
   NodeSetup setup{options.candidates, options.timeout};
   setup.candidates.insert(setup.candidates.end(), choices.begin(), choices.end());
   Node node(setup);
@@ -129,7 +139,7 @@ void info(const Options& options, InfoReport& report) {
     if (file != options.fromFiles.end() && setting.reason == "environment") setting.reason = file->second;
   }
   printInfo(report);
-  checkSelection(report);
+  checkSelection(report, *options.vendor);
   checkConfFiles(options);
   checkLockedMemory(report);
 }

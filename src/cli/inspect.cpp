@@ -71,6 +71,8 @@ void readLine(const std::string& line, InfoReport& report) {
     DeviceFinding& finding = deviceNamed(report, parts[0]);
     finding.kept = parts[1] == "kept";
     finding.reason = parts[2];
+  } else if (is("NET/UCX: GPU vendor: *")) {
+    report.gpuVendor = parts[0];
   } else if (is("NET/UCX: GPUDirect * *: *")) {
     readGpuDirect(parts[1], parts[0] == "on", parts[2], report);
   } else if (is("NET/UCX: setting *=* (*)")) {

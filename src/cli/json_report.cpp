@@ -106,6 +106,8 @@ void add(Json& json, const InfoReport& report) {
   json["plugin"]["version"] = orNull(report.pluginVersion);
   json["ucx"]["path"] = orNull(report.ucxPath);
   json["ucx"]["version"] = orNull(report.ucxVersion);
+  json["gpuVendor"] = orNull(report.gpuVendor);
+  json["library"] = report.library;
   json["ncclLoads"] = orNull(report.ncclLoads);
   json["devices"] = report.devices;
   json["tables"] = json["settings"] = json["ignored"] = Json::array();

@@ -32,7 +32,8 @@ void dispatch(const Options& options, Report& report) {
   if (options.json) console::silence();
   fillClosedStreams();
   raiseDescriptorLimit();
-  std::signal(SIGCHLD, SIG_DFL);  // a caller that ignores it would hide how an agent ended
+  std::signal(SIGCHLD, SIG_DFL);           // a caller that ignores it would hide how an agent ended
+  if (options.vendor == &kAmd) loadHip();  // before any agent is forked
   if (options.command == "info") info(options, report.emplace<InfoReport>());
   if (options.command == "check") check(options, report.emplace<CheckReport>());
   if (options.command == "bench") bench(options, report.emplace<BenchReport>());
@@ -45,7 +46,7 @@ int run(int argc, char** argv) {
   int exitCode = kFailed;
   try {
     if (!parseOptions(argc, argv, options)) return kPassed;
-    options.fromFiles = applyNcclConf();
+    options.fromFiles = applyNcclConf(options.vendor->stem + ".conf");
     dispatch(options, report);
     if (console::errors().empty() && (!options.strict || console::warnings().empty())) exitCode = kPassed;
   } catch (const UsageError& error) {

@@ -10,11 +10,11 @@ namespace nccl_ucx::cli {
 namespace {
 
 // NCCL asks the user database, not HOME.
-std::string userFile() {
+std::string userFile(const std::string& fileName) {
   const char* chosen = std::getenv("NCCL_CONF_FILE");
   if (chosen && *chosen) return chosen;
   const passwd* user = getpwuid(getuid());
-  return user ? std::string(user->pw_dir) + "/.nccl.conf" : "";
+  return user ? std::string(user->pw_dir) + "/." + fileName : "";
 }
 
 }  // namespace
@@ -24,9 +24,9 @@ std::string variable(const char* name) {
   return value ? value : "";
 }
 
-std::map<std::string, std::string> applyNcclConf() {
+std::map<std::string, std::string> applyNcclConf(const std::string& fileName) {
   std::map<std::string, std::string> sources;
-  for (const std::string& path : {userFile(), std::string("/etc/nccl.conf")}) {
+  for (const std::string& path : {userFile(fileName), "/etc/" + fileName}) {
     std::ifstream file(path);
     // Spaces stay: the plugin has to see what it would see under NCCL.
     for (std::string line; std::getline(file, line);) {

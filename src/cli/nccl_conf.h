@@ -7,7 +7,8 @@ namespace nccl_ucx::cli {
 
 // NCCL copies its configuration files into the environment before it loads a plugin, and so does this. A
 // variable that is already set wins. Returns the file that each of the others came from.
-std::map<std::string, std::string> applyNcclConf();
+// `fileName` is nccl.conf, or for RCCL rccl.conf.
+std::map<std::string, std::string> applyNcclConf(const std::string& fileName);
 
 // Empty if it is not set.
 std::string variable(const char* name);

@@ -53,6 +53,7 @@ struct BriefHelp : CLI::Formatter {
 // The options that need more than storing.
 struct Given {
   std::string plugin;
+  std::string library;
   std::vector<std::string> against;
   std::string againstDevice;
   int table = 0;
@@ -74,7 +75,7 @@ uint64_t parseSize(const std::string& text, const std::string& flag) {
 }
 
 // dlopen does not look in the current folder, and a user who names a file there expects it to.
-std::string locate(const std::string& plugin) {
+std::string locate(const std::string& plugin, const Vendor& vendor) {
   if (plugin.empty()) throw UsageError("the plugin's name is empty");
   if (equalIgnoringCase(plugin, "Socket") || equalIgnoringCase(plugin, "IB")) {
     throw UsageError(plugin +
@@ -83,10 +84,11 @@ std::string locate(const std::string& plugin) {
   std::error_code ignored;
   const bool here =
       plugin.find(".so") != std::string::npos && std::filesystem::is_regular_file(plugin, ignored);
-  return here ? std::filesystem::absolute(plugin).lexically_normal().string() : plugin;
+  if (here) return std::filesystem::absolute(plugin).lexically_normal();
+  return &vendor == &kAmd ? vendor.pluginFile(plugin) : plugin;  // the loader knows NCCL's names itself
 }
 
-Candidate rival(const Candidate& own, const Given& given) {
+Candidate rival(const Candidate& own, const Given& given, const Vendor& vendor) {
   Candidate rival = own;
   rival.device = given.againstDevice;
   bool named = false;
@@ -103,7 +105,7 @@ Candidate rival(const Candidate& own, const Given& given) {
     } else if (std::exchange(named, true)) {
       throw UsageError("--against takes one plugin, and any number of NAME=VALUE");
     } else {
-      rival.plugin = locate(word);
+      rival.plugin = locate(word, vendor);
       rival.table = 0;
     }
   }
@@ -137,6 +139,10 @@ CLI::App& addCommand(CLI::App& app, const char* name, const char* summary, const
   CLI::App& command = *app.add_subcommand(name, summary)->footer(footer);
   command.add_option("--plugin", given.plugin, "A path, or the X of libnccl-net-X.so (default: ours)")
       ->type_name("PLUGIN");
+  command.add_option("--library", given.library, "Load it as this would (default: by the machine's GPUs)")
+      ->transform(kTidy)
+      ->check(CLI::IsMember({"nccl", "rccl"}).description(""))
+      ->type_name("nccl|rccl");
   addNumber(command, "--table", given.table, "Call it through this ABI version (default: its newest)", 5, 12);
   addNumber(command, "-T,--timeout", given.timeout,
             "Give up after N seconds without progress (default: 60; check: 20)", 1, 86400, parseSeconds);
@@ -153,9 +159,9 @@ void addDevice(CLI::App& command, Options& options, const char* help) {
 void addMemory(CLI::App& command, Options& options, const char* help) {
   command.add_option("--memory", options.memory, help)
       ->transform(kTidy)
-      ->check(CLI::IsMember({"host", "cuda"}).description(""))
-      ->type_name("host|cuda");
-  addNumber(command, "--gpu", options.gpu, "The GPU for CUDA memory (default: 0)", 0, 1023);
+      ->check(CLI::IsMember({"host", "cuda", "rocm"}).description(""))
+      ->type_name("host|cuda|rocm");
+  addNumber(command, "--gpu", options.gpu, "The GPU for CUDA or ROCm memory (default: 0)", 0, 1023);
 }
 
 void addComparison(CLI::App& command, Options& options, Given& given) {
@@ -227,6 +233,16 @@ void addBench(CLI::App& bench, Options& options, Given& given) {
             "Flag a link under N% of a good one's speed (default: 70)", 1, 100);
 }
 
+const Vendor& chooseVendor(const std::string& library, const std::string& memory) {
+  for (const Vendor* vendor : {&kNvidia, &kAmd}) {
+    if (memory != vendor->memory) continue;
+    if (library.empty() || library == vendor->stem) return *vendor;
+    throw UsageError("--memory " + memory + " needs --library " + vendor->stem);
+  }
+  if (library.empty()) return vendorOfMachine();
+  return library == kAmd.stem ? kAmd : kNvidia;
+}
+
 void settleBench(const CLI::App& bench, const Given& given, Options& options) {
   if (bench.count("--listen")) options.listen = given.listen;
   if (bench.count("--connect")) options.connect = given.connect;
@@ -239,7 +255,8 @@ void settleBench(const CLI::App& bench, const Given& given, Options& options) {
     if (bench.count(flag) && !options.launch)
       console::warn(flag + " has no effect without two or more ranks under srun or mpirun");
   }
-  if (bench.count("--gpu") && options.memory != "cuda") throw UsageError("--gpu needs --memory cuda");
+  if (bench.count("--gpu") && options.memory != options.vendor->memory)
+    throw UsageError("--gpu needs --memory cuda or rocm");
   if (bench.count("--ranks") && !options.scale) throw UsageError("--ranks needs --scale");
   if (fixed && options.launch)
     throw UsageError("--suite and --scale run on one machine or with --connect, not under srun or mpirun");
@@ -310,12 +327,13 @@ bool parseOptions(int argc, char** argv, Options& options) {
 
   const CLI::App& command = *app.get_subcommands()[0];
   identify();
+  options.vendor = &chooseVendor(given.library, options.memory);
   const int usualTimeout = check.parsed() ? 20 : 60;
   options.timeout = std::chrono::seconds(given.timeout ? given.timeout : usualTimeout);
   options.candidates.push_back(
-      {command.count("--plugin") ? locate(given.plugin) : ownPlugin(), given.table, {}});
+      {command.count("--plugin") ? locate(given.plugin, *options.vendor) : ownPlugin(), given.table, {}});
   if (!given.against.empty() || !given.againstDevice.empty())
-    options.candidates.push_back(rival(options.candidates[0], given));
+    options.candidates.push_back(rival(options.candidates[0], given, *options.vendor));
   if (bench.parsed()) settleBench(bench, given, options);
   if (options.rounds == 0) options.rounds = 3;
   return true;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "cli/launcher.h"
+#include "cli/vendor.h"
 
 namespace nccl_ucx::cli {
 
@@ -35,7 +36,8 @@ struct Options {
   // --plugin, then --against if given.
   std::vector<Candidate> candidates;
   std::string device;
-  std::string memory;  // "host", "cuda", or empty for the subcommand's default
+  const Vendor* vendor = &kNvidia;
+  std::string memory;  // "host", the vendor's, or empty for the subcommand's default
   int gpu = 0;
   std::chrono::seconds timeout{};
   bool json = false;

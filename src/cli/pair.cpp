@@ -28,8 +28,9 @@ Pair::Pair(Node& first, Node& second, int candidate, const Options& options, con
     : first_(first, {candidate, options.pin ? 0 : -1}, options.verbose),
       second_(second, {candidate, options.pin ? 1 : -1}, options.verbose) {
   const Loaded loaded = Agent::replies<Loaded>(both_, "loading the plugin")[0];
-  const bool cuda = options.memory == "cuda";
-  const auto found = Agent::askAll<Devices>(both_, Init{cuda ? options.gpu : -1}, "starting " + loaded.name);
+  const bool onGpu = options.memory == options.vendor->memory;
+  const Init init{onGpu ? options.gpu : -1, options.vendor == &kAmd};
+  const auto found = Agent::askAll<Devices>(both_, init, "starting " + loaded.name);
   const bool bare = loaded.path.empty();
   const Candidate given = bare ? Candidate{} : options.candidates.at(candidate);
   for (size_t side = 0; side < both_.size(); ++side) {
@@ -38,9 +39,9 @@ Pair::Pair(Node& first, Node& second, int candidate, const Options& options, con
     devices_[side] = prepareDevice({both_[side]}, choice);
     const Device& device = choice.device;
     deviceNames_[side] = device.name;
-    if (cuda && !device.cuda) {
-      throw std::runtime_error(where + ": " + loaded.name + " does not take CUDA memory on " + device.name +
-                               "; `nccl-ucx info` says why");
+    if (onGpu && !device.cuda) {
+      throw std::runtime_error(where + ": " + loaded.name + " does not take " + options.vendor->runtime +
+                               " memory on " + device.name + "; `nccl-ucx info` says why");
     }
   }
   participant_ = describe(loaded, given, deviceNames_[0]);

@@ -15,7 +15,7 @@
 // the three.
 namespace nccl_ucx::cli {
 
-inline constexpr int kProtocolVersion = 2;
+inline constexpr int kProtocolVersion = 3;
 
 // A node's first message. Its place in Body and its members are the same in every protocol version.
 struct Hello {
@@ -60,6 +60,7 @@ struct Loaded {
 
 struct Init {
   int gpu = -1;  // -1: host memory
+  bool rocm = false;
   // If not 0, all senders share one buffer of this size and all receivers another, both allocated now.
   uint64_t sharedBufferBytes = 0;
 };

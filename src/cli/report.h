@@ -39,7 +39,9 @@ struct InfoReport {
   std::string pluginVersion;
   std::string ucxVersion;
   std::string ucxPath;
-  std::string ncclLoads;  // the plugin that NCCL would pick in this environment
+  std::string gpuVendor;
+  std::string library;    // NCCL or RCCL
+  std::string ncclLoads;  // the plugin that it would pick in this environment
   std::vector<DeviceFinding> devices;
   std::vector<Finding> settings;
   std::vector<Finding> ignored;

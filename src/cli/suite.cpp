@@ -136,7 +136,7 @@ void runSuite(Node& first, Node& second, const Options& options, BenchReport& re
   Pairs pairs = startPairs(first, second, options);
   const Pair::DeviceNames devices = pairs[0].deviceNames();
   // Sockets set no limit for an RDMA port, or for GPU memory.
-  if (options.bare && options.memory != "cuda" && if_nametoindex(devices[0].c_str()) != 0) {
+  if (options.bare && options.memory == "host" && if_nametoindex(devices[0].c_str()) != 0) {
     pairs.emplace_back(first, second, static_cast<int>(options.candidates.size()), options, devices);
   }
   for (const Pair& pair : pairs) report.participants.push_back(pair.participant());

@@ -71,7 +71,8 @@ void printInfo(const InfoReport& report) {
   line("Plugin      {} ({}{})", report.plugin.path, report.plugin.name,
        report.pluginVersion.empty() ? "" : ", nccl-ucx " + report.pluginVersion);
   if (!report.ucxPath.empty()) line("UCX         {} ({})", report.ucxPath, report.ucxVersion);
-  line("NCCL loads  {}", report.ncclLoads.empty() ? "no plugin" : report.ncclLoads);
+  if (!report.gpuVendor.empty()) line("GPU vendor  {}", report.gpuVendor);
+  line("{} loads  {}", report.library, report.ncclLoads.empty() ? "no plugin" : report.ncclLoads);
   line("");
   line("Plugin ABI versions");
   for (const int table : report.plugin.tables) line("  v{:<3} NCCL {}", table, ncclReleases(table));

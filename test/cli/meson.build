@@ -20,8 +20,15 @@ if has_nccl_on_cpu
   cli_depends += [nccl_job, gpu_stand_in, nccl_on_cpu, builtin_plugin]
 endif
 
+cli_tests = ['usage', 'info', 'check', 'bench', 'scale', 'machines', 'replay']
+if has_verbs
+  cli_tests += 'rccl'
+  cli_environment += {'NCCL_UCX_ROCM_RUNTIME': rccl_on_cpu_dir}
+  cli_depends += rccl_on_cpu
+endif
+
 python = find_program('python3')
-foreach name : ['usage', 'info', 'check', 'bench', 'scale', 'machines', 'replay']
+foreach name : cli_tests
   test('nccl-ucx ' + name, python,
     args: ['-m', 'unittest', '--verbose', 'test_' + name],
     depends: cli_depends,

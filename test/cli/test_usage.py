@@ -44,7 +44,7 @@ class Usage(CommandTest):
             self.assertEqual(self.complete(name, "--"), flags)
             self.assertEqual([flag for flag in flags if flag not in manual or flag not in docs], [])
         self.assertEqual(self.complete("be"), {"bench"})
-        self.assertEqual(self.complete("check", "--memory", ""), {"host", "cuda"})
+        self.assertEqual(self.complete("check", "--memory", ""), {"host", "cuda", "rocm"})
 
     def test_mistakes_exit_with_2_and_name_the_cause(self):
         for arguments, cause in [
@@ -52,6 +52,8 @@ class Usage(CommandTest):
             ("benhc", "benhc"),
             ("info --fast", "--fast"),
             ("check --memory disk", "disk.*host"),
+            ("check --library nccl --memory rocm", "--memory rocm needs --library rccl"),
+            ("info --library mpi", "mpi.*nccl"),
             ("check --table 4", "from 5 to 12"),
             ("check -T 0", "from 1 to"),
             ("replay", "FILE"),
@@ -143,4 +145,4 @@ class Usage(CommandTest):
     def test_needs_no_ucx_cuda_or_mpi(self):
         needed = subprocess.check_output(["readelf", "--dynamic", COMMAND], text=True)
         self.assertIn("libc.so", needed)
-        self.assertNotRegex(needed, "lib(uc[pst]|cuda|mpi|nccl|fmt)")
+        self.assertNotRegex(needed, "lib(uc[pst]|cuda|amd|hsa|mpi|nccl|fmt)")
