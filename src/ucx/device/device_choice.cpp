@@ -95,13 +95,9 @@ class Chooser {
   }
 
   void requireGpuDirect() const {
-    std::vector<std::string> lacking;
-    for (const Device& device : kept_) {
-      if (!device.hasGpuDirect()) lacking.push_back(device.name);
-    }
+    const std::string lacking = gpu_.withoutGpuDirect();
     if (lacking.empty()) return;
-    throw Error(Status::System, "NCCL_NET_UCX_REQUIRE asks for gpudirect, but it is off on " +
-                                    joined(lacking) + "; `nccl-ucx info` says why");
+    throw Error(Status::System, "NCCL_NET_UCX_REQUIRE asks for gpudirect, but it is off on " + lacking);
   }
 
   void drop(const std::string& name, const std::string& why) {

@@ -65,11 +65,19 @@ GpuAccessChoice::Verdict GpuAccessChoice::judgeGpuDirect(const Device& device, c
   return {None, noPeerMemory + ", and " + noDmaBuf};
 }
 
+std::string GpuAccessChoice::withoutGpuDirect() const {
+  std::vector<std::string> groups;
+  for (const auto& [verdict, names] : devices_) {
+    if (!verdict.isDirect()) groups.push_back(joined(names) + " (" + verdict.why + ")");
+  }
+  return joined(groups, ", ");
+}
+
 void GpuAccessChoice::report() const {
   log::detail("GPU vendor: %s", isAmd() ? "AMD" : "NVIDIA");
   bool anyDirect = false;
   for (const auto& [verdict, names] : devices_) {
-    const bool direct = verdict.access == GpuAccess::PeerMemory || verdict.access == GpuAccess::DmaBuf;
+    const bool direct = verdict.isDirect();
     log::info("GPUDirect %s %s: %s", direct ? "on" : "off", joined(names).c_str(), verdict.why.c_str());
     anyDirect |= direct;
   }

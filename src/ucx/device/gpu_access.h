@@ -20,6 +20,8 @@ class GpuAccessChoice {
   void decide(Device& device, const Resource& resource);
   // Logs one line for all the devices that fared alike.
   void report() const;
+  // "mlx5_0:1,mlx5_1:1 (WHY)" for the devices without GPUDirect. Empty if all have it.
+  std::string withoutGpuDirect() const;
 
  private:
   struct Verdict {
@@ -27,6 +29,7 @@ class GpuAccessChoice {
     std::string why;
     bool takesDmaBuf = false;
 
+    bool isDirect() const { return access == GpuAccess::PeerMemory || access == GpuAccess::DmaBuf; }
     auto operator<=>(const Verdict&) const = default;
   };
 

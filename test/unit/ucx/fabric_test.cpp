@@ -190,7 +190,8 @@ TEST_CASE("NCCL_NET_UCX_REQUIRE fails what would fall back", "[devices]") {
   CHECK_THAT(GpuNode(std::vector<Adapter>()).failure(requiring("rdma")), containsText("this host has none"));
   node.peerMemory = false;
   CHECK(node.choose(requiring("rdma")).size() == 2);
-  CHECK_THAT(node.failure(requiring("rdma,gpudirect")), containsText("it is off on mlx5_0:1,mlx5_1:1"));
+  CHECK_THAT(node.failure(requiring("rdma,gpudirect")),
+             containsText("it is off on mlx5_0:1,mlx5_1:1 (UCX finds no peer memory module"));
 }
 
 TEST_CASE("EFA and Slingshot draw one warning, which says what the job gets", "[devices]") {
