@@ -78,8 +78,7 @@ prepare_machine() {
     install_python meson ninja
     export PATH=$cache/python/bin:$PATH
   fi
-  # UCX 1.20 cannot connect over loopback, which the demo and the tests use.
-  pkg-config --exists 'ucx >= 1.13, ucx < 1.20' || pkg-config --exists 'ucx >= 1.22' || use_ucx "$pinned_ucx"
+  pkg-config --exists 'ucx >= 1.13' || use_ucx "$pinned_ucx"
   if [[ -z ${CUDA_HOME:-} ]] && ! command -v nvcc >/dev/null; then
     CUDA_HOME=$("$root/scripts/fetch" cuda-headers) || say "Building without support for GPU memory"
     export CUDA_HOME
