@@ -12,9 +12,35 @@ add_project_arguments('-DNCCL_UCX_VERSION="@0@"'.format(meson.project_version())
 includes = include_directories('include', 'src')
 system_deps = [dependency('threads'), dependency('dl')]
 ucx_dep = dependency('ucx', version: '>=1.13', include_type: 'system')
+ucx_libdir = ucx_dep.get_variable(pkgconfig: 'libdir')
+
+# The ucx.pc of a UCX that has been moved, as a wheel's has, names folders that are gone. The compiler would then
+# quietly take the system's UCX.
+fs = import('fs')
+if ucx_dep.type_name() == 'pkgconfig' and not meson.is_cross_build() and not fs.exists(ucx_libdir / 'libucp.so')
+  ucx_pc_folder = ucx_dep.get_variable(pkgconfig: 'pcfiledir')
+  stated_libdir = ucx_libdir
+  ucx_libdir = fs.parent(ucx_pc_folder)
+  if not fs.exists(ucx_libdir / 'libucp.so')
+    error(f'@ucx_pc_folder@/ucx.pc names @stated_libdir@, which has no libucp.so, and nor has @ucx_libdir@')
+  endif
+  ucx_libraries = []
+  foreach name : ['ucp', 'uct', 'ucs']
+    ucx_libraries += cpp.find_library(name, dirs: ucx_libdir)
+  endforeach
+  ucx_dep = declare_dependency(
+    compile_args: '-isystem' + fs.parent(ucx_libdir) / 'include',
+    dependencies: ucx_libraries,
+    version: ucx_dep.version(),
+  )
+endif
+ucx_header_minor = cpp.get_define('UCP_API_MINOR', dependencies: ucx_dep, prefix: '#include <ucp/api/ucp_version.h>')
+if ucx_header_minor != ucx_dep.version().split('.')[1]
+  error('pkg-config reports UCX @0@, but the compiler finds the headers of 1.@1@; check CPATH and CPPFLAGS'.format(
+    ucx_dep.version(), ucx_header_minor))
+endif
 
 # Meson drops its own RPATH at install, and the plugin would then load the system's UCX or none.
-ucx_libdir = ucx_dep.get_variable(pkgconfig: 'libdir')
 ucx_rpath = ucx_libdir.startswith('/usr/lib') or meson.is_cross_build() ? '' : ucx_libdir
 cxx_runtime_args = get_option('static_cxx_runtime') ? ['-static-libstdc++', '-static-libgcc'] : []
 

@@ -1,5 +1,4 @@
 # Only cuda.h is needed: the driver is loaded at run time.
-fs = import('fs')
 cuda_homes = [run_command('printenv', 'CUDA_HOME', check: false).stdout().strip()]
 nvcc = find_program('nvcc', required: false)
 if nvcc.found()

@@ -43,8 +43,9 @@ std::vector<int> tables() {
 }
 
 std::vector<int> endTables() {
-  const std::vector<int> all = tables();
-  return all.size() == 1 ? all : std::vector{all.front(), all.back()};
+  std::vector<int> versions = tables();
+  if (versions.size() > 2) versions.erase(versions.begin() + 1, versions.end() - 1);
+  return versions;
 }
 
 Seconds scaled(Seconds limit) {
