@@ -43,7 +43,8 @@ class Pipe {
   void send(const char* data, size_t size) {
     await([&] { return counter(Layout::kHead) + kSlots >= step_ + stride_; });
     const size_t sent = protocol_ == kSimple ? writeWhole(data, size) : writeLines(data, size);
-    __atomic_store_n(connection_.at<int*>(Layout::kSizes) + step_ % kSlots, sent, __ATOMIC_SEQ_CST);
+    __atomic_store_n(connection_.at<int*>(Layout::kSizes) + step_ % kSlots, static_cast<int>(sent),
+                     __ATOMIC_SEQ_CST);
     step_ += stride_;
     if (protocol_ != kLl) publish(Layout::kTail);
   }
