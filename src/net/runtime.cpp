@@ -94,8 +94,13 @@ cm::Side Runtime::sideFor(uintptr_t context, WorkerSet& set, int device, int tra
       side.self.controlAddresses.push_back(address);
   };
   for (const int port : ports) open(port, side.ports);
-  if (!settings_.failover || ports.size() > 1) return side;
+  if (!settings_.failover) return side;
   try {
+    // The first interface may be on the very NIC that dies.
+    if (const oob::Address& spare = devices_.port(ports.front()).spareControlAddress;
+        spare.isIp() && !spare.needsScope())
+      side.self.controlAddresses.push_back(connections_.listenOn(spare));
+    if (ports.size() > 1) return side;
     if (const std::optional<int> standby = ucx::standbyFor(ports_.devices(), ports.front()))
       open(*standby, side.standby);
   } catch (const Error& error) {

@@ -55,6 +55,21 @@ void losesALink(End& end, const Piece& piece) {
   EXPECT_LE(before + int64_t{kSize} / 4096 / 3, packetsSentBy(0));
 }
 
+// Taking an address away kills the control sockets that use it, as the death of its NIC would.
+void losesItsHandshakeInterface(End& end, const Piece& piece) {
+  if (end.sends()) runShell("ip address del 192.0.2.1/32 dev lo");
+  losesALink(end, piece);
+}
+
+RankBody withTwoHandshakeInterfaces(const RankBody& body) {
+  return [=](Rank& rank) {
+    if (rank.index() == 0) runShell("ip address add 192.0.2.1/32 dev lo label lo:first");
+    rank.barrier();
+    setVariables({{"NCCL_SOCKET_IFNAME", "=lo:first,veth2"}});
+    body(rank);
+  };
+}
+
 // RC itself would try again only after 4.3 s.
 void resumesOnItsOnlyPort(Rank& rank) {
   setVariables({{"NCCL_IB_HCA", rank.index() == 0 ? "rxe0" : "rxe1"}});
@@ -112,6 +127,8 @@ Cases failoverCases() {
   return {
       {"a fused device loses a rail, with host memory", on, onTwoLinks(true, Kind::Host, losesALink)},
       {"a lone port moves to its standby, with GPU memory", on, onTwoLinks(false, Kind::Device, losesALink)},
+      {"a move needs only one of two handshake interfaces", on,
+       withTwoHandshakeInterfaces(onTwoLinks(false, Kind::Host, losesItsHandshakeInterface))},
       {"a port that goes down and up resumes", on, resumesOnItsOnlyPort},
       {"a late write misses host memory", on, onTwoLinks(false, Kind::Host, meetsALateWrite)},
       {"a late write misses GPU memory", on, onTwoLinks(false, Kind::Device, meetsALateWrite)},

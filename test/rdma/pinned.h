@@ -9,19 +9,21 @@ namespace nccl_ucx::test {
 // With four connections each way that have carried deep streams. Their own buffers are not counted.
 inline size_t pinnedAfterTraffic(Rank& rank, Net& net) {
   const Plan plan = steadyPlan(32, 12 * kKiB, 32);
-  std::deque<Duplex> links;
+  std::deque<Sender> senders;
+  std::deque<Receiver> receivers;
   std::deque<Stream> streams;
-  for (int i = 0; i < 4; ++i) {
-    Duplex& link = links.emplace_back(net, rank.peer(), plan.slots);
-    streams.emplace_back(link.sender, plan);
-    streams.emplace_back(link.receiver, plan);
+  // One at a time, since NCCL's own `connect` waits for the peer's `accept`.
+  for (int i = 0; i < 8; ++i) {
+    if (i % 2 == rank.index()) {
+      streams.emplace_back(senders.emplace_back(net.connectTo(rank.peer()), plan.slots), plan);
+    } else {
+      streams.emplace_back(receivers.emplace_back(net.acceptFrom(rank.peer()), plan.slots), plan);
+    }
   }
   finishAll(streams);
   rank.barrier();
-  for (Duplex& link : links) {
-    link.sender.deregister();
-    link.receiver.deregister();
-  }
+  for (Sender& sender : senders) sender.deregister();
+  for (Receiver& receiver : receivers) receiver.deregister();
   const std::string status = readFile("/proc/self/status");
   const std::string_view field = "VmPin:";
   const size_t pinned = std::stoul(status.substr(status.find(field) + field.size())) * kKiB;

@@ -24,10 +24,11 @@ struct Device {
   std::string pciPath;       // empty if there is none
   uint64_t guid = 0;
   int port = 0;
-  int speed = 0;                // Mbit/s
-  oob::Address controlAddress;  // where this process listens for control sockets; port 0
-  bool bindsSource = false;     // TCP connections take this interface only if they are bound to its address
-  PortRange tcpPorts{};         // where UCX may listen
+  int speed = 0;                     // Mbit/s
+  oob::Address controlAddress;       // where this process listens for control sockets; port 0
+  oob::Address spareControlAddress;  // under failover an RDMA port listens here too, unless it is empty
+  bool bindsSource = false;  // TCP connections take this interface only if they are bound to its address
+  PortRange tcpPorts{};      // where UCX may listen
   bool roce = false;
   int gidIndex = -1;      // on RoCE; -1 lets UCX choose
   int partitionKey = -1;  // if the user chose one

@@ -250,7 +250,10 @@ class Chooser {
     for (const auto& [name, why] : choice.dropped) drop(name, why);
     if (!choice.address.isIp())
       throw Error(Status::System, "no usable interface for the handshake: " + causes());
-    for (Device& device : kept_) device.controlAddress = choice.address;
+    for (Device& device : kept_) {
+      device.controlAddress = choice.address;
+      device.spareControlAddress = choice.spare;
+    }
   }
 
   const Machine& machine_;

@@ -122,6 +122,7 @@ HandshakeChoice chooseHandshakeAddress(const Machine& machine, const Settings& s
   const oob::InterfaceChoice choice = oob::chooseInterfaces(machine.interfaces, settings);
   if (choice.kept.empty()) return {{}, choice.dropped};
   HandshakeChoice handshake{choice.kept.front().address, {}};
+  if (choice.kept.size() > 1) handshake.spare = choice.kept[1].address;
   for (const oob::Interface& each : choice.kept) {
     const bool first = &each == choice.kept.data();
     handshake.dropped.push_back(

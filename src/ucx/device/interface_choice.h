@@ -26,6 +26,7 @@ TcpChoice chooseTcpDevices(const Machine& machine, const Settings& settings, con
 struct HandshakeChoice {
   oob::Address address;  // none if no interface will do
   DroppedInterfaces dropped;
+  oob::Address spare{};  // on the second interface, if there is one
 };
 
 HandshakeChoice chooseHandshakeAddress(const Machine& machine, const Settings& settings);

@@ -92,6 +92,7 @@ class Session final : private Path::Owner {
   void onRecord(Path& path, const Record& record, Bytes body);
   void onSessionRecord(Path& path, const Record& record);
 
+  Clock::duration pingInterval() const;
   void tickActive(Clock::time_point now);
   void watchControlSocket(Clock::time_point now);
   void watchPaths(Rail& rail, Clock::time_point now);

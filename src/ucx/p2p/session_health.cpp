@@ -60,16 +60,19 @@ void Session::tick(Clock::time_point now) {
   }
 }
 
+// A busy job has many stalled paths, and pinging each of them often would add to its load.
+Clock::duration Session::pingInterval() const {
+  return std::max<Clock::duration>(Clock::duration(context_.settings.peerTimeout) / 32, kSuspicionTime);
+}
+
 void Session::tickActive(Clock::time_point now) {
   if (control_.tick(now, peer_->info.controlAddresses)) repeatAddresses();
   watchControlSocket(now);
 
   // Data is its own probe. A side that only waits has none to send, and so pings.
-  const Clock::duration interval =
-      std::max<Clock::duration>(context_.settings.peerTimeout / 16, kSuspicionTime);
   const bool waits = peer_->openSends + peer_->openReceives > 0 || control_.outage();
-  const bool probes = waits && now - lastProbe_ >= interval;
-  if (probes) lastProbe_ = now;
+  const bool probes = waits && now - lastProbe_ >= pingInterval();
+  if (probes || !waits) lastProbe_ = now;
   for (Rail& rail : rails_) {
     rail.acknowledge();
     Path& control = rail.control();
@@ -118,8 +121,8 @@ void Session::watchPaths(Rail& rail, Clock::time_point now) {
         &path == &rail.control() ? controlStalled : path.checkStall(now);
     if (!since) continue;
     longest = std::min(*since, longest.value_or(now));
-    if (now - *since < kSuspicionTime) continue;
-    control_.ping(now);
+    if (now - *since < (failover_ ? kSuspicionTime : pingInterval())) continue;
+    if (failover_ || !control_.hasAnsweredSince(now - pingInterval())) control_.ping(now);
     const Clock::duration time =
         control_.outage() ? now - *since : control_.runTimeSince(*since) + kSuspicionTime;
     const Clock::duration timeout = context_.settings.peerTimeout;
