@@ -26,19 +26,49 @@ from_v11 = {
     '--ranks', '3', '--set', 'NCCL_NET_UCX_ON_PEER_LOSS=wait', '--logged', 'WARN NET/UCX: lost .* stay pending', 'shrink',
   ],
 }
+
+# What training jobs run. Their NCCL takes memory from cuMem, and then connects only on first use.
+cu_mem = ['--set', 'NCCL_CUMEM_ENABLE=1']
+collectives = ['allgather', 'reducescatter', 'broadcast', 'reduce', 'allreduce']
+real_jobs = {}
+foreach protocol, largest : {'Simple': '2500000', 'LL': '150000', 'LL128': '1300000'}
+  real_jobs += {
+    'other collectives and a tree, ' + protocol: cu_mem + [
+      '--ranks', '4', '--largest', largest, '--set', 'NCCL_PROTO=' + protocol, '--set', 'NCCL_ALGO=Ring;allreduce:Tree',
+      '--logged', '(?i)AllReduce: .* Algo Tree proto @0@ '.format(protocol),
+    ] + collectives,
+  }
+endforeach
+two_hosts = cu_mem + ['--ranks', '4', '--in-host', '2', '--largest', '600000']
+real_jobs += {
+  'two GPUs in a process': two_hosts + ['--in-process', '2', 'alltoall'] + collectives + ['abort', 'sendrecv'],
+}
+# These need device buffers, which over TCP the plugin takes only by staging them.
+if have_cuda
+  staged = [
+    '--set', 'NCCL_NET_UCX_GPU_MEMORY=staged', '--set', 'NCCL_ON_CPU_GPU_DIRECT=1', '--set', 'NCCL_NET_GDR_LEVEL=SYS',
+  ]
+  real_jobs += {
+    'PXN, shared connections and grouped receives': two_hosts + staged + ['--pxn', 'alltoall', 'allreduce'],
+    'registered buffers': cu_mem + staged + [
+      '--ranks', '3', '--largest', '600000', '--logged', 'NET register userbuff', 'registered', 'segments',
+    ],
+  }
+endif
+
 cases_by_table = {
   'v6': before_v8,
   'v7': before_v8,
   'v8': from_v8,
   'v10': from_v8 + from_v10,
-  'v11': from_v8 + from_v10 + from_v11 + {
+  'v11': from_v8 + from_v10 + from_v11 + real_jobs + {
     'control, a corrupt send/recv fails': simple + ['--corrupt', 'sendrecv'],
     'control, a corrupt all-reduce fails': simple + ['--corrupt', 'allreduce'],
     'chosen by NCCL_NET_PLUGIN alone': [
       '--set', 'NCCL_NET_PLUGIN=ucx', '--set', 'NCCL_NET_PLUGIN_REF_COUNT=1', 'recreate', 'registered',
     ],
   },
-  'v12': from_v8 + from_v10 + from_v11 + {
+  'v12': from_v8 + from_v10 + from_v11 + real_jobs + {
     'many small sends': ['many'],
     'a link fails and returns': [
       '--fused', '--fault', '--set', 'NCCL_NET_UCX_FAILOVER=on',
@@ -55,8 +85,9 @@ foreach line : import('fs').read('releases').strip().split('\n')
     test('NCCL @0@, @1@'.format(release, name), run_job,
       args: ['--rig', nccl_on_cpu_dir, '--release', release, '--table', table] + arguments,
       env: {'NCCL_PLUGIN_UNDER_TEST': plugin.full_path()},
-      depends: [plugin, nccl_job, gpu_stand_in, nccl_on_cpu, corrupting_plugin],
-      suite: ['nccl', 'nccl-' + table],
+      depends: [plugin, nccl_job, gpu_stand_in, nccl_on_cpu, corrupting_plugin, staging_driver],
+      # CI repeats a table's suite on another UCX, for which the real jobs take too long.
+      suite: ['nccl', name in real_jobs ? 'nccl-jobs' : 'nccl-' + table],
       timeout: 180,
     )
   endforeach

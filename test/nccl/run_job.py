@@ -2,11 +2,13 @@
 """Runs nccl-job through the plugin under test with a real libnccl, and checks NCCL's own account of it."""
 
 import argparse
+import json
 import os
 import re
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 
 SKIP = 77
@@ -19,6 +21,8 @@ def parse_arguments():
     parser.add_argument("--release", required=True, help="of NCCL")
     parser.add_argument("--table", required=True, help="that this release must use, such as v11")
     parser.add_argument("--ranks", type=int, default=2)
+    parser.add_argument("--in-host", type=int, default=1, metavar="GPUS")
+    parser.add_argument("--in-process", type=int, default=1, metavar="GPUS")
     parser.add_argument("--largest", default="3000000", help="message, in bytes")
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE")
     parser.add_argument("--logged", action="append", default=[], metavar="REGEX")
@@ -27,57 +31,77 @@ def parse_arguments():
     parser.add_argument(
         "--fault", action="store_true", help="with --fused: between hosts, and one link fails"
     )
+    parser.add_argument(
+        "--pxn", action="store_true", help="each GPU has an interface, and sends through both"
+    )
     parser.add_argument("steps", nargs="*")
     return parser.parse_args()
 
 
-def run_job(options, nccl, plugin):
+def run_job(options, nccl, plugin, folder):
     inherited = re.compile(r"(?!NCCL_)|NCCL_(NET_UCX_|UCX_|PLUGIN_UNDER_TEST)")
     environment = {name: value for name, value in os.environ.items() if inherited.match(name)}
-    environment.update(NCCL_NET="UCX", NCCL_DEBUG="INFO", NCCL_DEBUG_SUBSYS="INIT,NET")
+    environment.update(NCCL_NET="UCX", NCCL_DEBUG="INFO", NCCL_DEBUG_SUBSYS="INIT,NET,REG,TUNING")
     environment.update(setting.split("=", 1) for setting in options.set)
     command = [
         options.rig / "nccl-on-cpu",
         options.rig / "nccl-job",
         f"-n{options.ranks}",
+        f"-g{options.in_host}",
+        f"-p{options.in_process}",
         f"-e{options.largest}",
     ]
-    if options.fused:
-        command.insert(
-            0, Path(__file__).with_name("through-a-fault" if options.fault else "with-two-interfaces")
-        )
+    here = Path(__file__).resolve().parent
+    if options.fused or options.pxn:
+        command.insert(0, here / ("through-a-fault" if options.fault else "with-two-interfaces"))
         environment["NCCL_SOCKET_IFNAME"] = "rail"
-    with tempfile.TemporaryDirectory() as folder:
-        name = f"-{environment['NCCL_NET_PLUGIN']}" if "NCCL_NET_PLUGIN" in environment else ""
-        Path(folder, f"libnccl-net{name}.so").symlink_to(plugin)
-        environment["LD_LIBRARY_PATH"] = f"{folder}:{nccl}"
-        # The log is printed as it comes, so that a run that hangs leaves one too.
-        with subprocess.Popen(
-            command + options.steps, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-        ) as job:
-            log = ""
-            for line in job.stdout:
-                log += line.decode(errors="replace")
-                os.write(sys.stdout.fileno(), line)
+    if options.pxn:
+        environment.update(NCCL_TOPO_FILE=here / "two-rails.xml", NCCL_NET_UCX_TRACE=folder / "%p.json")
+    if environment.get("NCCL_NET_UCX_GPU_MEMORY") == "staged":
+        environment.pop("NCCL_NET_UCX_PATH", None)  # the direct path never copies
+    name = f"-{environment['NCCL_NET_PLUGIN']}" if "NCCL_NET_PLUGIN" in environment else ""
+    (folder / f"libnccl-net{name}.so").symlink_to(plugin)
+    environment["LD_LIBRARY_PATH"] = f"{folder}:{nccl}"
+    # The log is printed as it comes, so that a run that hangs leaves one too.
+    with subprocess.Popen(
+        command + options.steps, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    ) as job:
+        log = ""
+        for line in job.stdout:
+            log += line.decode(errors="replace")
+            os.write(sys.stdout.fileno(), line)
     return job.returncode, log
 
 
-def ranks_that_log(pattern, log):
+def processes_that_log(pattern, log):
     return len(set(re.findall(rf":(\d+):\d+ \[\d+\] .*NCCL (?:INFO|WARN) (?:{pattern})", log)))
 
 
 def check_plugin_was_used(options, log):
-    assert ranks_that_log("Using network UCX", log) == options.ranks
-    assert ranks_that_log("Using network (?!UCX)", log) == 0
-    assert ranks_that_log(r"NET/UCX: nccl-ucx \d", log) == options.ranks
-    assert ranks_that_log(f"Channel .* via NET/UCX/{2 if options.fused else 0}", log) == options.ranks
-    assert ranks_that_log("Channel .* via (?!NET/UCX/)", log) == 0
+    processes = options.ranks // options.in_process
+    assert processes_that_log("Using network UCX", log) == processes
+    assert processes_that_log("Using network (?!UCX)", log) == 0
+    assert processes_that_log(r"NET/UCX: nccl-ucx \d", log) == processes
+    assert processes_that_log(f"Channel .* via NET/UCX/{2 if options.fused else 0}", log) == processes
+    within_host = "|P2P/|SHM" if options.in_host > 1 else ""
+    assert processes_that_log(f"Channel .* via (?!NET/UCX/{within_host})", log) == 0
 
     # Older releases speak only when they have to fall back from their own table.
     tables = set(re.findall(r"Loaded net plugin UCX \((v\d+)\)", log))
     names_table = tuple(map(int, options.release.split("."))) >= FIRST_TO_NAME_ITS_TABLE
     assert tables == ({options.table} if names_table else set()), tables
     assert f"Failed to find ncclNetPlugin_{options.table}" not in log
+
+
+def check_pxn_happened(log, traces):
+    """By the plugin's own record, ranks shared a connection, and their messages shared a receive."""
+    assert re.search(r"\[send\] via NET/UCX/\d\(\d\)/GDRDMA", log), "no rank sent through another's proxy"
+    tags = defaultdict(set)
+    for trace in traces:
+        for event in json.loads(trace.read_text())["traceEvents"]:
+            if event["ph"] == "b" and "capacity" in event["args"]:
+                tags[trace, event["tid"], event["args"]["group"]].add(event["args"]["tag"])
+    assert any(len(of_group) > 1 for of_group in tags.values()), "no receive was a group of two senders"
 
 
 def main():
@@ -89,9 +113,12 @@ def main():
         return SKIP
 
     plugin = Path(os.environ["NCCL_PLUGIN_UNDER_TEST"]).resolve()
-    status, log = run_job(
-        options, nccl, options.rig / "libnccl-net-corrupting.so" if options.corrupt else plugin
-    )
+    if options.corrupt:
+        plugin = options.rig / "libnccl-net-corrupting.so"
+    with tempfile.TemporaryDirectory() as folder:
+        status, log = run_job(options, nccl, plugin, Path(folder))
+        if options.pxn and status == 0:
+            check_pxn_happened(log, Path(folder).glob("*.json"))
     check_plugin_was_used(options, log)
     for pattern in options.logged:
         assert re.search(pattern, log), f"not logged: {pattern}"
@@ -101,7 +128,7 @@ def main():
     assert status == 0
     assert f"PASSED on {options.ranks} ranks with NCCL {options.release}" in log
     if not options.fault and not {"abort", "kill", "shrink"} & set(options.steps):
-        assert ranks_that_log("NET/UCX", log.replace("NCCL INFO", "")) == 0, "the plugin warned"
+        assert processes_that_log("NET/UCX", log.replace("NCCL INFO", "")) == 0, "the plugin warned"
     return 0
 
 

@@ -16,7 +16,7 @@ const ncclNet_v11_t* honest;
 ncclResult_t corruptAndSend(void* comm, void* data, size_t size, int tag, void* memory, void* profile,
                             void** request) {
   // Set, not flipped, since NCCL may offer the same send again.
-  if (size > 65536) static_cast<char*>(data)[size / 2 | 3] = 0x55;
+  if (size >= 16384) static_cast<char*>(data)[size / 2 | 3] = 0x55;
   return honest->isend(comm, data, size, tag, memory, profile, request);
 }
 

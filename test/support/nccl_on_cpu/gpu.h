@@ -1,68 +1,57 @@
 #pragma once
 
-#include <sys/mman.h>
-
+#include <array>
 #include <cstdint>
-#include <map>
 #include <mutex>
 #include <set>
-#include <span>
 #include <vector>
 
 #include "stream.h"
 
 namespace nccl_ucx::test {
 
-// The pretend GPU's memory, which is host memory, and its streams and events.
+// One of the host's pretend GPUs, with its streams. It also serves as its own context and NVML handle.
 class Gpu {
  public:
-  static Gpu& instance() {
-    static Gpu* gpu = new Gpu;  // NCCL's threads may outlive main
-    return *gpu;
+  static constexpr int kCount = 8;
+
+  static Gpu& numbered(int number) {
+    static auto* gpus = new std::array<Gpu, kCount>;  // NCCL's threads may outlive main
+    return gpus->at(number);
   }
 
-  void* allocate(size_t size) {
-    void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (start == MAP_FAILED) return nullptr;
-    const std::lock_guard lock(mutex_);
-    blocks_[start] = {static_cast<char*>(start), size};
-    return start;
-  }
+  static Gpu& current() { return numbered(currentNumber); }
+  void makeCurrent() const { currentNumber = number(); }
 
-  // Waits for all streams first, as CUDA does; that keeps a FIFO mapped while a kernel spins on it.
-  bool release(void* start) {
-    synchronize();
-    const std::lock_guard lock(mutex_);
-    const auto block = blocks_.extract(start);
-    return block && munmap(start, block.mapped().size()) == 0;
-  }
+  int number() const { return static_cast<int>(this - &numbered(0)); }
 
-  // Empty if the address is not the GPU's.
-  std::span<char> blockAround(const void* address) {
-    const std::lock_guard lock(mutex_);
-    const auto block = blocks_.lower_bound(address);
-    if (block == blocks_.end() || address >= block->second.data() + block->second.size()) return {};
-    return block->second;
-  }
+  // Far from the buses of any real device.
+  static constexpr int kFirstBus = 0xf0;
+  int bus() const { return kFirstBus + number(); }
 
   Stream* openStream() {
     const std::lock_guard lock(mutex_);
     return *streams_.insert(Stream::start()).first;
   }
 
-  void closeStream(Stream* stream) {
-    const std::lock_guard lock(mutex_);
-    streams_.erase(stream);
+  // CUDA lets a thread destroy a stream of any GPU.
+  static void closeStream(Stream* stream) {
+    for (int number = 0; number < kCount; ++number) {
+      Gpu& gpu = numbered(number);
+      const std::lock_guard lock(gpu.mutex_);
+      gpu.streams_.erase(stream);
+    }
     stream->close();
   }
 
   Stream& stream(Stream* handle) {
     constexpr uintptr_t kLastDefaultHandle = 2;
     if (reinterpret_cast<uintptr_t>(handle) > kLastDefaultHandle) return *handle;
-    static Stream* byDefault = openStream();
-    return *byDefault;
+    std::call_once(opensDefault_, [this] { byDefault_ = openStream(); });
+    return *byDefault_;
   }
 
+  // Waits for this GPU alone: another's kernel may be waiting for the caller's next launch.
   void synchronize() {
     std::vector<Mark> ends;
     std::unique_lock lock(mutex_);
@@ -72,21 +61,30 @@ class Gpu {
     for (const Mark& end : ends) await(end);
   }
 
-  void record(Mark* event, Stream* handle) {
-    Mark end = stream(handle).end();
+ private:
+  static inline thread_local int currentNumber = 0;
+
+  std::mutex mutex_;
+  std::set<Stream*> streams_;
+  std::once_flag opensDefault_;
+  Stream* byDefault_ = nullptr;
+};
+
+class Event {
+ public:
+  void record(Mark mark) {
     const std::lock_guard lock(mutex_);
-    *event = std::move(end);
+    mark_ = std::move(mark);
   }
 
-  Mark recorded(const Mark* event) {
+  Mark recorded() {
     const std::lock_guard lock(mutex_);
-    return *event;
+    return mark_;
   }
 
  private:
-  std::mutex mutex_;  // guards every event too
-  std::map<const void*, std::span<char>, std::greater<>> blocks_;
-  std::set<Stream*> streams_;
+  std::mutex mutex_;
+  Mark mark_;
 };
 
 }  // namespace nccl_ucx::test

@@ -1,5 +1,5 @@
-// nccl-job: a small NCCL job that checks its results. Each rank is a process with a host id of its own, so
-// all traffic crosses the network, even when the ranks share one GPU.
+// nccl-job: a small NCCL job that checks its results. By default each rank is a process with a host id of its
+// own, so all traffic crosses the network, even when the ranks share one GPU.
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/mman.h>
@@ -24,11 +24,19 @@ namespace nccl_ucx::test {
 namespace {
 
 constexpr const char* kUsage =
-    R"(Usage: nccl-job [-n RANKS] [-e LARGEST_BYTES] [-t SECONDS] [-N NAMESPACE]... [STEP...]
+    R"(Usage: nccl-job [-n RANKS] [-g GPUS] [-p GPUS] [-e LARGEST_BYTES] [-t SECONDS] [-N NAMESPACE]... [STEP...]
 Creates a communicator (2 ranks by default), takes the steps in order, and destroys it.
-Each -N names the file of a network namespace, for the next rank to enter.
+-g gives the GPUs in each host, and -p those in each process, a thread for each (both 1 by default).
+Each -N names the file of a network namespace, for the next process to enter.
   sendrecv    every rank sends to every rank, from 0 bytes to the largest size (default 16 MiB)
-  registered  the same through ncclCommRegister
+  alltoall, allgather, reducescatter, broadcast, reduce
+              that collective, at the same sizes (alltoall needs NCCL 2.28)
+  registered  send/recv, all-gather, broadcast and all-reduce on buffers given to ncclCommRegister
+  segments    the same on buffers that span two cuMem segments
+  window      the same on windows (NCCL 2.27)
+  uneven      send/recv in which a message may span segments at one end only (NCCL 2.29, and DMA-BUF)
+  put         ncclPutSignal into the window of every other rank (NCCL 2.29)
+  gin         connect NCCL's GIN and give it windows, with send/recv beside it (NCCL 2.30.7)
   many        thousands of small sends
   allreduce   sums of several types and sizes
   steady      sums of the largest size for -t seconds (default 10), with the throughput in each
@@ -42,6 +50,8 @@ Each -N names the file of a network namespace, for the next rank to enter.
 // In memory that all ranks share.
 struct Job {
   int ranks = 2;
+  int gpusInHost = 1;
+  int gpusInProcess = 1;
   size_t largest = 16 << 20;
   int seconds = 10;
   std::vector<const char*> namespaces;  // set before the ranks are forked
@@ -68,10 +78,9 @@ void enterNamespace(const char* file) {
 class Rank {
  public:
   Rank(Job& job, int rank) : job_(job), rank_(rank) {
-    setenv("NCCL_HOSTID", ("host" + std::to_string(rank)).c_str(), 1);
     void* context = nullptr;
     cuda::init(0);
-    cuda::retainContext(&context, 0);
+    cuda::retainContext(&context, rank % job.gpusInHost);
     cuda::setContext(context);
     cuda::createStream(&stream_, cuda::kNonBlocking);
     create();
@@ -81,9 +90,53 @@ class Rank {
     for (const size_t bytes : sizes()) world().exchange(bytes);
   }
 
-  // NCCL uses the buffers in place only with GPUDirect.
-  void registered() {
-    for (const size_t bytes : sizes()) world().exchange(bytes + 1, 1, true);
+  void allToAll() {
+    for (const size_t bytes : sizes()) world().allToAll(bytes);
+  }
+
+  void allGather() {
+    for (const size_t bytes : sizes()) world().allGather(bytes);
+  }
+
+  void reduceScatter() {
+    for (const size_t bytes : sizes()) world().reduceScatter(bytes / 4 + 1);
+  }
+
+  void broadcast() {
+    for (int turn = 0; const size_t bytes : sizes()) world().broadcast(bytes, turn++ % job_.ranks);
+  }
+
+  void reduce() {
+    for (int turn = 0; const size_t bytes : sizes()) world().reduce(bytes / 4 + 1, turn++ % job_.ranks);
+  }
+
+  // NCCL uses the buffers in place only with GPUDirect, and only in these operations.
+  template <Placement kPlacement>
+  void inPlace() {
+    const CheckedCommunicator placed(comm_, stream_, kPlacement);
+    for (const size_t bytes : sizes()) {
+      kPlacement == Placement::Segments ? placed.passOn(bytes + 32) : placed.exchange(bytes + 1);
+    }
+    placed.allGather(job_.largest + 1);
+    placed.broadcast(job_.largest + 2, 1);
+    placed.sum<float>(job_.largest / 4 + 1, nccl::kFloat, false);
+  }
+
+  // Each rank decides alone whether to use a buffer in place, so they agree only if spanning is no obstacle.
+  void unevenSegments() { CheckedCommunicator(comm_, stream_, Placement::Segments).exchange(job_.largest); }
+
+  void put() {
+    const CheckedCommunicator windows(comm_, stream_, Placement::SymmetricWindow);
+    for (const size_t bytes : {size_t{1}, job_.largest + 3}) windows.putToAll(bytes);
+  }
+
+  // Only the set-up, since it takes a kernel of the user's to move data.
+  void gin() {
+    const nccl::DeviceRequirements requirements;
+    nccl::DeviceComm device{};
+    nccl::createDeviceComm(comm_, &requirements, &device);
+    CheckedCommunicator(comm_, stream_, Placement::Window).exchange(moderateSize());
+    nccl::destroyDeviceComm(comm_, &device);
   }
 
   // More work than the kernel's arguments hold, so it goes through NCCL's work FIFO.
@@ -219,16 +272,30 @@ class Rank {
 };
 
 const std::map<std::string, void (Rank::*)()> kSteps = {
-    {"sendrecv", &Rank::sendReceive}, {"registered", &Rank::registered}, {"many", &Rank::many},
-    {"allreduce", &Rank::allReduce},  {"steady", &Rank::steady},         {"split", &Rank::split},
-    {"recreate", &Rank::recreate},    {"abort", &Rank::abort},           {"kill", &Rank::kill},
+    {"sendrecv", &Rank::sendReceive},
+    {"alltoall", &Rank::allToAll},
+    {"allgather", &Rank::allGather},
+    {"reducescatter", &Rank::reduceScatter},
+    {"broadcast", &Rank::broadcast},
+    {"reduce", &Rank::reduce},
+    {"registered", &Rank::inPlace<Placement::Registered>},
+    {"segments", &Rank::inPlace<Placement::Segments>},
+    {"uneven", &Rank::unevenSegments},
+    {"window", &Rank::inPlace<Placement::Window>},
+    {"put", &Rank::put},
+    {"gin", &Rank::gin},
+    {"many", &Rank::many},
+    {"allreduce", &Rank::allReduce},
+    {"steady", &Rank::steady},
+    {"split", &Rank::split},
+    {"recreate", &Rank::recreate},
+    {"abort", &Rank::abort},
+    {"kill", &Rank::kill},
     {"shrink", &Rank::shrink},
 };
 
-[[noreturn]] void runRank(Job& job, int number, const std::vector<std::string>& steps) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);  // when one rank fails, the parent returns and the rest end with it
+void runRank(Job& job, int number, const std::vector<std::string>& steps) {
   try {
-    if (number < std::ssize(job.namespaces)) enterNamespace(job.namespaces[number]);
     Rank rank(job, number);
     for (const std::string& step : steps) {
       (rank.*kSteps.at(step))();
@@ -238,28 +305,53 @@ const std::map<std::string, void (Rank::*)()> kSteps = {
   } catch (const std::exception& error) {
     giveUp(number, error);
   }
+}
+
+[[noreturn]] void runProcess(Job& job, int number, const std::vector<std::string>& steps) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);  // when one rank fails, the parent returns and the rest end with it
+  const int first = number * job.gpusInProcess;
+  setenv("NCCL_HOSTID", ("host" + std::to_string(first / job.gpusInHost)).c_str(), 1);
+  try {
+    if (number < std::ssize(job.namespaces)) enterNamespace(job.namespaces[number]);
+    std::vector<std::jthread> others;
+    for (int rank = first + 1; rank < first + job.gpusInProcess; ++rank) {
+      others.emplace_back([&, rank] { runRank(job, rank, steps); });
+    }
+    runRank(job, first, steps);
+  } catch (const std::exception& error) {
+    giveUp(first, error);
+  }
   std::exit(0);
 }
 
 int run(int argc, char** argv) {
   Job& job = *new (mmap(nullptr, sizeof(Job), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)) Job;
-  for (int option = 0; (option = getopt(argc, argv, "n:e:t:N:")) != -1;) {
+  for (int option = 0; (option = getopt(argc, argv, "n:g:p:e:t:N:")) != -1;) {
     if (option == '?') throw std::invalid_argument("unknown option");
     if (option == 'n') job.ranks = std::stoi(optarg);
+    if (option == 'g') job.gpusInHost = std::stoi(optarg);
+    if (option == 'p') job.gpusInProcess = std::stoi(optarg);
     if (option == 'e') job.largest = std::stoul(optarg);
     if (option == 't') job.seconds = std::stoi(optarg);
     if (option == 'N') job.namespaces.push_back(optarg);
   }
   if (job.ranks < 2) throw std::invalid_argument("a job needs 2 ranks or more");
+  if (job.gpusInProcess < 1 || job.gpusInHost < 1 || job.gpusInHost % job.gpusInProcess != 0 ||
+      job.ranks % job.gpusInProcess != 0) {
+    throw std::invalid_argument("-p must divide both -g and -n, and all must be positive");
+  }
   const std::vector<std::string> steps(argv + optind, argv + argc);
   for (const std::string& step : steps) {
     if (!kSteps.contains(step)) throw std::invalid_argument("unknown step " + step);
+    if (job.gpusInProcess > 1 && (step == "kill" || step == "shrink")) {
+      throw std::invalid_argument(step + " needs a process for each rank");
+    }
   }
 
   int version = 0;
   nccl::getVersion(&version);
-  for (int rank = 0; rank < job.ranks; ++rank) {
-    if (fork() == 0) runRank(job, rank, steps);
+  for (int process = 0; process < job.ranks / job.gpusInProcess; ++process) {
+    if (fork() == 0) runProcess(job, process, steps);
   }
   int status = 0;
   for (pid_t child = 0; (child = wait(&status)) > 0;) {

@@ -4,6 +4,10 @@
 
 #include <dlfcn.h>
 
+#include <array>
+#include <atomic>
+#include <climits>
+#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <stdexcept>
@@ -35,8 +39,8 @@ class Function {
   constexpr explicit Function(const char* name) : name_(name) {}
 
   int result(Parameters... arguments) {
-    if (!function_) function_ = reinterpret_cast<decltype(function_)>(Find(name_));
-    return function_(arguments...);
+    if (!function_) function_ = Find(name_);
+    return reinterpret_cast<int (*)(Parameters...)>(function_.load())(arguments...);
   }
 
   void operator()(Parameters... arguments) {
@@ -46,7 +50,7 @@ class Function {
 
  private:
   const char* name_;
-  int (*function_)(Parameters...) = nullptr;
+  std::atomic<void*> function_ = nullptr;
 };
 
 namespace cuda {
@@ -54,6 +58,23 @@ namespace cuda {
 using Stream = struct OpaqueStream*;
 constexpr int kNotReady = 600;
 constexpr unsigned kNonBlocking = 1;
+
+using Segment = struct OpaqueSegment*;
+struct SegmentProperties {
+  int pinned = 1;
+  int handleTypes = 1;   // a file descriptor
+  int locationKind = 1;  // a GPU
+  int gpu = 0;
+  void* unused = nullptr;
+  char compression = 0;
+  char reachedByRdma = 1;
+  char rest[6] = {};
+};
+struct Access {
+  int locationKind = 1;
+  int gpu = 0;
+  int readAndWrite = 3;
+};
 
 template <class... Parameters>
 using Call = Function<driverFunction, Parameters...>;
@@ -64,6 +85,14 @@ inline Call<> synchronize{"cuCtxSynchronize"};
 inline Call<void**, size_t> allocate{"cuMemAlloc_v2"};
 inline Call<void*> release{"cuMemFree_v2"};
 inline Call<void*, const void*, size_t> copy{"cuMemcpy"};
+inline Call<size_t*, const SegmentProperties*, int> granularity{"cuMemGetAllocationGranularity"};
+inline Call<char**, size_t, size_t, void*, uint64_t> reserve{"cuMemAddressReserve"};
+inline Call<char*, size_t> unreserve{"cuMemAddressFree"};
+inline Call<Segment*, size_t, const SegmentProperties*, uint64_t> createSegment{"cuMemCreate"};
+inline Call<Segment> releaseSegment{"cuMemRelease"};
+inline Call<char*, size_t, size_t, Segment, uint64_t> map{"cuMemMap"};
+inline Call<char*, size_t> unmap{"cuMemUnmap"};
+inline Call<char*, size_t, const Access*, size_t> setAccess{"cuMemSetAccess"};
 inline Call<Stream*, unsigned> createStream{"cuStreamCreate"};
 inline Call<Stream> queryStream{"cuStreamQuery"};
 
@@ -79,6 +108,30 @@ enum Type { kUint8 = 1, kInt32 = 2, kFloat = 7, kDouble = 8 };
 constexpr int kSum = 0;
 constexpr int kRemoteError = 6;
 constexpr int kShrinkAbort = 1;
+constexpr int kSymmetric = 1;
+
+using Window = struct OpaqueWindow*;
+// As NCCL 2.30.7 has it; later releases add members at the end.
+struct DeviceRequirements {
+  size_t size = sizeof(DeviceRequirements);
+  unsigned magic = 0xcafebeef;
+  int version = 23007;
+  char unused0[44] = {};
+  int ginContexts = 1;
+  int ginSignals = 1;
+  int ginCounters = 0;
+  int ginConnections = 1;  // to every rank
+  int unused1[2] = {};
+  int ginTrafficClass = INT_MIN;  // NCCL's "undefined"
+  int unused2[2] = {};
+};
+using DeviceComm = std::array<uint64_t, 128>;
+struct Signals {
+  int count;
+  int peer;
+  int signal = 0;
+  int context = 0;
+};
 
 template <class... Parameters>
 using Call = Function<ncclFunction, Parameters...>;
@@ -94,11 +147,26 @@ inline Call<Comm, int*> count{"ncclCommCount"};
 inline Call<Comm, int*> asyncError{"ncclCommGetAsyncError"};
 inline Call<Comm, void*, size_t, void**> registerBuffer{"ncclCommRegister"};
 inline Call<Comm, void*> deregisterBuffer{"ncclCommDeregister"};
+inline Call<Comm, int*> gpuOf{"ncclCommCuDevice"};
+inline Call<void**, size_t> allocate{"ncclMemAlloc"};
+inline Call<void*> release{"ncclMemFree"};
+inline Call<Comm, void*, size_t, Window*, int> registerWindow{"ncclCommWindowRegister"};
+inline Call<Comm, Window> deregisterWindow{"ncclCommWindowDeregister"};
+inline Call<Comm, const DeviceRequirements*, DeviceComm*> createDeviceComm{"ncclDevCommCreate"};
+inline Call<Comm, const DeviceComm*> destroyDeviceComm{"ncclDevCommDestroy"};
 inline Call<> groupStart{"ncclGroupStart"};
 inline Call<> groupEnd{"ncclGroupEnd"};
 inline Call<const void*, size_t, Type, int, Comm, cuda::Stream> send{"ncclSend"};
 inline Call<void*, size_t, Type, int, Comm, cuda::Stream> receive{"ncclRecv"};
 inline Call<const void*, void*, size_t, Type, int, Comm, cuda::Stream> allReduce{"ncclAllReduce"};
+inline Call<const void*, void*, size_t, Type, int, Comm, cuda::Stream> reduceScatter{"ncclReduceScatter"};
+inline Call<const void*, void*, size_t, Type, int, int, Comm, cuda::Stream> reduce{"ncclReduce"};
+inline Call<const void*, void*, size_t, Type, Comm, cuda::Stream> allGather{"ncclAllGather"};
+inline Call<const void*, void*, size_t, Type, int, Comm, cuda::Stream> broadcast{"ncclBroadcast"};
+inline Call<const void*, void*, size_t, Type, Comm, cuda::Stream> allToAll{"ncclAlltoAll"};
+inline Call<const void*, size_t, Type, int, Window, size_t, int, int, unsigned, Comm, cuda::Stream> putSignal{
+    "ncclPutSignal"};
+inline Call<int, Signals*, Comm, cuda::Stream> waitSignal{"ncclWaitSignal"};
 
 }  // namespace nccl
 }  // namespace nccl_ucx::test

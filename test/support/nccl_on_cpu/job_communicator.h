@@ -6,70 +6,24 @@
 #include <cstdint>
 #include <vector>
 
-#include "job_api.h"
+#include "job_buffer.h"
 
 namespace nccl_ucx::test {
-
-template <class T>
-class DeviceBuffer {
- public:
-  explicit DeviceBuffer(std::vector<T> values) : count_(values.size()) {
-    values.push_back(kGuard);
-    cuda::allocate(&start_, values.size() * sizeof(T));
-    cuda::copy(start_, values.data(), values.size() * sizeof(T));
-    cuda::synchronize();
-  }
-  DeviceBuffer(const DeviceBuffer&) = delete;
-
-  // Freeing waits for the kernels, which after a failure never end.
-  ~DeviceBuffer() {
-    if (std::uncaught_exceptions() == 0) cuda::release.result(start_);
-  }
-
-  T* data() const { return static_cast<T*>(start_); }
-
-  void expect(std::vector<T> expected, const std::string& operation) const {
-    expected.push_back(kGuard);
-    std::vector<T> found(count_ + 1);
-    cuda::copy(found.data(), start_, found.size() * sizeof(T));
-    const size_t at = std::mismatch(found.begin(), found.end(), expected.begin()).first - found.begin();
-    if (at == found.size()) return;
-    throw std::runtime_error("wrong value from " + operation + " at element " + std::to_string(at) + " of " +
-                             std::to_string(count_));
-  }
-
- private:
-  static constexpr T kGuard = 90;  // lies just past the end
-  void* start_ = nullptr;
-  size_t count_;
-};
 
 // Operations on a communicator that check every element of their results.
 class CheckedCommunicator {
  public:
-  CheckedCommunicator(nccl::Comm comm, cuda::Stream stream) : comm_(comm), stream_(stream) {
+  CheckedCommunicator(nccl::Comm comm, cuda::Stream stream, Placement placement = Placement::Plain)
+      : comm_(comm), stream_(stream), placement_(placement) {
     nccl::userRank(comm, &rank_);
     nccl::count(comm, &ranks_);
   }
 
   // In one group, every rank sends `messages` messages to every rank, itself included.
-  void exchange(size_t bytes, int messages = 1, bool registered = false) const {
+  void exchange(size_t bytes, int messages = 1) const {
     const size_t each = bytes * messages;
-    std::vector<uint8_t> sent(each * ranks_);
-    std::vector<uint8_t> expected(sent.size());
-    for (int peer = 0; peer < ranks_; ++peer) {
-      for (size_t i = 0; i < each; ++i) {
-        sent[peer * each + i] = pattern(rank_, peer, i);
-        expected[peer * each + i] = pattern(peer, rank_, i);
-      }
-    }
-    const DeviceBuffer<uint8_t> in(sent);
-    const DeviceBuffer<uint8_t> out(std::vector<uint8_t>(sent.size()));
-    std::vector<void*> registrations;
-    if (registered) {
-      nccl::registerBuffer(comm_, in.data(), sent.size(), &registrations.emplace_back());
-      nccl::registerBuffer(comm_, out.data(), sent.size(), &registrations.emplace_back());
-    }
+    const auto in = buffer(outgoing(each));
+    const auto out = buffer(std::vector<uint8_t>(each * ranks_));
     nccl::groupStart();
     for (int message = 0; message < messages; ++message) {
       for (int peer = 0; peer < ranks_; ++peer) {
@@ -80,24 +34,93 @@ class CheckedCommunicator {
     }
     nccl::groupEnd();
     finish();
-    out.expect(std::move(expected), "send/recv");
-    for (void* registration : registrations) nccl::deregisterBuffer(comm_, registration);
+    out.expect(incoming(each), "send/recv");
+  }
+
+  // To the next rank.
+  void passOn(size_t bytes) const {
+    const int previous = (rank_ + ranks_ - 1) % ranks_;
+    const auto in = buffer(terms<uint8_t>(rank_, bytes));
+    const auto out = buffer(std::vector<uint8_t>(bytes));
+    nccl::groupStart();
+    nccl::send(in.data(), bytes, nccl::kUint8, (rank_ + 1) % ranks_, comm_, stream_);
+    nccl::receive(out.data(), bytes, nccl::kUint8, previous, comm_, stream_);
+    nccl::groupEnd();
+    finish();
+    out.expect(terms<uint8_t>(previous, bytes), "send/recv");
+  }
+
+  void allToAll(size_t bytes) const {
+    const auto in = buffer(outgoing(bytes));
+    const auto out = buffer(std::vector<uint8_t>(bytes * ranks_));
+    nccl::allToAll(in.data(), out.data(), bytes, nccl::kUint8, comm_, stream_);
+    finish();
+    out.expect(incoming(bytes), "all-to-all");
+  }
+
+  // Every rank puts into every other's window, and waits for their signals.
+  void putToAll(size_t bytes) const {
+    // In this order, since making the second window waits until every rank has filled the first.
+    const auto out = buffer(std::vector<uint8_t>(bytes * ranks_));
+    const auto in = buffer(outgoing(bytes));
+    if (!in.window()) throw std::runtime_error("NCCL made no window");
+    std::vector<nccl::Signals> signals;
+    for (int peer = 0; peer < ranks_; ++peer) {
+      if (peer == rank_) continue;
+      nccl::putSignal(in.data() + peer * bytes, bytes, nccl::kUint8, peer, out.window(), rank_ * bytes, 0, 0,
+                      0, comm_, stream_);
+      signals.push_back({.count = 1, .peer = peer});
+    }
+    nccl::waitSignal(ranks_ - 1, signals.data(), comm_, stream_);
+    finish();
+    std::vector<uint8_t> expected = incoming(bytes);
+    std::fill_n(expected.data() + rank_ * bytes, bytes, 0);
+    out.expect(std::move(expected), "put");
   }
 
   template <class T>
   void sum(size_t count, nccl::Type type, bool inPlace) const {
-    std::vector<T> terms(count);
-    std::vector<T> expected(count);
-    for (size_t i = 0; i < count; ++i) {
-      terms[i] = static_cast<T>(pattern(rank_, 0, i));
-      for (int rank = 0; rank < ranks_; ++rank) expected[i] += static_cast<T>(pattern(rank, 0, i));
-    }
-    const DeviceBuffer<T> in(std::move(terms));
-    const DeviceBuffer<T> other{std::vector<T>(count)};
+    const auto in = buffer(terms<T>(rank_, count));
+    const auto other = buffer(std::vector<T>(count));
     const DeviceBuffer<T>& out = inPlace ? in : other;
     nccl::allReduce(in.data(), out.data(), count, type, nccl::kSum, comm_, stream_);
     finish();
-    out.expect(std::move(expected), "all-reduce");
+    out.expect(sums<T>(count), "all-reduce");
+  }
+
+  void reduce(size_t count, int root) const {
+    const auto in = buffer(terms<float>(rank_, count));
+    const auto out = buffer(std::vector<float>(count));
+    nccl::reduce(in.data(), out.data(), count, nccl::kFloat, nccl::kSum, root, comm_, stream_);
+    finish();
+    out.expect(rank_ == root ? sums<float>(count) : std::vector<float>(count), "reduce");
+  }
+
+  // `count` is each rank's part, as in `allGather`.
+  void reduceScatter(size_t count) const {
+    const auto in = buffer(terms<float>(rank_, count * ranks_));
+    const auto out = buffer(std::vector<float>(count));
+    nccl::reduceScatter(in.data(), out.data(), count, nccl::kFloat, nccl::kSum, comm_, stream_);
+    finish();
+    const std::vector<float> all = sums<float>(count * ranks_);
+    out.expect({all.data() + rank_ * count, all.data() + (rank_ + 1) * count}, "reduce-scatter");
+  }
+
+  void allGather(size_t bytes) const {
+    const auto in = buffer(terms<uint8_t>(rank_, bytes));
+    const auto out = buffer(std::vector<uint8_t>(bytes * ranks_));
+    nccl::allGather(in.data(), out.data(), bytes, nccl::kUint8, comm_, stream_);
+    finish();
+    out.expect(partsByPeer(bytes, [&](int peer, size_t i) { return pattern(peer, 0, bytes + i); }),
+               "all-gather");
+  }
+
+  void broadcast(size_t bytes, int root) const {
+    const auto in = buffer(terms<uint8_t>(rank_, bytes));
+    const auto out = buffer(std::vector<uint8_t>(bytes));
+    nccl::broadcast(in.data(), out.data(), bytes, nccl::kUint8, root, comm_, stream_);
+    finish();
+    out.expect(terms<uint8_t>(root, bytes), "broadcast");
   }
 
   // Returns 0 once the stream is idle, or else the communicator's error as soon as it has one.
@@ -117,6 +140,45 @@ class CheckedCommunicator {
     return (i * 2654435761U + from * 40503U + to * 977U) >> 7 & 0xffff;
   }
 
+  // The count shifts the pattern, so that what an earlier operation left in a slot does not pass.
+  template <class T>
+  static std::vector<T> terms(int rank, size_t count) {
+    std::vector<T> values(count);
+    for (size_t i = 0; i < count; ++i) values[i] = static_cast<T>(pattern(rank, 0, count + i));
+    return values;
+  }
+
+  template <class T>
+  std::vector<T> sums(size_t count) const {
+    std::vector<T> values(count);
+    for (int rank = 0; rank < ranks_; ++rank) {
+      for (size_t i = 0; i < count; ++i) values[i] += static_cast<T>(pattern(rank, 0, count + i));
+    }
+    return values;
+  }
+
+  template <class Value>
+  std::vector<uint8_t> partsByPeer(size_t bytes, Value value) const {
+    std::vector<uint8_t> values(bytes * ranks_);
+    for (int peer = 0; peer < ranks_; ++peer) {
+      for (size_t i = 0; i < bytes; ++i) values[peer * bytes + i] = value(peer, i);
+    }
+    return values;
+  }
+
+  std::vector<uint8_t> outgoing(size_t bytes) const {
+    return partsByPeer(bytes, [&](int peer, size_t i) { return pattern(rank_, peer, bytes + i); });
+  }
+
+  std::vector<uint8_t> incoming(size_t bytes) const {
+    return partsByPeer(bytes, [&](int peer, size_t i) { return pattern(peer, rank_, bytes + i); });
+  }
+
+  template <class T>
+  DeviceBuffer<T> buffer(std::vector<T> values) const {
+    return DeviceBuffer<T>(std::move(values), placement_, comm_);
+  }
+
   void finish() const {
     if (const int error = outcome()) throw std::runtime_error("asynchronous error " + std::to_string(error));
     cuda::queryStream(stream_);
@@ -124,6 +186,7 @@ class CheckedCommunicator {
 
   nccl::Comm comm_;
   cuda::Stream stream_;
+  Placement placement_;
   int rank_ = 0;
   int ranks_ = 0;
 };

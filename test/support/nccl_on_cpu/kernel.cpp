@@ -1,24 +1,12 @@
 // Data must be cut exactly as the real kernel cuts it, since the proxy counts the steps by itself.
 #include "kernel.h"
 
-#include <functional>
 #include <vector>
 
-#include "pipe.h"
+#include "collectives.h"
 
 namespace nccl_ucx::test {
 namespace {
-
-// Joins when destroyed.
-std::jthread spawn(std::function<void()> work) {
-  return std::jthread([work = std::move(work)] {
-    try {
-      work();
-    } catch (const Aborted&) {
-      return;
-    }
-  });
-}
 
 size_t partOn(Channel channel, const Transfer& transfer) {
   const size_t part = (channel.id - transfer.firstChannel) & (transfer.channels - 1);
@@ -49,9 +37,10 @@ void runTransfer(Channel channel, const Transfer& transfer, Direction direction)
   }
   Pipe pipe(channel, channel.forTransfer(transfer.peer[direction], direction), transfer.protocol(direction),
             1);
-  if (transfer.registered(direction)) return pipe.signal(direction, end - at);
+  if (transfer.registered(direction)) pipe.useInPlace(direction);
+  const size_t chunk = pipe.isInPlace() ? kLargestMessage : chunkBytes(transfer.chunkCode[direction]);
   do {  // an empty part is still one message
-    const size_t bytes = std::min(chunkBytes(transfer.chunkCode[direction]), end - at);
+    const size_t bytes = std::min(chunk, end - at);
     if (direction == kSend) {
       pipe.put(data + at, bytes);
     } else {
@@ -59,91 +48,7 @@ void runTransfer(Channel channel, const Transfer& transfer, Direction direction)
     }
     at += bytes;
   } while (at < end);
-}
-
-// The elements of a collective that fall to one channel.
-struct Share {
-  size_t begin;
-  size_t end;
-  size_t chunkBytes;
-};
-
-Share shareOn(Channel channel, char* work, Protocol protocol) {
-  const Shares& shares = fieldAt<Shares>(work, layout().collectiveShares);
-  const int first = fieldAt<uint8_t>(work, 0);
-  const int last = fieldAt<uint8_t>(work, 1);
-  const int place = channel.id == first ? 0 : channel.id == last ? 2 : 1;
-  const size_t begin = place == 0 ? 0 : shares.elements[0] + (channel.id - first - 1) * shares.elements[1];
-  const size_t grains = shares.chunkGrains >> 21 * place & 0x1fffff;
-  return {begin, begin + shares.elements[place], grains * (protocol == kLL ? 16 : 512)};
-}
-
-template <class T>
-void runAllReduce(Channel channel, char* work, Protocol protocol) {
-  T* out = fieldAt<T*>(work, layout().collectiveOutput);
-  const T* in = fieldAt<T*>(work, layout().collectiveOutput + sizeof out);
-  const Share share = shareOn(channel, work, protocol);
-  const int ranks = channel.info().ranks;
-  const int position = fieldAt<int>(channel.base(), layout().ringPosition);
-
-  // Simple moves a chunk as two messages of two slots each; LL as one of one.
-  const int slices = protocol == kLL ? 1 : 2;
-  const size_t smallestSlice = channel.info().bufferBytes[kSimple] / kSlots / sizeof(T) * slices / 32;
-  Pipe from(channel, channel.forRing(channel.start().ringPrevious, kReceive), protocol, slices);
-  Pipe to(channel, channel.forRing(channel.start().ringNext, kSend), protocol, slices);
-  from.align(kReceive, slices * slices);
-  to.align(kSend, slices * slices);
-
-  // A chunk gathers every rank's term in the first `ranks` hops; the sum then goes round once more.
-  const int hops = 2 * ranks - 1;
-  std::vector<T> values;
-  const auto passOn = [&](int hop, size_t at, size_t count) {
-    values.assign(count, T{});
-    auto* bytes = reinterpret_cast<char*>(values.data());
-    if (hop > 0) from.get(bytes, count * sizeof(T));
-    if (hop < ranks) std::transform(values.begin(), values.end(), in + at, values.begin(), std::plus<T>());
-    if (hop >= ranks - 1) std::copy(values.begin(), values.end(), out + at);
-    if (hop < hops - 1) to.put(bytes, count * sizeof(T));
-  };
-
-  size_t chunk = share.chunkBytes / sizeof(T);
-  for (size_t begin = share.begin; begin < share.end; begin += ranks * chunk) {
-    if (share.end - begin < ranks * chunk)
-      chunk = roundUp(ceilDivide(share.end - begin, ranks), 16 / sizeof(T));
-    for (int hop = 0; hop < hops; ++hop) {
-      size_t at = std::min(begin + (position + hops - hop) % ranks * chunk, share.end);
-      const size_t end = std::min(at + chunk, share.end);
-      const size_t slice = std::max(roundUp(ceilDivide(end - at, slices), 16), smallestSlice);
-      for (int i = 0; i < slices; ++i) {
-        const size_t count = std::min(slice, end - at);
-        passOn(hop, at, count);
-        at += count;
-      }
-    }
-  }
-}
-
-void runCollective(Channel channel, char* work, int function) {
-  if ((fieldAt<uint8_t>(work, 3) & 6) != 0) fatal("all-reduce on registered buffers is not modelled");
-
-  // By ncclDataType_t. Signed sums share the unsigned functions.
-  static const std::map<int, void (*)(Channel, char*, Protocol)> kByType = {
-      {1, runAllReduce<uint8_t>}, {3, runAllReduce<uint32_t>}, {5, runAllReduce<uint64_t>},
-      {7, runAllReduce<float>},   {8, runAllReduce<double>},
-  };
-  // The table runs over operations (sum first), types, algorithms and protocols.
-  constexpr int kAlgorithms = 6;
-  constexpr int kRing = 1;
-  constexpr int kProtocols = 3;
-  const int* functions = &fieldAt<int>(ncclSymbol("ncclDevFuncRowToId").address, 0) + layout().allReduceRow;
-  for (const auto& [type, run] : kByType) {
-    for (const Protocol protocol : {kLL, kSimple}) {
-      if (functions[(type * kAlgorithms + kRing) * kProtocols + protocol] != function) continue;
-      return run(channel, work, protocol);
-    }
-  }
-  fatal("device function %d is not modelled (only sums, with NCCL_ALGO=Ring and NCCL_PROTO=LL,Simple)",
-        function);
+  if (direction == kSend) pipe.awaitSentInPlace();
 }
 
 // They must all run at once, or ranks would wait for each other.

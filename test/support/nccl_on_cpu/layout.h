@@ -25,19 +25,23 @@ struct Layout {
   int collectiveShares;
 
   // Behaviour, which only NCCL's source shows.
-  int allReduceRow;    // where all-reduce starts in ncclDevFuncRowToId
-  bool reversedParts;  // a send's parts go to channels in bit-reversed order
-  int workConsumed;    // offset of the work FIFO's read counters; 0 if there are none
+  int allReduceRow;      // where all-reduce starts in ncclDevFuncRowToId
+  int gatherAlgorithms;  // of all-gather and of reduce-scatter, in that table
+  int types;             // likewise
+  bool reversedParts;    // a send's parts go to channels in bit-reversed order
+  int workConsumed;      // offset of the work FIFO's read counters; 0 if there are none
 };
 
 inline const Layout& layout() {
   static constexpr Layout kLayouts[] = {
-      {22203, 48, 56, 368, 24, 24, 8, 64, 8, 24, 13, true, 32},
-      {22605, 56, 64, 368, 24, 24, 8, 96, 8, 56, 16, true, 40},
-      {22703, 48, 56, 368, 24, 24, 8, 96, 8, 56, 16, true, 0},
-      {22809, 48, 56, 368, 24, 24, 8, 96, 8, 56, 16, false, 0},
-      {23007, 48, 56, 368, 32, 24, 8, 128, 24, 80, 19, false, 0},
-      {23203, 48, 56, 368, 32, 32, 16, 96, 8, 56, 19, false, 0},
+      {22203, 48, 56, 368, 24, 24, 8, 64, 8, 24, 13, 3, 10, true, 32},
+      {22605, 56, 64, 368, 24, 24, 8, 96, 8, 56, 16, 4, 12, true, 40},
+      {22703, 48, 56, 368, 24, 24, 8, 96, 8, 56, 16, 4, 12, true, 0},
+      {22809, 48, 56, 368, 24, 24, 8, 96, 8, 56, 16, 4, 12, false, 0},
+      {22903, 48, 56, 368, 32, 24, 8, 96, 8, 56, 19, 4, 12, false, 0},
+      {22907, 48, 56, 368, 32, 24, 8, 96, 8, 56, 19, 4, 12, false, 0},
+      {23007, 48, 56, 368, 32, 24, 8, 128, 24, 80, 19, 4, 12, false, 0},
+      {23203, 48, 56, 368, 32, 32, 16, 96, 8, 56, 19, 4, 12, false, 0},
   };
   static const int version = ncclVersion();
   for (const Layout& known : kLayouts) {
@@ -53,8 +57,9 @@ T& fieldAt(char* base, size_t offset) {
 
 // The shapes below are the same in all those releases.
 enum Direction { kSend, kReceive };
-enum Protocol { kLL = 0, kSimple = 2 };
+enum Protocol { kLL, kLL128, kSimple };
 constexpr int kSlots = 8;
+constexpr size_t kLargestMessage = 1 << 30;  // of a registered buffer
 
 struct Launch {
   enum Storage : uint8_t { kInArguments, kInFifo };
@@ -90,6 +95,17 @@ struct Transfer {
   bool registered(Direction direction) const { return (flags >> (2 + direction) & 1) != 0; }
 };
 
+struct CollectiveStart {
+  uint8_t first;  // channel
+  uint8_t last;
+  uint8_t warps;
+  uint8_t flags;
+  int root;
+
+  bool isRegistered() const { return (flags & 4) != 0; }  // with the network
+  bool isAloneInHost() const { return (flags & 64) != 0; }
+};
+
 // How a collective is split over its first, middle and last channels.
 struct Shares {
   int64_t elements[3];
@@ -101,12 +117,15 @@ struct Connection {
   void* unused0[3];
   uint64_t* tail;
   uint64_t* head;
-  int unused1[2];
+  int flags;
+  int unused1;
   int stepBytes;
   void* unused2[2];
-  char* slots;
+  char* slots;  // null within a host
   uint64_t step;
   char unused3[40];
+
+  bool isGpuDirect() const { return (flags & 4) != 0; }
 };
 
 struct Communicator {
@@ -120,6 +139,13 @@ struct ChannelStart {
   Connection** peers;  // each has two sending connections, then two receiving; the second is for send/recv
   int ringPrevious;
   int ringNext;
+  int* ringRanks;  // in the ring's order, from this rank
+};
+
+struct Tree {  // -1 stands for none
+  int depth;
+  int parent;
+  int children[3];
 };
 
 static_assert(sizeof(Launch) == 32 && sizeof(Batch) == 16 && sizeof(Transfer) == 48);

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <elf.h>
 #include <fcntl.h>
+#include <link.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -35,11 +36,14 @@ std::span<const Entry> entriesAt(const char* start, size_t count) {
   return {reinterpret_cast<const Entry*>(start), count};
 }
 
-Symbols readSymbols() {
+bool isWanted(std::string_view name) {
+  return name.starts_with("nccl") || name.starts_with("cuda") ||
+         (name.starts_with("_Z2") && name.substr(4).starts_with("ncclVerifiable"));
+}
+
+Symbols readSymbols(const char* path, uintptr_t base) {
   Symbols symbols;
-  Dl_info library;
-  dladdr(versionFunction(), &library);
-  const char* file = mapFile(library.dli_fname);
+  const char* file = mapFile(path);
   const auto* header = reinterpret_cast<const Elf64_Ehdr*>(file);
   const auto sections = entriesAt<Elf64_Shdr>(file + header->e_shoff, header->e_shnum);
   for (const Elf64_Shdr& section : sections) {
@@ -48,11 +52,18 @@ Symbols readSymbols() {
     for (const auto& entry :
          entriesAt<Elf64_Sym>(file + section.sh_offset, section.sh_size / sizeof(Elf64_Sym))) {
       const std::string_view name = names + entry.st_name;
-      if (entry.st_shndx == SHN_UNDEF || !(name.starts_with("nccl") || name.starts_with("cuda"))) continue;
-      char* address = static_cast<char*>(library.dli_fbase) + entry.st_value;
+      if (entry.st_shndx == SHN_UNDEF || !isWanted(name)) continue;
+      char* address = reinterpret_cast<char*>(base + entry.st_value);
       symbols[name] = {address, entry.st_size, ELF64_ST_TYPE(entry.st_info) == STT_FUNC};
     }
   }
+  return symbols;
+}
+
+Symbols readNcclSymbols() {
+  Dl_info library;
+  dladdr(versionFunction(), &library);
+  Symbols symbols = readSymbols(library.dli_fname, reinterpret_cast<uintptr_t>(library.dli_fbase));
   if (symbols.empty()) fatal("%s is stripped, so its CUDA calls cannot be found", library.dli_fname);
   return symbols;
 }
@@ -70,7 +81,13 @@ int ncclVersion() {
 }
 
 const Symbols& ncclSymbols() {
-  static const Symbols* symbols = new Symbols(readSymbols());  // NCCL's threads may outlive main
+  static const Symbols* symbols = new Symbols(readNcclSymbols());  // NCCL's threads may outlive main
+  return *symbols;
+}
+
+const Symbols& programSymbols() {
+  const auto* program = static_cast<const link_map*>(dlopen(nullptr, RTLD_NOW));
+  static const Symbols* symbols = new Symbols(readSymbols("/proc/self/exe", program->l_addr));
   return *symbols;
 }
 

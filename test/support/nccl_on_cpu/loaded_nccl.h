@@ -21,6 +21,9 @@ int ncclVersion();
 const Symbols& ncclSymbols();
 const Symbol& ncclSymbol(const char* name);
 
+// The same of the main program, and nccl-tests' functions that make and check data. Empty if it is stripped.
+const Symbols& programSymbols();
+
 // Makes `function` jump to `target`, with `firstArgument` in place of the caller's unless that is null.
 void redirect(const Symbol& function, const void* target, const void* firstArgument = nullptr);
 

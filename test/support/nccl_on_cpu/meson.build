@@ -16,7 +16,12 @@ builtin_plugin = shared_library('nccl-net-builtin', 'builtin.cpp',
   dependencies: system_deps,
 )
 
-gpu_stand_in = shared_library('nvidia-ml', 'cuda_api.cpp', 'kernel.cpp',
+# Preloaded under this soname, so that no other program in this folder takes it for a driver.
+staging_driver = shared_module('staging-driver', 'staging_driver.cpp', link_args: '-Wl,-soname,libcuda.so.1')
+
+gpu_stand_in = shared_library('nvidia-ml',
+  'collectives.cpp', 'cuda_driver.cpp', 'cuda_runtime.cpp', 'dma_buf.cpp', 'kernel.cpp', 'nccl_tests_checks.cpp',
+  'nvml.cpp',
   soversion: 1,
   link_with: loaded_nccl,
   link_args: '-Wl,-Bsymbolic',
