@@ -50,9 +50,17 @@ const char* pluginPath() {
   return dladdr(&process, &info) ? info.dli_fname : "?";
 }
 
+// NCCL's own GIN and RMA open "libibverbs.so". If UCX has brought a libibverbs of its own, as conda's does,
+// they would get the system's as a second copy, which then finds no device. Asking for that name from here,
+// where UCX's folder is on the search path, gives it to the copy that is loaded.
+void shareVerbsWithNccl() {
+  if (void* verbs = dlopen("libibverbs.so", RTLD_LAZY | RTLD_NOLOAD)) dlclose(verbs);
+}
+
 std::shared_ptr<Runtime> startRuntime() {
   std::shared_ptr<Runtime> runtime = process->runtime.lock();
   if (!runtime) process->runtime = runtime = std::make_shared<Runtime>(process->lastDevices);
+  shareVerbsWithNccl();
   log::info("nccl-ucx %s (%s), UCX %s, devices: %s", NCCL_UCX_VERSION, pluginPath(),
             ucx::libraryDescription().c_str(), runtime->devices().summary().c_str());
   return runtime;
