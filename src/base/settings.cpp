@@ -69,7 +69,8 @@ bool requirements(std::string_view value, Settings& settings) {
 
 bool portRange(std::string_view value, Settings& settings) {
   const auto parsed = PortRange::parse("NCCL_NET_UCX_PORT_RANGE", value);
-  return parsed && store<&Settings::portRange>(settings, *parsed);
+  if (parsed) settings.portRange = *parsed;
+  return parsed.has_value();
 }
 
 constexpr Setting kSettings[] = {

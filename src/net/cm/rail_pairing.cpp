@@ -9,8 +9,8 @@ namespace {
 
 // A caller's port that is not our neighbour may be on a network that only its own host has. The port that its
 // packets really leave by is then the one that we can answer.
-const oob::PortInfo& afterDetour(const oob::Connect& call, const oob::PortInfo& theirs,
-                                 const oob::PortInfo& ours, const Router& router) {
+oob::PortInfo afterDetour(const oob::Connect& call, const oob::PortInfo& theirs, const oob::PortInfo& ours,
+                          const Router& router) {
   const auto detour = std::ranges::find_if(call.detours, [&](const oob::Detour& each) {
     return each.from == theirs.index && each.towards.ip == ours.address.ip;
   });
@@ -41,7 +41,7 @@ std::vector<oob::RailInfo> pairPorts(const oob::Connect& call, const Side& side,
     const oob::PortInfo& asked = call.ports[i % call.ports.size()];
     const oob::PortInfo ours =
         side.worker->portInfo(router.portTowards(side.ports[i % side.ports.size()].index, addressOf(asked)));
-    const oob::PortInfo& theirs = afterDetour(call, asked, ours, router);
+    const oob::PortInfo theirs = afterDetour(call, asked, ours, router);
     if (const auto why = oob::disagreement(call.peer, theirs, side.self, ours))
       throw Error(Status::InvalidUsage, *why);
     const auto isSame = [&](const oob::RailInfo& rail) {
