@@ -115,7 +115,7 @@ class Rank {
   void inPlace() {
     const CheckedCommunicator placed(comm_, stream_, kPlacement);
     for (const size_t bytes : sizes()) {
-      kPlacement == Placement::Segments ? placed.passOn(bytes + 32) : placed.exchange(bytes + 1);
+      kPlacement == Placement::Segments ? placed.passOn(bytes + 48) : placed.exchange(bytes + 1);
     }
     placed.allGather(job_.largest + 1);
     placed.broadcast(job_.largest + 2, 1);

@@ -11,7 +11,7 @@ namespace nccl_ucx::test {
 enum class Placement {
   Plain,
   Registered,
-  Segments,  // registered, and half in each of two cuMem segments, as in a pool that has grown
+  Segments,  // registered, with a third in one cuMem segment and the rest in the next
   Window,
   SymmetricWindow,  // as a put needs; a collective on it might take a kernel that the stand-in lacks
 };
@@ -70,7 +70,7 @@ class DeviceMemory {
     }
     const cuda::Access access{.gpu = gpu};
     cuda::setAccess(range, 2 * each, &access, 1);
-    start_ = range + each - bytes / 32 * 16;
+    start_ = range + each - bytes / 48 * 16;
   }
 
   void* start_ = nullptr;
