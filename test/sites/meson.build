@@ -21,4 +21,10 @@ if has_nccl_on_cpu
     suite: 'control',
     timeout: 300,
   )
+  test('sites, under NCCL', find_program('under-nccl'),
+    args: [nccl_on_cpu_dir / 'nccl-on-cpu', nccl_job, plugin],
+    depends: [nccl_on_cpu, gpu_stand_in],
+    suite: 'control',
+    timeout: 300,
+  )
 endif
