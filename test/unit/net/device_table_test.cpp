@@ -67,7 +67,8 @@ TEST_CASE("rails and planes reach NCCL", "[fusion]") {
 
 TEST_CASE("without rails and planes, no device has one", "[fusion]") {
   net::DeviceTable table = tableOfFourPorts({{"NCCL_IB_HCA", GENERATE("", "mlx5", "^mlx5_3:1:2:2")}});
-  for (const ncclNetProperties_v12_t& properties : {table.properties(0), fusedProperties(table, {0, 1})})
+  const std::vector devices{table.properties(0), fusedProperties(table, {0, 1})};
+  for (const ncclNetProperties_v12_t& properties : devices)
     CHECK((properties.railId == NCCL_NET_ID_UNDEF && properties.planeId == NCCL_NET_ID_UNDEF));
 }
 
