@@ -21,6 +21,8 @@ class SharedObject {
     return named(*name ? name : nullptr);
   }
 
+  bool isProgram() const { return handle_ && handle_ == named(nullptr).handle_; }
+
   // Looks in the libraries that it links too. Null if none has it.
   template <class Pointer>
   Pointer find(const char* symbol) const {

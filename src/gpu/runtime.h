@@ -41,8 +41,8 @@ class Runtime {
 };
 
 // RCCL calls its memory NCCL_PTR_CUDA too, and a host may have both vendors' drivers. So the runtime is ROCm
-// if the library that holds `caller` links HIP, and otherwise CUDA. Throws if the process has already chosen
-// the other.
+// if the library that holds `caller` links HIP, and otherwise CUDA. If the program itself holds it, HIP must
+// also find a GPU. Throws if the process has already chosen the other.
 void chooseRuntime(const void* caller);
 // CUDA until one is chosen.
 const Runtime& runtime();

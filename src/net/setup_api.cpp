@@ -1,5 +1,7 @@
 // The entry points that make and end things.
 
+#include <mutex>
+
 #include "base/text.h"
 #include "gpu/runtime.h"
 #include "net/api.h"
@@ -26,11 +28,18 @@ Communicator communicatorOf(void* context, int trafficClass) {
   return {nullptr, trafficClass, ofThisThread};
 }
 
-// The logger is the one thing that tells whether NCCL or RCCL has loaded us.
-void meetHost(ncclDebugLogger_t logger) {
-  if (!logger) return;
+// The logger is the one thing that tells whether NCCL or RCCL has loaded us. A host that is refused is told
+// why, and then the log goes back to the one that we serve.
+Status meetHost(ncclDebugLogger_t logger) {
+  if (!logger) return Status::Ok;
+  static std::mutex mutex;
+  static ncclDebugLogger_t served = nullptr;
+  const std::lock_guard lock(mutex);
   log::setSink(logger);
-  gpu::chooseRuntime(reinterpret_cast<const void*>(logger));
+  const ncclResult_t result = guard([&] { gpu::chooseRuntime(reinterpret_cast<const void*>(logger)); });
+  if (result == ncclSuccess) served = logger;
+  log::setSink(served);
+  return static_cast<Status>(result);
 }
 
 // An error from a close would make NCCL abandon its other connections.
@@ -46,17 +55,19 @@ ncclResult_t init(void** context, uint64_t, ncclNetCommConfig_v12_t* config, ncc
                   ncclProfilerCallback_t) noexcept {
   return guard([&] {
     if (context) *context = nullptr;
-    meetHost(logger);
+    if (const Status met = meetHost(logger); met != Status::Ok) return met;
     require(context, "init was given no place for its context");
     *context =
         reinterpret_cast<void*>(openContext(config ? config->trafficClass : NCCL_NET_TRAFFIC_CLASS_UNDEF));
+    return Status::Ok;
   });
 }
 
 ncclResult_t initProcessContext(ncclDebugLogger_t logger) noexcept {
   return guard([&] {
-    meetHost(logger);
+    if (const Status met = meetHost(logger); met != Status::Ok) return met;
     openProcessContext();
+    return Status::Ok;
   });
 }
 

@@ -43,13 +43,29 @@ void servesOneVendor(Rank& rank) {
   EXPECT_EQ(logged(NCCL_LOG_INFO, {"GPU vendor: NVIDIA"}).size(), 1U);
   void* context = nullptr;
   EXPECT_EQ(net.plugin().init(&context, rccl.logger), ncclInvalidUsage);
-  rank.expectWarning({"cannot serve both NCCL and RCCL"});
+  rank.expectWarning({"cannot serve both NCCL and RCCL", "patchelf --set-soname"});
+
+  // Later warnings are NCCL's again.
+  ncclNetProperties_v12_t properties{};
+  EXPECT_EQ(net.plugin().getProperties(99, &properties), ncclInvalidArgument);
+  rank.expectWarning({"there is no device 99"});
+  EXPECT(containsAll(rccl.lastError.data(), {"cannot serve both NCCL and RCCL"}));
+}
+
+// The logger is in the program, as with a static NCCL, and HIP's symbols are global.
+RankBody programChooses(const char* vendor) {
+  return [vendor](Rank& rank) {
+    startGpu();
+    const Net net(rank);
+    EXPECT_EQ(logged(NCCL_LOG_INFO, {"GPU vendor: ", vendor}).size(), 1U);
+  };
 }
 
 struct Machine {
   bool peerMemory = false;
   bool dmaBuf = false;
   bool fineGrained = true;
+  bool exportFails = false;
 };
 
 RankBody on(Machine machine, const std::function<void(Rank&, Net&)>& body) {
@@ -58,6 +74,7 @@ RankBody on(Machine machine, const std::function<void(Rank&, Net&)>& body) {
     standIn()->peerMemory = machine.peerMemory;
     standIn()->dmaBuf = machine.dmaBuf;
     standIn()->fineGrained = machine.fineGrained;
+    standIn()->exportFails = machine.exportFails;
     Net net(rank);
     EXPECT_EQ(standIn()->pinned.load(), 0);
     EXPECT_EQ(takeHipError(), 0);
@@ -101,6 +118,8 @@ Cases rcclHostCases() {
       {"log levels as in NCCL", {}, keepsLevels(false), 1},
       {"log levels as in ROCm 7.2", {}, keepsLevels(true), 1},
       {"a process has one vendor, whatever else it has loaded", {}, servesOneVendor, 1},
+      {"a program with HIP and its GPU gets ROCm", {}, programChooses("AMD"), 1},
+      {"one whose HIP finds no GPU gets CUDA", {{"HIP_VISIBLE_DEVICES", "-1"}}, programChooses("NVIDIA"), 1},
   };
 }
 
@@ -113,6 +132,11 @@ Cases rocmCases() {
       {"off with neither, though UCX claims peer memory",
        {},
        staysOffOn({}, "trial of peer memory failed"),
+       1},
+      {"off if the trial of DMA-BUF fails",
+       {},
+       staysOffOn({.dmaBuf = true, .exportFails = true},
+                  "a trial of DMA-BUF failed (the driver does not export"),
        1},
       {"off without fine-grained memory",
        {},

@@ -72,7 +72,8 @@ const char* hipGetErrorString(int error) {
 }
 
 int hipGetDeviceCount(int* count) {
-  return answerWith(count, 1);
+  const char* visible = std::getenv("HIP_VISIBLE_DEVICES");
+  return answerWith(count, visible && visible[0] == '-' ? 0 : 1);
 }
 
 // Not counted, since RCCL's logger calls it.
