@@ -2,10 +2,11 @@
 
 #include <string_view>
 
+#include "base/settings.h"
+
 namespace nccl_ucx {
 
-// Whether this value of NCCL_PROTO turns LL128 off for every collective. False if NCCL would not understand
-// it.
-bool excludesLl128(std::string_view protocols);
+// Whether NCCL_PROTO turns that protocol off for every collective. False if NCCL would not understand it.
+bool excludesProtocol(const Environment& environment, std::string_view protocol);
 
 }  // namespace nccl_ucx

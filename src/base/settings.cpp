@@ -24,7 +24,7 @@ constexpr std::array kGpuMemories{"auto", "off", "staged"};
 constexpr std::array kLossResponses{"error", "wait"};
 
 template <auto Member, class Value>
-bool store(Settings& settings, Value value) {
+bool store(Settings& settings, const Value& value) {
   settings.*Member = static_cast<std::remove_reference_t<decltype(settings.*Member)>>(value);
   return true;
 }
@@ -160,12 +160,10 @@ void checkStaging(const Settings& settings, const Environment& environment) {
         "NCCL_NET_UCX_GPU_MEMORY=staged cannot work with NCCL_NET_UCX_PATH=direct, which never copies "
         "into GPU memory: unset one of them");
   }
-  // Not cleaned: what counts is how NCCL reads it.
-  const auto protocols = environment.find("NCCL_PROTO");
-  if (protocols == environment.end() || !excludesLl128(protocols->second)) {
+  if (!excludesProtocol(environment, "LL128")) {
     throw Error(Status::InvalidUsage,
                 "NCCL_NET_UCX_GPU_MEMORY=staged would corrupt data under NCCL's LL128 protocol: set "
-                "NCCL_PROTO=^LL128, with no spaces or quotes, on every rank");
+                "NCCL_PROTO=^LL128 (under RCCL, Simple), with no spaces or quotes, on every rank");
   }
 }
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from support import ODD_PLUGIN, PLUGIN, QUICK, CommandTest
 
 ROCM = Path(os.environ["NCCL_UCX_ROCM_RUNTIME"])
-STAGED = {"NCCL_NET_UCX_GPU_MEMORY": "staged", "NCCL_PROTO": "^LL128"}
+STAGED = {"NCCL_NET_UCX_GPU_MEMORY": "staged", "NCCL_PROTO": "Simple"}
 
 
 class Rccl(CommandTest):

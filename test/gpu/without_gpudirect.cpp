@@ -24,6 +24,11 @@ void refusesLL128(Rank& rank) {
   expectInitToFail(rank, {"staged", "NCCL_PROTO=^LL128"});
 }
 
+void refusesLL(Rank& rank) {
+  startGpu();
+  expectInitToFail(rank, {"staged", "RCCL's LL protocol", "NCCL_PROTO=Simple"});
+}
+
 // The plugin's own thread, which has no CUDA context, must then do the copying.
 void receiverIsSilent(Rank& rank, Net& net) {
   Memory memory(Kind::Device, cappedSize(32 * kMiB));
@@ -88,8 +93,10 @@ void takesNoGpuMemory(Rank& rank, Net& net) {
 }  // namespace
 
 Cases stagedCases() {
-  Cases cases = commonCases(staged("^LL128"), Cuda::Allowed);
-  cases.push_back({"a silent receiver", staged("Simple,LL"), onGpu(receiverIsSilent)});
+  const bool isRocm = !variable("PLUGIN_TEST_ROCM_RUNTIME").empty();
+  Cases cases = commonCases(staged(isRocm ? "Simple" : "^LL128"), Cuda::Allowed);
+  cases.push_back({"a silent receiver", staged(isRocm ? "^LL,LL128" : "Simple,LL"), onGpu(receiverIsSilent)});
+  if (isRocm) cases.push_back({"init fails with LL under RCCL", staged("^LL128"), refusesLL, 1});
   for (const std::string protocols : {"", "^LL", "Simple,LL128"}) {
     cases.push_back({"init fails with NCCL_PROTO=" + protocols, staged(protocols), refusesLL128, 1});
   }

@@ -9,7 +9,7 @@ cases = {
   'LL128, chosen by NCCL_NET_PLUGIN': [
     'NCCL_PROTO=LL128', 'RCCL_LL128_FORCE_ENABLE=1', 'NCCL_NET_PLUGIN=ucx', '--logged', 'all-reduce in LL128',
   ],
-  'staged': ['NCCL_NET_UCX_GPU_MEMORY=staged', 'NCCL_PROTO=^LL128', 'NCCL_NET_GDR_LEVEL=SYS', '--buffers', 'gpu'],
+  'staged': ['NCCL_NET_UCX_GPU_MEMORY=staged', 'NCCL_PROTO=Simple', 'NCCL_NET_GDR_LEVEL=SYS', '--buffers', 'gpu'],
   'a bad setting is a warning': [
     'NCCL_NET_UCX_PATH=scenic', '--fails', '--logged', 'NCCL WARN NET/UCX: NCCL_NET_UCX_PATH',
   ],

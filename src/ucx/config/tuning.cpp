@@ -48,9 +48,9 @@ class Tuner {
     setNumber("IB_TRAFFIC_CLASS", settings_.ibTrafficClass >= 0 ? settings_.ibTrafficClass : trafficClass);
     setNumber("IB_GID_INDEX", device_.gidIndex);
     if (device_.partitionKey >= 0) set("IB_PKEY", formatted("0x%x", device_.partitionKey));
-    constexpr int kOrderingAsFits = 2;
-    const bool staysStrict = settings_.ibRelaxedOrdering == kOrderingAsFits && covers(Scope::RdmaRocm);
-    if (settings_.ibRelaxedOrdering >= 0 && !staysStrict) {
+    if (covers(Scope::RdmaRocm) && settings_.ibRelaxedOrdering != 1) {
+      set("IB_PCI_RELAXED_ORDERING", "no");
+    } else if (settings_.ibRelaxedOrdering >= 0) {
       const std::array orderings{"no", "yes", minorVersion_ >= 15 ? "try" : "yes"};
       set("IB_PCI_RELAXED_ORDERING", orderings[settings_.ibRelaxedOrdering]);
     }

@@ -53,7 +53,7 @@ class Chooser {
         portFilter_(settings.ibPorts),
         transportList_(environment, "TLS"),
         deviceList_(environment, "NET_DEVICES"),
-        gpu_(machine.ucx, settings) {}
+        gpu_(machine.ucx, settings, environment) {}
 
   std::vector<Device> choose() {
     const std::vector<RdmaPort> ports = portsInOrder();

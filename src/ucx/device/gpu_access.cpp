@@ -1,8 +1,10 @@
 #include "ucx/device/gpu_access.h"
 
 #include "base/log.h"
+#include "base/protocols.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "ucx/config/variables.h"
 
 namespace nccl_ucx::ucx {
 
@@ -18,11 +20,8 @@ GpuAccessChoice::Verdict GpuAccessChoice::judge(const Device& device, const Reso
   using enum GpuAccess;
   if (settings_.gpuMemory == GpuMemory::Off) return {None, "NCCL_NET_UCX_GPU_MEMORY=off"};
   if (settings_.gpuMemory == GpuMemory::Staged) {
-    if (ucx_.hasGpu()) return {Staged, "NCCL_NET_UCX_GPU_MEMORY=staged, so the plugin copies GPU buffers"};
-    const char* lack = isAmd()                ? "a GPU and its driver, and HIP finds none"
-                       : ucx_.isBuiltForGpu() ? "a GPU and its driver, libcuda.so.1, and none was found"
-                                              : "CUDA support, and this plugin was built without cuda.h";
-    throw Error(Status::InvalidUsage, formatted("NCCL_NET_UCX_GPU_MEMORY=staged needs %s", lack));
+    checkStaging();
+    return {Staged, "NCCL_NET_UCX_GPU_MEMORY=staged, so the plugin copies GPU buffers"};
   }
   if (!device.rdma) return {None, "TCP cannot reach GPU memory, so NCCL copies through the host"};
   if (!ucx_.isBuiltForGpu()) return {None, "this plugin was built without cuda.h"};
@@ -81,12 +80,32 @@ void GpuAccessChoice::report() const {
     log::info("GPUDirect %s %s: %s", direct ? "on" : "off", joined(names).c_str(), verdict.why.c_str());
     anyDirect |= direct;
   }
-  if (anyDirect && isAmd() && settings_.ibRelaxedOrdering == 1) {
-    log::warn(
-        "NCCL_IB_PCI_RELAXED_ORDERING=1 may let an AMD GPU read a buffer before its data has landed; unset "
-        "it "
-        "for this plugin");
+  if (anyDirect && isAmd()) warnOfRelaxedOrdering();
+}
+
+void GpuAccessChoice::checkStaging() const {
+  if (!ucx_.hasGpu()) {
+    const char* lack = isAmd()                ? "a GPU and its driver, and HIP finds none"
+                       : ucx_.isBuiltForGpu() ? "a GPU and its driver, libcuda.so.1, and none was found"
+                                              : "CUDA support, and this plugin was built without cuda.h";
+    throw Error(Status::InvalidUsage, formatted("NCCL_NET_UCX_GPU_MEMORY=staged needs %s", lack));
   }
+  // RCCL receives LL in GPU memory, and HSA's copy may land a flag before the data beside it.
+  if (isAmd() && !excludesProtocol(environment_, "LL")) {
+    throw Error(Status::InvalidUsage,
+                "NCCL_NET_UCX_GPU_MEMORY=staged would corrupt data under RCCL's LL protocol: set "
+                "NCCL_PROTO=Simple on every rank");
+  }
+}
+
+// The NCCL_UCX_ form wins over NCCL's own variable, and MPI's UCX_ form has no say.
+void GpuAccessChoice::warnOfRelaxedOrdering() const {
+  const std::optional<UserVariable> user = userVariable(environment_, "IB_PCI_RELAXED_ORDERING");
+  const bool forwarded = user && user->forPlugin;
+  const bool relaxed = forwarded ? parseFlag(user->value).value_or(true) : settings_.ibRelaxedOrdering == 1;
+  if (!relaxed) return;
+  log::warn("%.100s may let an AMD GPU read a buffer before its data has landed; unset it for this plugin",
+            forwarded ? user->text().c_str() : "NCCL_IB_PCI_RELAXED_ORDERING=1");
 }
 
 }  // namespace nccl_ucx::ucx

@@ -14,7 +14,8 @@ namespace nccl_ucx::ucx {
 // Decides how each device reaches GPU memory.
 class GpuAccessChoice {
  public:
-  GpuAccessChoice(const Probe& ucx, const Settings& settings) : ucx_(ucx), settings_(settings) {}
+  GpuAccessChoice(const Probe& ucx, const Settings& settings, const Environment& environment)
+      : ucx_(ucx), settings_(settings), environment_(environment) {}
 
   // Throws if the user asked for staging and it cannot be done.
   void decide(Device& device, const Resource& resource);
@@ -35,10 +36,13 @@ class GpuAccessChoice {
 
   Verdict judge(const Device& device, const Resource& resource);
   Verdict judgeGpuDirect(const Device& device, const Resource& resource);
+  void checkStaging() const;
+  void warnOfRelaxedOrdering() const;
   bool isAmd() const { return ucx_.gpuVendor() == gpu::Vendor::Amd; }
 
   const Probe& ucx_;
   const Settings& settings_;
+  const Environment& environment_;
   std::optional<bool> exportsDmaBuf_;
   std::map<Verdict, std::vector<std::string>> devices_;
 };

@@ -156,13 +156,13 @@ TEST_CASE("NCCL_PROTO is read as NCCL reads it", "[settings]") {
   for (const char* safe : {"^LL128", "^ll,ll128", "Simple", "LL,simple", "^LL128;allreduce:Simple", "Simple;",
                            "LL128;broadcast:LL;reduce:LL;allgather:LL;reducescatter:LL;allreduce:^LL128"}) {
     CAPTURE(safe);
-    CHECK(excludesLl128(safe));
+    CHECK(excludesProtocol({{"NCCL_PROTO", safe}}, "LL128"));
   }
   for (const char* unsafe :
        {"", "LL128", "^LL", "^", "allreduce:^LL128", "^LL128;allreduce:^LL", "^LL128;allgather:LL128",
         "^ LL128", "\"^LL128\"", "^LL128\r", "allreduce:LL;Simple", "Simple;gather:LL", ":", ";"}) {
     CAPTURE(unsafe);
-    CHECK_FALSE(excludesLl128(unsafe));
+    CHECK_FALSE(excludesProtocol({{"NCCL_PROTO", unsafe}}, "LL128"));
   }
 }
 

@@ -260,6 +260,23 @@ TEST_CASE("under RCCL, GPUDirect is on only by a way that passed its trial", "[d
   if (!device.hasGpuDirect()) CHECK_THAT(tap.notes, containsText("bad address") && containsText("no export"));
 }
 
+TEST_CASE("under RCCL, the variable that relaxes PCIe ordering draws a warning", "[devices]") {
+  Node node;
+  node.vendor = gpu::Vendor::Amd;
+  node.peerMemory = true;
+  const auto warnings = [&](const Environment& environment) {
+    const LogTap tap;
+    REQUIRE(node.choose(environment)[0].hasGpuDirect());
+    return tap.warnings;
+  };
+  const std::string ours = "NCCL_UCX_IB_PCI_RELAXED_ORDERING";
+  for (const char* value : {"on", "auto", "try"})
+    CHECK_THAT(warnings({{ours, value}}), containsText(ours + "=" + value + " may let an AMD GPU"));
+  CHECK(warnings({{ours, "off"}, {"NCCL_IB_PCI_RELAXED_ORDERING", "1"}}).empty());
+  CHECK(warnings({{ours, "n"}}).empty());
+  CHECK(warnings({{"UCX_IB_PCI_RELAXED_ORDERING", "on"}}).empty());
+}
+
 TEST_CASE("staging needs CUDA, on any transport", "[devices]") {
   Node node;
   const Environment environment{{"NCCL_NET_UCX_GPU_MEMORY", "staged"},

@@ -186,6 +186,9 @@ TEST_CASE("under RCCL, PCIe ordering is strict unless the user relaxes it", "[tu
   CHECK(ordering({}) == "no");
   CHECK(ordering({{"NCCL_IB_PCI_RELAXED_ORDERING", "2"}}) == "no");
   CHECK(ordering({{"NCCL_IB_PCI_RELAXED_ORDERING", "1"}}) == "yes");
+  CHECK(ordering({{"UCX_IB_PCI_RELAXED_ORDERING", "on"}}) == "no");
+  CHECK(ordering({{"UCX_IB_PCI_RELAXED_ORDERING", "auto"}, {"NCCL_IB_PCI_RELAXED_ORDERING", "2"}}) == "no");
+  CHECK(ordering({{"NCCL_UCX_IB_PCI_RELAXED_ORDERING", "on"}}) == "on");
 }
 
 TEST_CASE("each UCX gets only the keys it has, in its own spelling", "[tuning]") {
