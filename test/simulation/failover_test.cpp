@@ -173,6 +173,7 @@ TEST_CASE("an orderly close while a link dies delivers all that was called sent"
 TEST_CASE("a rail leaves a dead link in 2 s and returns in 10 s, and the late writes do no harm") {
   forEachSeed(
       [](Dice& dice, Job& job) {
+        const LogTap log;
         job.connect(0, 25);
         passAWhile(dice, job);
         job.network().cut(0);
@@ -181,6 +182,7 @@ TEST_CASE("a rail leaves a dead link in 2 s and returns in 10 s, and the late wr
         expectAllDone(job, 10s);
         job.pass(dice.pick({1s, 5s, 40s}));
         ensure(carriedBy(job, 0) == 0, "a dead link carries");
+        ensure(log.warnings.find("from port1") == std::string::npos, "a sound link is blamed");
         job.network().mend(0);
         ensure(runUntil(job, [&] { return isAllHome(job); }) <= 10s, "the return is late");
         ensure(carriedBy(job, 0) > 0, "the link is not used again");

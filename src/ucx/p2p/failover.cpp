@@ -157,7 +157,7 @@ void Failover::move(Rail& rail, uint8_t link, uint32_t epoch, Clock::time_point 
   if (!std::exchange(history.isOut, true)) events_.onLeftHome(rail.local().name);
   if (!position.isHome() && link == position.home) {
     history.lastReturn = now;
-  } else {
+  } else if (position.isHome() || epoch / 2 != position.epoch / 2) {  // or both ends began this move at once
     events_.onFault(from.local.name, to.local.name, peer, context_.transport.hasCarrier(from.local.index),
                     now);
   }
