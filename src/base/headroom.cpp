@@ -1,10 +1,11 @@
 #include "base/headroom.h"
 
-#include <fcntl.h>
-#include <sys/eventfd.h>
+#include <poll.h>
 #include <sys/mman.h>
-#include <unistd.h>
+#include <sys/resource.h>
 
+#include <algorithm>
+#include <climits>
 #include <vector>
 
 #include "base/status.h"
@@ -12,19 +13,23 @@
 
 namespace nccl_ucx {
 
+// poll() marks the numbers that are not open. The kernel hands out the lowest, so the free ones are at the
+// top.
 void requireDescriptors(size_t count, const std::string& what) {
-  std::vector<int> taken;
-  taken.reserve(count);
-  while (taken.size() < count) {
-    const int number = taken.empty() ? eventfd(0, EFD_CLOEXEC) : fcntl(taken[0], F_DUPFD_CLOEXEC, 0);
-    if (number < 0) break;
-    taken.push_back(number);
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  size_t free = 0;
+  std::vector<pollfd> numbers;
+  for (auto next = static_cast<int>(std::min<rlim_t>(limit.rlim_cur, INT_MAX)); next > 0 && free < count;) {
+    numbers.clear();
+    while (next > 0 && numbers.size() < count) numbers.push_back({--next, 0, 0});
+    poll(numbers.data(), numbers.size(), 0);
+    free += std::ranges::count(numbers, POLLNVAL, &pollfd::revents);
   }
-  for (const int number : taken) close(number);
-  if (taken.size() == count) return;
+  if (free >= count) return;
   throw Error(Status::System, formatted("%s: it needs %zu free file descriptors and this process has %zu; "
                                         "raise ulimit -n",
-                                        what.c_str(), count, taken.size()));
+                                        what.c_str(), count, free));
 }
 
 void requireAddressSpace(size_t bytes, const std::string& what) {

@@ -59,7 +59,7 @@ void ReceiveComm::prepareGpuDirect() {
   if (!flushes_) flushes_ = std::make_unique<Flushes>();
 }
 
-// A staged copy is CUDA's own, and needs no flush.
+// A staged copy is the GPU runtime's own, and needs no flush.
 Status ReceiveComm::flush(std::span<const Target> targets, Request*& request) {
   const auto guard = lockToTransfer();
   Flush* flush = nullptr;
@@ -132,6 +132,7 @@ void ReceiveComm::finishFlushes(Lock& lock) {
   };
   const Clock::time_point deadline = Clock::now() + kFlushTime;
   progressWhile(lock, [&](Clock::time_point now) { return isBusy() && now < deadline; });
+  if (isBusy()) progress();  // the time may have passed while this process was not running
   if (!isBusy()) return;
   flushes_->forEach([](Flush& flush) {
     if (!flush.isOver()) flush.cancel();

@@ -30,8 +30,8 @@ Status SendComm::test(Request& request, bool& done, int* sizes) {
   const auto guard = lockToTransfer();
   auto& send = static_cast<p2p::Send&>(request);
   if (send.completionMayWait) sender_->hurry(send);
-  if (!send.isOver()) await(request, [&] { return send.isOver(); });
-  if (!send.isOver()) return Status::Ok;
+  if (!sender_->isOver(send)) await(request, [&] { return sender_->isOver(send); });
+  if (!sender_->isOver(send)) return Status::Ok;
   if (send.state == p2p::Send::State::Failed) return sender_->reportFailure();
   done = true;
   if (sizes) *sizes = static_cast<int>(send.size);

@@ -69,6 +69,15 @@ foreach name, filter : {
   )
 endforeach
 
+# They are the default on AWS and GCP, and write into NCCL's buffers from another thread.
+test('with helper threads', faults,
+  args: ['an abort returns*,after an abort*,a killed peer*,what was called sent*,a process may exit*'],
+  depends: plugin,
+  env: {'NCCL_PLUGIN_UNDER_TEST': plugin.full_path(), 'NCCL_SOCKET_NTHREADS': '2', 'NCCL_NSOCKS_PERTHREAD': '2'},
+  suite: 'faults',
+  timeout: 300,
+)
+
 # It does not depend on the plugin, so it stays out of the suite that is repeated for each build.
 if has_nccl_on_cpu
   test('outages, on Socket', find_program('with-nccl-socket'),

@@ -102,6 +102,43 @@ TEST_CASE("what was called sent arrives, though the sender exits unclosed as tra
   });
 }
 
+TEST_CASE("small messages of many connections arrive too, though the sender exits as traffic comes back",
+          "[tcp][netns][control]") {
+  const Plan replies = steadyPlan(100000, 100, 1);
+  runHosts({{"UCX_TCP_SNDBUF", "4m"}}, [&](Rank& rank, Net& net) {
+    rank.allowWarnings();
+    std::deque<Sender> senders;
+    std::deque<Receiver> receivers;
+    for (int i = 0; i < 9; ++i) {
+      if ((i < 8) == (rank.index() == 0)) {
+        senders.emplace_back(net.connectTo(rank.peer()), Slots{1, 16 * kKiB});
+      } else {
+        receivers.emplace_back(net.acceptFrom(rank.peer()), Slots{1, 16 * kKiB});
+      }
+    }
+    if (rank.index() == 0) runShell("tc qdisc add dev rail0 root tbf rate 3mbit burst 8k latency 1s");
+    std::vector<Request> requests;
+    if (rank.index() == 1) {
+      for (Receiver& receiver : receivers) requests.push_back(receiver.receive({16 * kKiB}));
+      Stream back(senders.front(), replies);
+      rank.signal(0);
+      for (Request& request : requests) {
+        waitUntil("a message", [&] { return back.advance(), request.poll(); });
+        EXPECT_OK(request.result());
+      }
+      return;
+    }
+    rank.await(1);
+    // The first is written at once. With it open, the others wait for `test`, and go out together.
+    for (Sender& sender : senders) {
+      requests.push_back(sender.send({16 * kKiB}));
+      if (requests.size() == 1) sleepFor(300ms);  // for its acknowledgement
+    }
+    for (Request& request : requests) request.wait();
+    _exit(0);
+  });
+}
+
 TEST_CASE("an orderly close during an outage delivers the last message", "[tcp][netns][control]") {
   runHosts({}, [](Rank& rank, Net& net) {
     std::optional<Duplex> link(std::in_place, net, rank.peer());

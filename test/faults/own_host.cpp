@@ -214,6 +214,10 @@ TEST_CASE("running out in the middle of a job is this host's failure, and no pee
   SECTION("descriptors, for a new flow to a peer") {
     connectWhileStarved({RLIMIT_NOFILE, 0, starved, true, true});
   }
+  SECTION("descriptors, for many paths that open at once") {
+    connectWhileStarved({RLIMIT_NOFILE, 45, starved, true},
+                        {{"NCCL_SOCKET_NTHREADS", "1"}, {"NCCL_NSOCKS_PERTHREAD", "48"}});
+  }
   SECTION("memory, for a peer's eager messages") {
     connectWhileStarved({RLIMIT_AS, 512 * kMiB, starved, true}, {{"NCCL_NET_UCX_EAGER_WINDOW", "1G"}});
   }

@@ -37,7 +37,7 @@ std::vector<Round> planRounds(uint64_t seed, int most, int freezes) {
     const size_t culprit = fault == Round::Fault::Abort ? victim : (victim + 1) % members.size();
     if (fault == Round::Fault::Freeze) ++freezes;
     // The first freeze, and every fourth, outlasts the timers by which the plugin gives up on a silent peer.
-    const Seconds freezeTime = freezes % 4 == 1 ? 1400ms + 1ms * (random() % 600) : 1ms * (random() % 30);
+    const Seconds freezeTime = freezes % 4 == 1 ? 2200ms + 1ms * (random() % 600) : 1ms * (random() % 30);
     rounds.push_back(
         {members, fault, members[victim], members[culprit], random() % 40, freezeTime, random()});
     if (fault == Round::Fault::Kill) std::erase(members, members[victim]);
@@ -167,10 +167,13 @@ TEST_CASE("random kills, freezes and aborts cause no hang, no crash and no wrong
   for (int job = 0; left > 0; ++job) {
     CAPTURE(testSeed(), job);
     const std::vector<Round> rounds = planRounds(mix(testSeed(), job), left, struck[0]);
-    runRanks(kChaosRanks, {.table = versions[mix(testSeed(), job) % versions.size()]}, [&](Rank& rank) {
-      rank.allowWarnings();
-      for (const Round& round : rounds) ChaosRound(rank, round).play();
-    });
+    runRanks(kChaosRanks,
+             {.table = versions[mix(testSeed(), job) % versions.size()],
+              .environment = {{"NCCL_NET_UCX_PEER_TIMEOUT", "2"}}},
+             [&](Rank& rank) {
+               rank.allowWarnings();
+               for (const Round& round : rounds) ChaosRound(rank, round).play();
+             });
     for (const Round& round : rounds) ++struck[static_cast<size_t>(round.fault)];
     left -= static_cast<int>(rounds.size());
   }

@@ -210,7 +210,7 @@ bool Job::driveSender(Stream& stream) {
   }
   p2p::Send& send = *stream.sends.front();
   if (send.completionMayWait && dice_.flip()) stream.sender->hurry(send);
-  if (!send.isOver()) return false;
+  if (!stream.sender->isOver(send)) return false;
   if (send.state == p2p::Send::State::Failed) {
     end.outcome = Outcome::Failed;
     return false;

@@ -153,6 +153,8 @@ void Interface::connect(uct_ep_h& endpoint, const std::string& address, unsigned
   // UCX calls every failed connect() unreachable, and only its log tells them apart.
   if (reason.find(std::generic_category().message(EADDRNOTAVAIL)) != std::string::npos)
     throw Error(Status::System, "this host has run out of TCP ports or socket memory: " + reason);
+  if (reason.find(std::generic_category().message(EMFILE)) != std::string::npos)
+    throw systemError("cannot open a socket", EMFILE);
   throw Error(status == UCS_ERR_NO_MEMORY ? Status::System : Status::Remote,
               "UCX cannot reach it from " + device().name + ": " + reason);
 }

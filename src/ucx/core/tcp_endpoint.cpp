@@ -11,10 +11,12 @@ TcpEndpoint::TcpEndpoint(Interface& interface, std::chrono::microseconds roundTr
       putWindow_(std::max<size_t>(512 << 10, 32 * roundTrip.count() * kTcpBytesPerMicrosecond)) {
   waiter_.func = onWritable;
   waiter_.endpoint = this;
+  ++unconnected_;
 }
 
 TcpEndpoint::~TcpEndpoint() {
   observer_ = nullptr;
+  if (!hasSocket_) --unconnected_;
   destroy();
 }
 
@@ -38,6 +40,7 @@ ucs_status_t TcpEndpoint::onWritable(uct_pending_req_t* waiter) {
 
 // A writable endpoint lacks a resource only if UCX could not allocate a buffer.
 bool TcpEndpoint::wasWritten(ucs_status_t status) {
+  if (!std::exchange(hasSocket_, true)) --unconnected_;
   return isTaken(status == UCS_ERR_NO_RESOURCE ? UCS_ERR_NO_MEMORY : status);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 
 #include "ucx/core/uct_endpoint.h"
 
@@ -15,6 +16,9 @@ class TcpEndpoint final : public UctEndpoint {
  public:
   TcpEndpoint(Interface& interface, std::chrono::microseconds roundTrip, Observer& observer);
   ~TcpEndpoint() override;
+
+  // How many of this process's may still need a descriptor. UCX takes one only when it connects or accepts.
+  static size_t countUnconnected() { return unconnected_; }
 
   bool isWritable() override;
   bool send(Bytes packet) override;
@@ -39,7 +43,10 @@ class TcpEndpoint final : public UctEndpoint {
   bool wasWritten(ucs_status_t status);
   void updateCompleted();
 
+  static inline std::atomic<size_t> unconnected_ = 0;
+
   const size_t putWindow_;
+  bool hasSocket_ = false;
   size_t unacknowledgedBytes_ = 0;
   Waiter waiter_{};
   bool blocked_ = false;

@@ -12,7 +12,7 @@ namespace {
 // UCX's own thread, with its stack and pipes, and an interface with its first buffers.
 constexpr size_t kDescriptorsForInterface = 12;
 constexpr size_t kAddressSpaceForInterface = 32 << 20;
-// UCX accepts on its own thread, a little later, so the sockets of several endpoints may be owed at once.
+// Some to spare, since UCX stops listening for good if it cannot accept.
 constexpr size_t kDescriptorsForSocket = 16;
 constexpr size_t kAddressSpaceForSocket = 2 << 20;
 // Cancelling needs no peer.
@@ -76,7 +76,7 @@ EndpointHandle UctWorker::openEndpoint(const oob::PathName& path, std::chrono::m
     return EndpointHandle(new RdmaEndpoint(on, pathIndex, observer, cancelled_));
   }
   const std::string what = "cannot create a UCX endpoint on " + on.device().name;
-  requireDescriptors(kDescriptorsForSocket, what);
+  requireDescriptors(kDescriptorsForSocket + TcpEndpoint::countUnconnected(), what);
   requireAddressSpace(kAddressSpaceForSocket, what);
   return EndpointHandle(new TcpEndpoint(on, roundTrip, observer));
 }

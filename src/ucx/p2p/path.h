@@ -106,10 +106,10 @@ class Path final : private Endpoint::Observer {
   // Acknowledges, on `control`, what has come since the last call.
   void acknowledge(Path& control);
   void onAck(uint32_t count);
-  bool isAllAcknowledged() const { return acknowledged_ == sent_; }
   bool hasUnacknowledgedData() const { return isBefore(acknowledged_, lastData_); }
   // The next record posted has been acknowledged once hasAcknowledged(nextRecord()) holds.
   uint32_t nextRecord() const { return sent_ + postedRecords_ + 1; }
+  bool hasWritten(uint32_t record) const { return !isBefore(sent_, record); }
   bool hasAcknowledged(uint32_t record) const { return !isBefore(acknowledged_, record); }
   bool hasUnansweredRecords() const { return acknowledged_ != sent_ || postedRecords_ > 0; }
   // Whether the peer owes an answer.

@@ -56,9 +56,8 @@ class Scheduler {
 template <class Adder>
 void Scheduler::cut(const OutgoingMessage& message, uint64_t openBytes, Adder add) {
   // A stream of small messages is bulk too. A two-way socket is reset if either side exits, which drops what
-  // waits in its kernel, so nothing may wait there behind an earlier write.
-  if (openBytes <= kLargestSmall && (!isTcp_ || small_->isAllAcknowledged()))
-    return add(*small_, 0, message.size);
+  // waits in its kernel, so nothing may wait there behind another message.
+  if (openBytes <= kLargestSmall && (!isTcp_ || !small_->isWaiting())) return add(*small_, 0, message.size);
   if (mostStripes_ == 1 && !hasHelpers_) return add(*bulk_[0].first, 0, message.size);
   if (bulk_.size() == 1 || message.size < kSmallestStriped) {
     return cutOnRail(leastLoadedRail(), message.size, message, openBytes, add);

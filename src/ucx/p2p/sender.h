@@ -41,6 +41,11 @@ class Sender final : public ConnectionEnd, private StripeOwner {
   bool isUrgent(const Send& send) const {
     return !isTcp() || peer_.openSends == 1 || send.size > kLargestShared / 2;
   }
+  // Paths open in any order, and without the Open record the receiver could not accept what has been sent.
+  bool isOver(const Send& send) {
+    if (openRecord_ && (!isActive() || controlPath().hasWritten(*openRecord_))) openRecord_.reset();
+    return send.isOver() && !openRecord_;
+  }
   // NCCL waits for this send, so its completion message waits no longer.
   void hurry(Send& send);
   // For a send that is done.
@@ -92,6 +97,7 @@ class Sender final : public ConnectionEnd, private StripeOwner {
   const uint32_t largestCopied_;
   const bool mayGoEagerly_;
 
+  std::optional<uint32_t> openRecord_;  // until it has been written
   TagTable<Tag> tags_;
   Queue<Send> waiting_;
   Queue<Cts> earlyCts_;

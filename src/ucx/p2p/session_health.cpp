@@ -92,6 +92,7 @@ void Session::watchControlSocket(Clock::time_point now) {
   const std::optional<ControlPlane::Outage>& outage = control_.outage();
   if (!outage) return outageProbes_.clear();
   if (outage->since == now) {
+    outageProbes_.clear();  // of an outage that has ended since the last tick
     for (Rail& rail : rails_) {
       outageProbes_.push_back(rail.control().nextRecord());
       rail.control().post({.kind = RecordKind::Ping});
