@@ -60,9 +60,13 @@ Interfaces onSubnetOf(const Interfaces& interfaces, const Address& root) {
 }
 
 Interfaces inDefaultOrder(const Interfaces& interfaces, const std::string& root) {
-  Interfaces found = named(interfaces, "ib");
+  // Unlike NCCL, this passes over an ib0 that nobody has configured, if another interface is routable.
+  Interfaces routable = interfaces;
+  std::erase_if(routable, [](const Interface& each) { return each.address.isLinkLocal(); });
+  Interfaces found = named(routable, "ib");
   if (found.empty() && !root.empty()) found = onSubnetOf(interfaces, resolve(root));
-  for (const char* list : {"^docker,lo,virbr", "docker", "lo", "virbr"}) {
+  if (found.empty()) found = named(routable, "^docker,lo,virbr");
+  for (const char* list : {"ib", "^docker,lo,virbr", "docker", "lo", "virbr"}) {
     if (found.empty()) found = named(interfaces, list);
   }
   return found;
@@ -103,6 +107,7 @@ std::vector<Interface> systemInterfaces() {
 InterfaceChoice chooseInterfaces(const std::vector<Interface>& interfaces, const Settings& settings) {
   Interfaces usable = interfaces;
   std::erase_if(usable, [&](const Interface& each) { return whyUnusable(each, settings.socketFamily); });
+  std::ranges::stable_partition(usable, [](const Interface& each) { return !each.address.isLinkLocal(); });
 
   InterfaceChoice choice;
   Interfaces ncclTakes;
@@ -120,7 +125,8 @@ InterfaceChoice chooseInterfaces(const std::vector<Interface>& interfaces, const
     if (isUnaskedLinkLocal(each, ncclTakes.front(), settings.socketInterfaces)) {
       choice.dropped.push_back(
           {each.device(), "its address is link-local, unlike the first's; NCCL_SOCKET_IFNAME can name it"});
-    } else if (choice.kept.size() == kMaxInterfaces) {
+    } else if (choice.kept.size() >= kMaxInterfaces &&
+               !NameFilter(settings.socketInterfaces).namesInFull(each.name)) {
       choice.dropped.push_back(
           {each.device(), formatted("NCCL takes %zu interfaces at most; NCCL_SOCKET_IFNAME can choose which",
                                     kMaxInterfaces)});

@@ -1,4 +1,6 @@
 // Hosts whose interfaces do not pair up one to one.
+#include <thread>
+
 #include "sites/site.h"
 
 namespace nccl_ucx::test {
@@ -99,6 +101,20 @@ TEST_CASE("a bridge that has one address on every host is left out of a fused de
     fuseAllDevices(net);
     exchangeWithPeer(rank, net);
     EXPECT(!logged(NCCL_LOG_INFO, {"no rail from br-app", "172.18.0.1"}).empty());
+  });
+}
+
+TEST_CASE("under failover, a call that is held up is not repeated to such a bridge") {
+  runRanks(2, {.environment = {{"NCCL_NET_UCX_FAILOVER", "on"}}}, [](Rank& rank) {
+    twoHostsWithBridges(rank, false);
+    Net net(rank);
+    std::jthread lifter;
+    if (rank.index() == 1) {
+      dropIncomingPackets();
+      lifter = std::jthread([] { sleepFor(1200ms), admitIncomingPackets(); });
+    }
+    rank.barrier();
+    exchangeWithPeer(rank, net);
   });
 }
 

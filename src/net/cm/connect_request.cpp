@@ -53,7 +53,7 @@ ConnectionHandle ConnectRequest::advance() {
   // Looked at first, since an answer may come just ahead of the socket's end.
   const std::optional<Loss> loss = channel_->loss();
   std::unique_lock lock(mutex_);
-  const std::optional<oob::Frame> answer = answer_;
+  std::optional<oob::Frame> answer = answer_;
   lock.unlock();
 
   if (!answer) {
@@ -63,7 +63,7 @@ ConnectionHandle ConnectRequest::advance() {
       if (loss->kind != Loss::Kind::Local) requireUniqueAddress();
       fail(loss->kind == Loss::Kind::Local ? Status::System : Status::Remote, loss->reason);
     }
-  } else if (const auto* accept = std::get_if<oob::Accept>(&*answer)) {
+  } else if (auto* accept = std::get_if<oob::Accept>(&*answer)) {
     const auto isOurs = [&](const oob::RailInfo& rail) {
       return std::ranges::count(side_.ports, rail.sender) > 0 ||
              std::ranges::count(side_.detours, rail.sender, &oob::Detour::over) > 0;
@@ -73,6 +73,7 @@ ConnectionHandle ConnectRequest::advance() {
     };
     if (!std::ranges::all_of(accept->rails, isOurs) || !std::ranges::all_of(accept->standby, isOurStandby))
       fail(Status::Remote, "it sent a frame with a value out of range");
+    router_.dropAddressesThatLeadBack(accept->peer, side_.ports.front().index, side_.self);
     return ucx::SendComm::open(side_.worker, *accept, channel_);
   } else {
     const auto& refusal = std::get<oob::Refuse>(*answer);

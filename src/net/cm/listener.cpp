@@ -35,7 +35,9 @@ void Listener::answer(const oob::Connect& call, const std::shared_ptr<oob::Chann
     oob::Accept accept{
         .routing = {}, .request = call.request, .peer = side_.self, .rails = pairPorts(call, side_, router_)};
     accept.standby = pairStandbys(call, side_, router_, accept.rails);
-    comm_ = ucx::ReceiveComm::open(side_.worker, call, channel, accept);
+    oob::Connect checked = call;
+    router_.dropAddressesThatLeadBack(checked.peer, side_.ports.front().index, side_.self);
+    comm_ = ucx::ReceiveComm::open(side_.worker, checked, channel, accept);
     if (!comm_)
       return channel->send(oob::Refuse{call.routing.reversed(), call.request, Kind::SessionEnded, {}});
     answer_ = std::move(accept);

@@ -73,6 +73,8 @@ std::vector<oob::RailInfo> pairStandbys(const oob::Connect& call, const Side& si
                                           rails.front().receiver.index, side.standby.front().index, theirs))};
   if (theirs.index == rails.front().sender.index || whyUnreachable(standby, call, side, router) ||
       oob::disagreement(call.peer, theirs, side.self, standby.receiver)) {
+    log::info("a connection on %s has no standby: its peer's, %.64s, is in use for it or does not fit %s",
+              rails.front().receiver.name.c_str(), theirs.name.c_str(), standby.receiver.name.c_str());
     return {};
   }
   return {standby};

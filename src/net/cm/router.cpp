@@ -61,6 +61,14 @@ void Router::orderAddresses(oob::Handle& handle, int port, bool peerIsElsewhere)
   };
   if (handle.spare != handle.address && sureness(handle.spare) > sureness(handle.address))
     std::swap(handle.address, handle.spare);
+  if (leadsBack(port, handle.spare, peerIsElsewhere)) handle.spare = handle.address;
+}
+
+void Router::dropAddressesThatLeadBack(oob::PeerInfo& peer, int port, const oob::PeerInfo& self) const {
+  if (peer.controlAddresses.size() == 1) return;
+  std::erase_if(peer.controlAddresses, [&](const oob::Address& address) {
+    return leadsBack(port, address, peer.hostId != self.hostId);
+  });
 }
 
 }  // namespace nccl_ucx::net::cm

@@ -32,6 +32,8 @@ class Router {
   bool leadsBack(int port, const oob::Address& peer, bool peerIsElsewhere) const;
   // Puts first the one of a handle's two addresses that is the surer to reach.
   void orderAddresses(oob::Handle& handle, int port, bool peerIsElsewhere) const;
+  // A call to such an address would be refused, or answered by another rank, as if the peer had gone.
+  void dropAddressesThatLeadBack(oob::PeerInfo& peer, int port, const oob::PeerInfo& self) const;
 
  private:
   oob::Route lookUp(int port, const oob::Address& peer) const;

@@ -50,6 +50,7 @@ struct Device {
     return canPut && gpu != GpuAccess::Staged;
   }
   // Over Data Direct, GPU data takes another PCIe path than the completion message, and may arrive later.
+  // This holds even with Data Direct switched off, since a needless flush costs only time.
   bool needsFlush() const { return hasDataDirect && takesDmaBuf; }
 };
 

@@ -239,7 +239,7 @@ class Chooser {
   }
 
   void chooseTcp() {
-    const TcpChoice choice = chooseTcpDevices(machine_, settings_, environment_);
+    const TcpChoice choice = chooseTcpDevices(machine_, settings_, environment_, !ncclsPorts_.empty());
     for (const auto& [name, why] : choice.dropped) drop(name, why);
     for (const auto& [device, why] : choice.kept) keep(device, Resource(), why);
   }

@@ -58,7 +58,7 @@ bool reachesOtherHosts(const oob::InterfaceChoice& choice) {
 // The lists are often meant for MPI, and NCCL's Socket runs in spite of them. So where they would stop the
 // job, they are set aside; but not where NCCL would have used RDMA, and TCP would only hide the fault.
 oob::InterfaceChoice chooseWithinLists(const Machine& machine, const Settings& settings,
-                                       const Environment& environment) {
+                                       const Environment& environment, bool ncclHasRdma) {
   const TcpLists lists(environment);
   oob::InterfaceChoice within = lists.choose(machine.interfaces, settings);
   if (reachesOtherHosts(within)) return within;
@@ -67,9 +67,7 @@ oob::InterfaceChoice chooseWithinLists(const Machine& machine, const Settings& s
 
   const oob::Interface& lost = *std::ranges::min_element(
       unlisted.kept, {}, [](const oob::Interface& each) { return each.address.isLoopback(); });
-  const bool hasRdma =
-      !settings.ibDisabled && std::ranges::any_of(machine.sysfs.rdmaPorts(), &RdmaPort::active);
-  if (!hasRdma && std::ranges::none_of(lists.against(lost), &UserVariable::forPlugin)) {
+  if (!ncclHasRdma && std::ranges::none_of(lists.against(lost), &UserVariable::forPlugin)) {
     log::warn("using %s, since no other interface will do, although it is %s without this warning",
               lost.device().c_str(), lists.whyNot(lost).c_str());
     return unlisted;
@@ -99,8 +97,9 @@ bool needsSourceBound(const oob::Interface& interface, const Machine& machine) {
 }  // namespace
 
 // UCX's own list of interfaces is not asked for. It lacks aliases and link-local addresses, and needs /sys.
-TcpChoice chooseTcpDevices(const Machine& machine, const Settings& settings, const Environment& environment) {
-  const oob::InterfaceChoice choice = chooseWithinLists(machine, settings, environment);
+TcpChoice chooseTcpDevices(const Machine& machine, const Settings& settings, const Environment& environment,
+                           bool ncclHasRdma) {
+  const oob::InterfaceChoice choice = chooseWithinLists(machine, settings, environment, ncclHasRdma);
   TcpChoice tcp{{}, choice.dropped};
   for (const oob::Interface& interface : choice.kept) {
     Device device;

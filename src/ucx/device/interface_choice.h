@@ -21,7 +21,8 @@ struct TcpChoice {
   DroppedInterfaces dropped;
 };
 
-TcpChoice chooseTcpDevices(const Machine& machine, const Settings& settings, const Environment& environment);
+TcpChoice chooseTcpDevices(const Machine& machine, const Settings& settings, const Environment& environment,
+                           bool ncclHasRdma);
 
 struct HandshakeChoice {
   oob::Address address;  // none if no interface will do

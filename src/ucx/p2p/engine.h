@@ -25,7 +25,7 @@ class Engine {
   Session* sessionToAnswer(const oob::Connect& call, const std::shared_ptr<oob::Channel>& channel);
   // The session for a request that has been accepted. Throws if it has ended meanwhile.
   Session& sessionAccepted(const oob::Accept& accept, const std::shared_ptr<oob::Channel>& channel);
-  // The peer has refused a request because its side of this session has ended.
+  // The peer has refused a request because its side of that session has ended.
   void onSessionRefused(const oob::SessionId& session);
 
   void onPacket(Bytes packet) noexcept;

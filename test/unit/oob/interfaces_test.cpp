@@ -110,11 +110,11 @@ TEST_CASE("an interface gives one address, of the family asked for", "[interface
 
   const oob::InterfaceChoice choice = oob::chooseInterfaces(interfaces, Settings());
   REQUIRE(choice.dropped.size() == 3);
-  CHECK_THAT(choice.dropped[0].why, containsText("link-local"));
+  CHECK_THAT(choice.dropped[0].why, containsText("default order"));
   CHECK_THAT(choice.dropped[2].why, containsText("default order"));
 }
 
-TEST_CASE("a link-local address is taken if it comes first, or is named in full", "[interfaces]") {
+TEST_CASE("a link-local address is taken if no other is routable, or is named in full", "[interfaces]") {
   const Interfaces interfaces{interfaceAt("eth0", "192.0.2.1"), interfaceAt("eth1", "169.254.3.1"),
                               interfaceAt("eth2", "fe80::1")};
   const auto with = [&](const char* list) { return chosen(interfaces, {{"NCCL_SOCKET_IFNAME", list}}); };
@@ -122,6 +122,14 @@ TEST_CASE("a link-local address is taken if it comes first, or is named in full"
   CHECK(with("^docker,lo") == "eth0=192.0.2.1");
   CHECK(with("eth0,eth1") == "eth0=192.0.2.1,eth1=169.254.3.1");
   CHECK(with("^eth0") == "eth1=169.254.3.1,eth2=fe80::1");
+}
+
+TEST_CASE("a link-local address displaces no routable one", "[interfaces]") {
+  const Interfaces interfaces{interfaceAt("usb0", "169.254.3.1"), interfaceAt("eth0", "169.254.4.1"),
+                              interfaceAt("eth0", "192.0.2.1"), interfaceAt("ib0", "fe80::1")};
+  CHECK(chosen(interfaces) == "eth0=192.0.2.1");
+  CHECK(chosen(interfaces, {{"NCCL_SOCKET_IFNAME", "eth0"}}) == "eth0=192.0.2.1");
+  CHECK(chosen(interfaces, {{"NCCL_SOCKET_IFNAME", "ib"}}) == "ib0=fe80::1");
 }
 
 TEST_CASE("a port range reads as people write it", "[interfaces]") {

@@ -202,12 +202,17 @@ TEST_CASE("with no device left, the error names each cause", "[devices]") {
   const Node node;
   CHECK_THAT(
       node.failure(Status::System,
-                   {{"NCCL_IB_HCA", "mlx4"}, {"NCCL_SOCKET_IFNAME", "lo"}, {"UCX_NET_DEVICES", "eth0"}}),
+                   {{"NCCL_IB_HCA", "mlx4"}, {"NCCL_SOCKET_IFNAME", "lo"}, {"NCCL_UCX_NET_DEVICES", "eth0"}}),
       containsText("NCCL_IB_HCA=mlx4") && containsText("eth0 (not chosen by NCCL_SOCKET_IFNAME=lo)") &&
-          containsText("lo (ruled out by UCX_NET_DEVICES=eth0; set NCCL_UCX_NET_DEVICES=all"));
+          containsText("lo (ruled out by NCCL_UCX_NET_DEVICES=eth0; set NCCL_UCX_NET_DEVICES=all"));
   CHECK_THAT(node.failure(Status::System, {{"UCX_TLS", "sm,self"}}), containsText("UCX_TLS=sm,self"));
   CHECK_THAT(node.failure(Status::System, {{"NCCL_SOCKET_IFNAME", "hsn"}}),
              containsText("handshake") && containsText("NCCL_SOCKET_IFNAME=hsn"));
+}
+
+TEST_CASE("MPI's lists are set aside where NCCL itself would use TCP", "[devices]") {
+  const LogTap tap;
+  CHECK(Node().chosenNames({{"NCCL_IB_HCA", "mlx4"}, {"UCX_NET_DEVICES", "mlx5_0:1"}}) == "eth0");
 }
 
 TEST_CASE("NCCL_IB_PKEY is an index, where UCX wants the key", "[devices]") {
