@@ -64,7 +64,7 @@ foreach name, filter : {
     args: ['--filenames-as-tags', filter],
     depends: plugin,
     env: {'NCCL_PLUGIN_UNDER_TEST': plugin.full_path()},
-    suite: 'faults',
+    suite: name in ['failover', 'outages'] ? ['faults', 'links'] : 'faults',
     timeout: 300,
   )
 endforeach

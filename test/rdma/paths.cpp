@@ -20,6 +20,8 @@ void exchangeRandomly(Rank& rank, Net& net) {
   Duplex(net, rank.peer(), plan.slots).exchange(plan);
 }
 
+const Variables::value_type kEachPageOnce{"NCCL_IB_PCI_RELAXED_ORDERING", "0"};
+
 size_t countDistinct(const std::vector<int>& values) {
   return std::set(values.begin(), values.end()).size();
 }
@@ -65,7 +67,7 @@ TEST_CASE("NCCL_IB_QPS_PER_CONNECTION stripes a message over that many queue pai
 }
 
 TEST_CASE("a communicator pins at most 4 MiB") {
-  runNets(2, {.environment = {{"NCCL_NET_UCX_PATH", GENERATE("direct", "tagged")}}},
+  runNets(2, {.environment = {kEachPageOnce, {"NCCL_NET_UCX_PATH", GENERATE("direct", "tagged")}}},
           [](Rank& rank, Net& net) {
             const size_t pinned = pinnedAfterTraffic(rank, net);
             EXPECT(pinned > 0);
@@ -74,7 +76,10 @@ TEST_CASE("a communicator pins at most 4 MiB") {
 }
 
 TEST_CASE("UD, which cannot put, carries messages all the same") {
-  runNets(2, {.environment = {{"NCCL_UCX_TLS", "ud"}, {"NCCL_NET_UCX_PATH", GENERATE("auto", "direct")}}},
+  runNets(2,
+          {.environment = {{"NCCL_UCX_TLS", "ud"},
+                           kEachPageOnce,
+                           {"NCCL_NET_UCX_PATH", GENERATE("auto", "direct")}}},
           [](Rank& rank, Net& net) {
             EXPECT_EQ(net.properties(0).ptrSupport, NCCL_PTR_HOST);
             exchangeRandomly(rank, net);

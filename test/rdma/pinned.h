@@ -7,6 +7,7 @@
 namespace nccl_ucx::test {
 
 // With four connections each way that have carried deep streams. Their own buffers are not counted.
+// With relaxed ordering UCX may register each page twice, and the kernel then counts it twice.
 inline size_t pinnedAfterTraffic(Rank& rank, Net& net) {
   const Plan plan = steadyPlan(32, 12 * kKiB, 32);
   std::deque<Sender> senders;
