@@ -22,6 +22,8 @@ class Shortage {
   using Resource = decltype(RLIMIT_AS);
 
   Shortage(Resource resource, size_t spare) : resource_(resource) {
+    // UndefinedBehaviorSanitizer checks an object's type through a pipe, and reports a fault if it has none.
+    if (resource == RLIMIT_NOFILE && underSanitizer()) spare += 8;
     EXPECT(getrlimit(resource, &before_) == 0);
     const size_t used = resource == RLIMIT_AS ? std::stoul(readFile("/proc/self/statm")) * getpagesize()
                                               : openDescriptors() - 1;  // less the one that lists them
