@@ -5,10 +5,10 @@
 #include <csignal>
 #include <cstdio>
 
-#include "cli/commands.h"
-#include "cli/console.h"
-#include "cli/json_report.h"
-#include "cli/nccl_conf.h"
+#include "cli/bench/json.h"
+#include "cli/commands/commands.h"
+#include "cli/host/console.h"
+#include "cli/host/nccl_conf.h"
 
 namespace nccl_ucx::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include <array>
 #include <memory>
 
-#include "cli/plugin.h"
+#include "cli/host/plugin.h"
 #include "support/rank.h"
 
 namespace nccl_ucx::test {

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <deque>
+
+#include "cli/control/node.h"
+
+namespace nccl_ucx::cli {
+
+// The coordinator's view of an agent. Destroying it kills the process, if that still runs.
+class Agent {
+ public:
+  // The first reply is Loaded.
+  Agent(Node& node, Start start, bool verbose);
+  ~Agent();
+  Agent(const Agent&) = delete;
+  Agent& operator=(const Agent&) = delete;
+
+  const Node& node() const { return node_; }
+  // What the plugin has logged. Unless verbose, INFO lines end with its start.
+  const std::vector<LogLine>& log() const { return log_; }
+
+  void ask(Body request) { node_.send({id_, std::move(request)}); }
+
+  // The next reply of each agent. Throws with the first cause if one fails, or once none has made progress
+  // for the nodes' timeout. `activity` completes "while ...".
+  template <class Reply>
+  static std::vector<Reply> replies(const std::vector<Agent*>& agents, const std::string& activity) {
+    await(agents, activity);
+    std::vector<Reply> replies;
+    for (Agent* agent : agents) {
+      auto* reply = std::get_if<Reply>(&agent->inbox_.front());
+      if (!reply) agent->fail(agent->name, "the process ended too soon", activity);
+      replies.push_back(std::move(*reply));
+      agent->inbox_.pop_front();
+    }
+    return replies;
+  }
+
+  template <class Reply>
+  static std::vector<Reply> askAll(const std::vector<Agent*>& agents, const Body& request,
+                                   const std::string& activity) {
+    for (Agent* agent : agents) agent->ask(request);
+    return replies<Reply>(agents, activity);
+  }
+
+  // With `requestFor(index)` for each. A thread of its own sends them: many long requests and replies would
+  // otherwise fill the channel both ways, with both ends waiting to write.
+  template <class Reply, class Requests>
+  static std::vector<Reply> askEach(const std::vector<Agent*>& agents, const Requests& requestFor,
+                                    const std::string& activity) {
+    std::vector<Body> requests;
+    requests.reserve(agents.size());
+    for (size_t i = 0; i < agents.size(); ++i) requests.emplace_back(requestFor(i));
+    const std::jthread asker([&](const std::stop_token& stop) {
+      for (size_t i = 0; i < agents.size() && !stop.stop_requested(); ++i)
+        agents[i]->ask(std::move(requests[i]));
+    });
+    return replies<Reply>(agents, activity);
+  }
+
+  // What messages call it.
+  std::string name;
+
+ private:
+  friend class Node;
+
+  static void await(const std::vector<Agent*>& agents, const std::string& activity);
+  void take(Body message);
+  std::vector<std::string> takeWarnings();
+  [[noreturn]] void fail(const std::string& who, const std::string& cause, const std::string& activity);
+
+  Node& node_;
+  int id_;
+  bool verbose_;
+  Clock::time_point lastProgress_;
+  std::deque<Body> inbox_;
+  std::vector<LogLine> log_;
+  size_t shownLines_ = 0;
+};
+
+// One of a plugin's devices, or several to be fused.
+struct DeviceChoice {
+  std::vector<int> members;
+  Device device;
+};
+
+// What --device names, such as 0, eth0 or eth0+eth1, or else the first device. Throws with the choices.
+DeviceChoice chooseDevice(const std::vector<Device>& devices, const std::string& wanted,
+                          const std::string& where);
+
+// The index to give the plugin, after having the agents fuse the members if there are several.
+int prepareDevice(const std::vector<Agent*>& agents, const DeviceChoice& choice);
+
+}  // namespace nccl_ucx::cli

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "cli/bench/results.h"
+#include "cli/control/agent.h"
+
+namespace nccl_ucx::cli {
+
+// The candidate's own device, or the `preferred` one if the agent has one of that name, or else that of
+// --device.
+DeviceChoice deviceFor(const Agent& agent, const std::vector<Device>& devices, const Candidate& candidate,
+                       const Options& options, const std::string& preferred);
+
+// Two agents of one candidate, and the traffic between them.
+class Pair {
+ public:
+  using DeviceNames = std::array<std::string, 2>;
+
+  Pair(Node& first, Node& second, int candidate, const Options& options, const DeviceNames& preferred = {});
+
+  const DeviceNames& deviceNames() const { return deviceNames_; }
+  // As the first side sees it.
+  const Participant& participant() const { return participant_; }
+
+  // "on node1", or "between node1 and node2".
+  std::string place() const;
+
+  // Opens a group of connections, and returns the seconds that took. Only the newest group carries traffic.
+  double open(int forward, int backward, uint64_t bufferBytes);
+  void close();
+  // The first side's timing, with the wrong bytes of both.
+  Timing run(const Work& work, uint64_t count, uint64_t warmup, bool check);
+  std::vector<Usage> usage();
+  void finish();
+
+ private:
+  Agent first_;
+  Agent second_;
+  std::vector<Agent*> both_{&first_, &second_};
+  std::array<int, 2> devices_{};
+  DeviceNames deviceNames_;
+  Participant participant_;
+  uint64_t runs_ = 0;
+};
+
+// A pair for each candidate, all on the device of the first where they have it.
+using Pairs = std::deque<Pair>;
+Pairs startPairs(Node& first, Node& second, const Options& options);
+
+// What a report says of a candidate.
+Participant describe(const Loaded& loaded, const Candidate& candidate, const std::string& device);
+
+// Throws if buffers of `bytes` in all would exhaust the node.
+void requireMemory(const Node& node, uint64_t bytes, const std::string& cure);
+
+}  // namespace nccl_ucx::cli

@@ -1,0 +1,90 @@
+#include "cli/control/protocol.h"
+
+#include <nlohmann/json.hpp>
+#include <stdexcept>
+
+// As text, since an array of numbers would leave kilobytes for each handle in the heap that is being
+// measured.
+template <>
+struct nlohmann::adl_serializer<nccl_ucx::cli::Handle> {
+  static void to_json(json& out, const nccl_ucx::cli::Handle& handle) {
+    std::string text;
+    text.reserve(2 * handle.size());
+    for (const uint8_t byte : handle)
+      text += {static_cast<char>('a' + byte / 16), static_cast<char>('a' + byte % 16)};
+    out = std::move(text);
+  }
+
+  static void from_json(const json& in, nccl_ucx::cli::Handle& handle) {
+    const auto& text = in.get_ref<const std::string&>();
+    for (size_t i = 0; i < handle.size(); ++i)
+      handle[i] = static_cast<uint8_t>((text.at(2 * i) - 'a') * 16 + text.at(2 * i + 1) - 'a');
+  }
+};
+
+namespace nccl_ucx::cli {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hello, protocol, job, rank, host, network, kernel, memoryBytes, candidates,
+                                   device)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Goodbye, failed)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, cause)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LogLine, warning, text)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Start, candidate, cpu, verbose)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Loaded, path, name, table, tables, canFuse)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Init, gpu, rocm, sharedBufferBytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Device, name, pciPath, speed, maxRecvs, cuda)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Devices, devices)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fuse, members)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fused, device)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(End, device, bufferBytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Listen, receivers, communicator)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Handles, handles)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Connect, senders, handles)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Run, bytes, count, warmup, depth, sends, receives, pingPong, leads, check,
+                                   serial, streamBytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Burst, bytes, count, lateSenders, lateReceivers, lateSeconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Replay, rank, maxRecvs, round, check)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Timing, seconds, medianLatency, tailLatency, wrongBytes,
+                                   streamBytesPerSecond)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Measure, baseline)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Usage, descriptors, residentBytes, cpuSeconds, tcpPorts, dataBytes,
+                                   peakDataBytes)
+
+namespace {
+
+using Json = nlohmann::json;
+
+template <size_t Kind = 0>
+Body decodeBody(size_t kind, const Json& members) {
+  if constexpr (Kind == std::variant_size_v<Body>) {
+    throw std::runtime_error("unknown kind of message");
+  } else {
+    if (kind != Kind) return decodeBody<Kind + 1>(kind, members);
+    std::variant_alternative_t<Kind, Body> body;
+    if constexpr (!std::is_empty_v<decltype(body)>) members.get_to(body);
+    return body;
+  }
+}
+
+}  // namespace
+
+std::string encode(const Message& message) {
+  Json line = {message.agent, message.body.index(), nullptr};
+  std::visit(
+      [&]<class Kind>(const Kind& body) {
+        if constexpr (!std::is_empty_v<Kind>) line[2] = body;
+      },
+      message.body);
+  return line.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+Message decode(std::string_view line) {
+  try {
+    const Json json = Json::parse(line);
+    return {json.at(0).get<int>(), decodeBody(json.at(1).get<size_t>(), json.at(2))};
+  } catch (const std::exception&) {
+    throw std::runtime_error("it does not speak nccl-ucx's protocol");
+  }
+}
+
+}  // namespace nccl_ucx::cli
