@@ -29,7 +29,7 @@ void PollingThread::run() {
       poll(watched.data(), watched.size(), std::max(0, static_cast<int>(sleep.count())));
       if (watched[0].revents) wakeup_.clear();
     } catch (const std::exception& error) {
-      log::warn("a background thread failed, and goes on: %s", error.what());
+      log::warn("error in a background thread, which keeps running: %s", error.what());
       std::this_thread::sleep_for(std::chrono::milliseconds(100));
     }
   }

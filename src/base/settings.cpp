@@ -75,37 +75,42 @@ bool portRange(std::string_view value, Settings& settings) {
 
 constexpr Setting kSettings[] = {
     {"NCCL_NET_UCX_PATH", "auto", choice<&Settings::path, kPaths>, "auto, tagged or direct",
-     "How messages travel. With `direct` every send waits for a clear-to-send; with `tagged` it may go "
-     "ahead of its receive. `auto` is `direct` where the NIC can write remote memory."},
+     "With `direct`, every send waits until the receiver has announced a buffer. With `tagged`, a send may "
+     "start before its receive is posted. `auto` is `direct` on RC and DC, and `tagged` on TCP, on UD and "
+     "with staging."},
     {"NCCL_NET_UCX_GPU_MEMORY", "auto", choice<&Settings::gpuMemory, kGpuMemories>, "auto, off or staged",
-     "`auto` takes GPU buffers where the NIC can register them. `off` leaves NCCL to copy through the host. "
-     "`staged` has the plugin copy them, on any transport."},
+     "`auto` uses GPUDirect where the NIC can register GPU memory. With `off`, NCCL copies through host "
+     "memory. With `staged`, the plugin does the copying, on any transport."},
     {"NCCL_NET_UCX_REQUIRE", "", requirements, "a list of rdma and gpudirect, or none",
-     "Makes `init` fail where it would fall back: `rdma` to TCP, and `gpudirect` to host memory on any "
-     "device. Set `NCCL_NET=UCX` too, or NCCL then takes its own network."},
+     "With `rdma`, start-up fails instead of falling back to TCP. With `gpudirect`, it fails if any device "
+     "lacks GPUDirect. Set `NCCL_NET=UCX` too, or NCCL falls back to its own transport."},
     {"NCCL_NET_UCX_PEER_TIMEOUT", "30s", number<&Settings::peerTimeout, 2, 24 * 3600, parseSeconds>,
      "a time from 2s to 24h", "How long a peer's host may be unreachable before the peer counts as lost."},
     {"NCCL_NET_UCX_ON_PEER_LOSS", "error", choice<&Settings::onPeerLoss, kLossResponses>, "error or wait",
-     "With `wait`, a lost peer draws one warning and its requests stay pending, so that `ncclCommShrink` can "
-     "work."},
+     "With `error`, requests to a lost peer fail. With `wait`, the plugin warns once and leaves them "
+     "pending, so that `ncclCommShrink` can work."},
     {"NCCL_NET_UCX_FAILOVER", "off", flag<&Settings::failover>, "on or off",
-     "With `on`, connections outlive a lost link: they resume on it, or move to another port."},
+     "With `on`, connections survive the loss of a link: they move to another port, or resume when the link "
+     "returns."},
     {"NCCL_NET_UCX_STALL_WARNING", "300s", number<&Settings::stallWarning, 0, kWeek, parseSeconds>,
-     "a time up to 168h, or 0 for never", "How long a request may wait before one warning describes it."},
+     "a time up to 168h, or 0 for never",
+     "How long a request may wait before the plugin warns, once, that it is stalled."},
     {"NCCL_NET_UCX_TRACE", "", text<&Settings::trace>, "a file name",
      "Records every transfer as Chrome trace JSON. `%h` becomes the host name and `%p` the process id."},
     {"NCCL_NET_UCX_FLOWS", "4", number<&Settings::flows, 1, 16>, "a number from 1 to 16",
-     "How many TCP flows or RDMA queue pairs a communicator's connections from one peer are spread over. "
-     "Helper threads and `NCCL_IB_QPS_PER_CONNECTION` multiply it."},
+     "The number of TCP sockets or RDMA queue pairs that share a communicator's incoming connections from "
+     "one peer. Helper threads and `NCCL_IB_QPS_PER_CONNECTION` multiply it."},
     {"NCCL_NET_UCX_EAGER_WINDOW", "8M", number<&Settings::eagerWindow, 64 << 10, 1 << 30, parseBytes>,
-     "a size from 64K to 1G", "How much data a peer may send ahead of the receives posted for it."},
+     "a size from 64K to 1G",
+     "How much data one peer may send before the receives for it are posted. The receiver buffers that "
+     "data."},
     {"NCCL_NET_UCX_EAGER_BUDGET", "32M", number<&Settings::eagerBudget, 0, int64_t{64} << 30, parseBytes>,
      "a size up to 64G",
-     "How much all of a process's peers together may send ahead, beyond 128K each. It is never less than one "
-     "window."},
+     "The limit on such data from all of a process's peers together, beyond 128K for each. It is raised to "
+     "at least one window."},
     {"NCCL_NET_UCX_PORT_RANGE", "", portRange, "two ports, such as 61000-61999",
-     "Confines every TCP port that the plugin and its UCX listen on, for a "
-     "[firewall](networks.md#firewalls). Unset, the kernel chooses."},
+     "The range of TCP ports that the plugin and its UCX listen on, for a [firewall](networks.md#firewalls). "
+     "If unset, the kernel chooses."},
 };
 
 void apply(const Setting& setting, const Environment& environment, Settings& settings) {

@@ -101,8 +101,8 @@ class Rocm final : public Runtime {
       if (!libraries_.hipSucceeds("hipExtMallocWithFlags", &memory, size, kind) || !memory) continue;
       return {memory, [this](void* start) { libraries_.hipSucceeds("hipFree", start); }};
     }
-    throw Error(Status::System, isPresent() ? "the GPU gives no fine-grained memory, which RCCL needs; one "
-                                              "without XGMI takes HSA_FORCE_FINE_GRAIN_PCIE=1"
+    throw Error(Status::System, isPresent() ? "the GPU gives no fine-grained memory, which RCCL needs; on a "
+                                              "GPU without XGMI, set HSA_FORCE_FINE_GRAIN_PCIE=1"
                                             : "HIP finds no GPU");
   }
 

@@ -108,7 +108,8 @@ void ControlSocket::write() {
       connecting_ = false;
       awaitsAcknowledgement_ = true;
     }
-    if (output_.size() > kMaxOutput) return lose({Loss::Kind::Garbled, "it does not read what it asked for"});
+    if (output_.size() > kMaxOutput)
+      return lose({Loss::Kind::Garbled, "it sends control messages but does not read the replies"});
   }
   if (awaitsRoom_ == !output_.empty()) return;
   awaitsRoom_ = !awaitsRoom_;

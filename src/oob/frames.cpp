@@ -53,12 +53,12 @@ bool inRange(const auto&) {
 template <size_t Kind = 0>
 Frame decode(uint16_t kind, WireReader& reader) {
   if constexpr (Kind == std::variant_size_v<Frame>) {
-    throw Error(Status::Remote, "it sent a frame of an unknown kind");
+    throw Error(Status::Remote, "it sent a control message of an unknown kind");
   } else {
     if (kind != Kind) return decode<Kind + 1>(kind, reader);
     std::variant_alternative_t<Kind, Frame> frame;
     reader(frame);
-    if (!inRange(frame)) throw Error(Status::Remote, "it sent a frame with a value out of range");
+    if (!inRange(frame)) throw Error(Status::Remote, "it sent a control message with a value out of range");
     return frame;
   }
 }
@@ -82,12 +82,14 @@ std::optional<Frame> takeFrame(std::string_view& bytes) {
   Header header{};
   if (bytes.size() < sizeof header) return std::nullopt;
   WireReader{bytes}(header);
-  if (header.magic != kMagic) throw Error(Status::Remote, "it is not nccl-ucx");
+  if (header.magic != kMagic) throw Error(Status::Remote, "the program at that address is not nccl-ucx");
   if (header.version != kWireVersion) {
-    throw Error(Status::Remote,
-                formatted("it speaks wire version %u and we speak %u", header.version, kWireVersion));
+    throw Error(Status::Remote, formatted("it speaks wire version %u and this rank speaks %u; load the same "
+                                          "release of nccl-ucx on every rank",
+                                          header.version, kWireVersion));
   }
-  if (header.size > kMaxFrameSize - sizeof header) throw Error(Status::Remote, "it sent an oversized frame");
+  if (header.size > kMaxFrameSize - sizeof header)
+    throw Error(Status::Remote, "it sent an oversized control message");
   if (bytes.size() < sizeof header + header.size) return std::nullopt;
   WireReader reader(bytes.substr(sizeof header, header.size));
   bytes.remove_prefix(sizeof header + header.size);

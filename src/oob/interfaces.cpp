@@ -123,8 +123,9 @@ InterfaceChoice chooseInterfaces(const std::vector<Interface>& interfaces, const
   }
   for (const Interface& each : ncclTakes) {
     if (isUnaskedLinkLocal(each, ncclTakes.front(), settings.socketInterfaces)) {
-      choice.dropped.push_back(
-          {each.device(), "its address is link-local, unlike the first's; NCCL_SOCKET_IFNAME can name it"});
+      choice.dropped.push_back({each.device(),
+                                "its address is link-local and another interface is routable; to use it, "
+                                "give its full name in NCCL_SOCKET_IFNAME"});
     } else if (choice.kept.size() >= kMaxInterfaces &&
                !NameFilter(settings.socketInterfaces).namesInFull(each.name)) {
       choice.dropped.push_back(

@@ -60,33 +60,33 @@ std::optional<std::string> disagreement(const PeerInfo& peerA, const PortInfo& a
   if (a.transport != b.transport) {
     return differs(
         "UCX's transport", [](const PortInfo& port) { return port.transport; },
-        "name one that both have in NCCL_UCX_TLS");
+        "set NCCL_UCX_TLS to a transport that both hosts have");
   }
   if (a.staged != b.staged) {
     return differs(
         "NCCL_NET_UCX_GPU_MEMORY",
         [](const PortInfo& port) -> std::string { return port.staged ? "staged" : "auto or off"; },
-        "set it alike on every rank");
+        "set it to the same value on every rank");
   }
   if (a.direct != b.direct) {
     return differs(
         "NCCL_NET_UCX_PATH",
         [](const PortInfo& port) -> std::string { return port.direct ? "direct" : "tagged"; },
-        "set it alike on every rank");
+        "set it to the same value on every rank");
   }
   if (a.failover != b.failover) {
     return differs(
         "NCCL_NET_UCX_FAILOVER",
         [](const PortInfo& port) -> std::string { return port.failover ? "on" : "off"; },
-        "set it, or NCCL_IB_RESILIENCY_PORT_FAILOVER, alike on every rank");
+        "set it, or NCCL_IB_RESILIENCY_PORT_FAILOVER, to the same value on every rank");
   }
   if (a.isTcp() && (a.sendSegment > b.receiveSegment || b.sendSegment > a.receiveSegment)) {
     return differs(
-        "the room in a TCP segment",
+        "the payload of UCX's TCP segments",
         [](const PortInfo& port) {
-          return formatted("%u bytes out and %u in", port.sendSegment, port.receiveSegment);
+          return formatted("%u bytes to send and %u to receive", port.sendSegment, port.receiveSegment);
         },
-        "set UCX_TCP_TX_SEG_SIZE and UCX_TCP_RX_SEG_SIZE alike on every rank");
+        "set UCX_TCP_TX_SEG_SIZE and UCX_TCP_RX_SEG_SIZE to the same values on every rank");
   }
   return std::nullopt;
 }

@@ -93,7 +93,8 @@ void Poller::acceptFrom(const ListeningSocket& listening) {
     if (!caller) {
       if (errno != EMFILE && errno != ENFILE) return;
       if (!std::exchange(warnedOfLimit_, true)) {
-        log::warn("cannot take a peer's call: out of descriptors; raise ulimit -n");
+        log::warn(
+            "cannot accept a peer's connection: this process is out of file descriptors; raise ulimit -n");
       }
       return watchListeningSockets(0);  // until the next tick, or the waiting call would keep us spinning
     }

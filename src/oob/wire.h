@@ -85,7 +85,7 @@ class WireReader {
   }
 
   std::string_view take(size_t size) {
-    if (size > rest_.size()) throw Error(Status::Remote, "it sent a frame that is cut short");
+    if (size > rest_.size()) throw Error(Status::Remote, "it sent a control message that is cut short");
     const std::string_view taken = rest_.substr(0, size);
     rest_.remove_prefix(size);
     return taken;

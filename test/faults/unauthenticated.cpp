@@ -193,9 +193,10 @@ TEST_CASE("unauthenticated connections that send junk or half a frame are droppe
         if (complaint.empty()) caller.stopTalking();
         EXPECT(pollFor(scaled(2s), [&] { return caller.wasDropped(); }));
       }
-      EXPECT_EQ(complaints, std::set<std::string>{
-                                "", "it sent a frame of an unknown kind", "it sent a frame that is cut short",
-                                "it sent a frame with a value out of range", "it sent an oversized frame"});
+      EXPECT_EQ(complaints, std::set<std::string>{"", "it sent a control message of an unknown kind",
+                                                  "it sent a control message that is cut short",
+                                                  "it sent a control message with a value out of range",
+                                                  "it sent an oversized control message"});
       std::deque<Caller> callers;
       callers.emplace_back(handle).say("GET / HTTP/1.1\r\n\r\n");
       for (size_t length = 0; length < 2 * kHeaderSize; ++length) {

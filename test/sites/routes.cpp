@@ -100,7 +100,7 @@ TEST_CASE("a bridge that has one address on every host is left out of a fused de
     Net net(rank);
     fuseAllDevices(net);
     exchangeWithPeer(rank, net);
-    EXPECT(!logged(NCCL_LOG_INFO, {"no rail from br-app", "172.18.0.1"}).empty());
+    EXPECT(!logged(NCCL_LOG_INFO, {"not using br-app to reach", "172.18.0.1"}).empty());
   });
 }
 
@@ -124,7 +124,7 @@ TEST_CASE("a call that leads back to this host's own bridge is named as that") {
     Net net(rank);
     net.listenFor(rank.peer());
     EXPECT_EQ(net.connectFailure(rank.hear<Handle>(rank.peer())), ncclInvalidUsage);
-    rank.expectWarning({"172.18.0.1", "br-app", "has that address too", "NCCL_SOCKET_IFNAME"});
+    rank.expectWarning({"172.18.0.1", "br-app", "has the same address", "NCCL_SOCKET_IFNAME"});
     rank.barrier();
   }));
 }

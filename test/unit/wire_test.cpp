@@ -162,7 +162,7 @@ TEST_CASE("a bad header is refused without waiting for its body", "[frames]") {
   const std::string header = encode(Ping{}).substr(0, kFrameHeaderSize);
   CHECK(header.starts_with("nucx"));
   CHECK(frameRefusal(header) == "(no error)");
-  CHECK(frameRefusal("GET / HTTP/1.1\r\n") == "it is not nccl-ucx");
+  CHECK(frameRefusal("GET / HTTP/1.1\r\n") == "the program at that address is not nccl-ucx");
   CHECK_THAT(frameRefusal(patched(header, kFrameVersionOffset, uint16_t{999})),
              containsText("wire version 999"));
   CHECK_THAT(frameRefusal(patched(header, kFrameSizeOffset, UINT32_MAX)), containsText("oversized"));
@@ -225,12 +225,13 @@ TEST_CASE("a disagreement gives each side's value and the cure", "[peer_info]") 
   CHECK(after([](PortInfo&) {}) == "(none)");
   CHECK(after([](PortInfo& p) { p.direct = true; }) ==
         "NCCL_NET_UCX_PATH is tagged on node1 (192.0.2.7, process 1) but direct on node2 (192.0.2.7, process "
-        "2); set it alike on every rank");
+        "2); set it to the same value on every rank");
   CHECK_THAT(
       after([](PortInfo& p) { p.staged = true; }),
       containsText("NCCL_NET_UCX_GPU_MEMORY is auto or off on node1") && containsText("staged on node2"));
-  CHECK_THAT(after([](PortInfo& p) { p.receiveSegment = 4096; }),
-             containsText("8192 bytes out and 4096 in on node2") && containsText("UCX_TCP_RX_SEG_SIZE"));
+  CHECK_THAT(
+      after([](PortInfo& p) { p.receiveSegment = 4096; }),
+      containsText("8192 bytes to send and 4096 to receive on node2") && containsText("UCX_TCP_RX_SEG_SIZE"));
   CHECK_THAT(after([](PortInfo& p) { p.network = "IPv6"; }),
              containsText("IPv6 (eth0) on node2") && containsText("NCCL_SOCKET_FAMILY"));
   // The kind of device decides the default path, so it is the cause to name.

@@ -72,7 +72,7 @@ ConnectionHandle ConnectRequest::advance() {
       return std::ranges::count(side_.standby, rail.sender) > 0;
     };
     if (!std::ranges::all_of(accept->rails, isOurs) || !std::ranges::all_of(accept->standby, isOurStandby))
-      fail(Status::Remote, "it sent a frame with a value out of range");
+      fail(Status::Remote, "it sent a control message with a value out of range");
     router_.dropAddressesThatLeadBack(accept->peer, side_.ports.front().index, side_.self);
     return ucx::SendComm::open(side_.worker, *accept, channel_);
   } else {
@@ -103,8 +103,8 @@ void ConnectRequest::requireUniqueAddress() const {
   fail(Status::InvalidUsage,
        std::string(
            dialled().isLoopback()
-               ? "the peer is on another host but listens on loopback, and `nccl-ucx info` there says why"
-               : "the peer is on another host but this one has that address too, as with a container's "
+               ? "the peer is on another host but listens on loopback (`nccl-ucx info` on that host says why)"
+               : "the peer is on another host but this host has the same address, as with a container's "
                  "bridge") +
            "; set NCCL_SOCKET_IFNAME to an interface on a network that all hosts share");
 }

@@ -48,9 +48,9 @@ void Listener::answer(const oob::Connect& call, const std::shared_ptr<oob::Chann
     failure_ = Error(Status::System, "out of memory");
   }
   const bool isMismatch = failure_->status() == Status::InvalidUsage;
-  answer_ = oob::Refuse{
-      call.routing.reversed(), call.request, isMismatch ? Kind::Mismatch : Kind::Fault,
-      (isMismatch ? "" : "it failed to take the connection, and says: ") + std::string(failure_->what())};
+  answer_ = oob::Refuse{call.routing.reversed(), call.request, isMismatch ? Kind::Mismatch : Kind::Fault,
+                        (isMismatch ? "" : "it could not accept the connection, and reports: ") +
+                            std::string(failure_->what())};
   channel->send(*answer_);
 }
 

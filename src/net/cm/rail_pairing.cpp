@@ -25,7 +25,7 @@ const char* whyUnreachable(const oob::RailInfo& rail, const oob::Connect& call, 
   if (!rail.receiver.isTcp()) return nullptr;
   const oob::Address caller = addressOf(rail.sender);
   if (router.leadsBack(rail.receiver.index, caller, call.peer.hostId != side.self.hostId))
-    return "this host has that address too";
+    return "this host has the same address";
   // Under failover the route may be gone for a while only, and the rail moves meanwhile.
   if (!rail.receiver.failover && router.route(rail.receiver.index, caller) == oob::Route::Kind::None)
     return "this host has no route to it";
@@ -57,7 +57,7 @@ std::vector<oob::RailInfo> pairPorts(const oob::Connect& call, const Side& side,
   std::erase_if(rails, [&](const oob::RailInfo& rail) {
     const char* why = whyUnreachable(rail, call, side, router);
     if (why) {
-      log::info("no rail from %s to %s: %s", rail.receiver.name.c_str(),
+      log::info("not using %s to reach %s: %s", rail.receiver.name.c_str(),
                 oob::nameOf(call.peer, rail.sender).c_str(), why);
     }
     return why != nullptr;
@@ -73,8 +73,10 @@ std::vector<oob::RailInfo> pairStandbys(const oob::Connect& call, const Side& si
                                           rails.front().receiver.index, side.standby.front().index, theirs))};
   if (theirs.index == rails.front().sender.index || whyUnreachable(standby, call, side, router) ||
       oob::disagreement(call.peer, theirs, side.self, standby.receiver)) {
-    log::info("a connection on %s has no standby: its peer's, %.64s, is in use for it or does not fit %s",
-              rails.front().receiver.name.c_str(), theirs.name.c_str(), standby.receiver.name.c_str());
+    log::info(
+        "a connection on %s has no standby: the peer's standby, %.64s, already carries it or cannot be "
+        "paired with %s",
+        rails.front().receiver.name.c_str(), theirs.name.c_str(), standby.receiver.name.c_str());
     return {};
   }
   return {standby};

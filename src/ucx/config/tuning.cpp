@@ -126,11 +126,12 @@ class Tuner {
   const char* whyIgnored(std::string_view key) const {
     if (key == "CUDA_DISABLE") return "NCCL_NET_UCX_GPU_MEMORY decides whether GPU memory is used";
     if (!isTcpKey(key) && !isRdmaKey(key)) {
-      return "it is no setting of UCX's transports, and this plugin does not use UCP, UCX's upper layer";
+      return "UCX's transports have no such setting, and this plugin does not use UCP, UCX's upper layer";
     }
     if (device_.rdma != isRdmaKey(key))
       return device_.rdma ? "the devices are RDMA ports" : "the devices are TCP interfaces";
-    if (refines(key, "IB_NUM_PATHS") && !device_.isDc()) return "each endpoint has a path of its own";
+    if (refines(key, "IB_NUM_PATHS") && !device_.isDc())
+      return "the plugin gives each queue pair its own path index";
     return nullptr;
   }
 
@@ -159,7 +160,8 @@ class Tuner {
                   formatted("%.200s is not valid: use a size from 4K to 64M", user->text().c_str()));
     }
     const int64_t size = std::clamp<int64_t>(*wanted, 4 << 10, 64 << 20);
-    if (size != *wanted) tuning_.ignored[user->name] = "a segment takes 4K to 64M, so the nearest is used";
+    if (size != *wanted)
+      tuning_.ignored[user->name] = "a segment must be 4K to 64M, so the nearest size is used";
     return size;
   }
 

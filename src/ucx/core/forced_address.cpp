@@ -52,9 +52,9 @@ bool ForcedAddress::prepare(const Domain& domain) {
       (!wanted.needsScope() || redirect("ucs_socket_connect", connectWithScope))) {
     return true;
   }
-  throw Error(Status::System,
-              "UCX " + libraryDescription() + " cannot be made to use the address " + wanted.text() + " of " +
-                  device.name + "; name in NCCL_SOCKET_IFNAME an interface whose first address is routable");
+  throw Error(Status::System, "UCX " + libraryDescription() + " cannot be made to use the address " +
+                                  wanted.text() + " of " + device.name +
+                                  "; set NCCL_SOCKET_IFNAME to an interface whose first address is routable");
 }
 
 ForcedAddress::ForcedAddress(const oob::Address* address) {

@@ -25,16 +25,17 @@ std::shared_ptr<Region> Ports::pin(int port, const MemoryRange& range, uint64_t 
   const Device& device = devices_[port];
   if (range.size == 0) return nullptr;
   if (range.onGpu && device.gpu == GpuAccess::None) {
-    throw Error(
-        Status::InvalidArgument,
-        cannotRegister(range, "GPU", device) +
-            ": the device takes host memory only; if NCCL_TOPO_FILE or NCCL_NET_FORCE_MERGE has made NCCL "
-            "think otherwise, set NCCL_NET_GDR_LEVEL=LOC");
+    throw Error(Status::InvalidArgument,
+                cannotRegister(range, "GPU", device) +
+                    ": the device takes host memory only; if NCCL_TOPO_FILE or NCCL_NET_FORCE_MERGE tells "
+                    "NCCL that it has GPUDirect, set NCCL_NET_GDR_LEVEL=LOC");
   }
   if (range.onGpu && gpu::runtime().isManaged(range.address)) {
     const char* allocator = device.gpuVendor == gpu::Vendor::Amd ? "hipMalloc" : "cudaMalloc";
-    throw Error(Status::InvalidArgument, cannotRegister(range, "managed", device) +
-                                             ": its pages can move; use ncclMemAlloc or " + allocator);
+    throw Error(Status::InvalidArgument,
+                cannotRegister(range, "managed", device) +
+                    ": the driver may migrate it, so the NIC cannot pin it; use ncclMemAlloc or " +
+                    allocator);
   }
   if (!device.canPut || (range.onGpu && device.gpu == GpuAccess::Staged)) return nullptr;
 

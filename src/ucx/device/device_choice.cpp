@@ -224,7 +224,7 @@ class Chooser {
     if (transportsLeaveIdle()) blame(transportList_.source());
     if (idledByDeviceList_) blame(deviceList_.source());
     if (causes.empty()) return;
-    log::warn("RDMA ports %s stay idle because of %s; set %s to use them, which leaves MPI as it is",
+    log::warn("RDMA ports %s stay idle because of %s; set %s to use them (MPI is not affected)",
               joined(idle_).c_str(), joined(causes, " and ").c_str(), joined(cures, " and ").c_str());
   }
 

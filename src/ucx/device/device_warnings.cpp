@@ -84,8 +84,8 @@ void warnOfOtherFabrics(const Sysfs& sysfs, const std::vector<RdmaPort>& ports,
   if (sysfs.hasSlingshot()) fabric = "Slingshot";
   if (!fabric) return;
   log::warn(
-      "this host has %s, but this plugin gives it only %s, with no GPUDirect and a fraction of its speed; "
-      "use the libfabric plugin, aws-ofi-nccl, or set NCCL_IB_DISABLE=1 to choose TCP",
+      "this host has %s, but this plugin can use it only through %s, with no GPUDirect and at a fraction of "
+      "its speed; use the libfabric plugin, aws-ofi-nccl, or set NCCL_IB_DISABLE=1 to choose TCP",
       fabric, kept.front().rdma ? "datagrams (UD) copied through host memory" : "TCP");
 }
 

@@ -25,7 +25,7 @@ GpuAccessChoice::Verdict GpuAccessChoice::judge(const Device& device, const Reso
   }
   if (!device.rdma) return {None, "TCP cannot reach GPU memory, so NCCL copies through the host"};
   if (!ucx_.isBuiltForGpu()) return {None, "this plugin was built without cuda.h"};
-  if (!device.canPut) return {None, device.transport + " cannot write remote memory; it takes rc or dc"};
+  if (!device.canPut) return {None, device.transport + " has no RDMA write, so GPUDirect needs rc or dc"};
   return judgeGpuDirect(device, resource);
 }
 

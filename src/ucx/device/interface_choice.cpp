@@ -68,7 +68,7 @@ oob::InterfaceChoice chooseWithinLists(const Machine& machine, const Settings& s
   const oob::Interface& lost = *std::ranges::min_element(
       unlisted.kept, {}, [](const oob::Interface& each) { return each.address.isLoopback(); });
   if (!ncclHasRdma && std::ranges::none_of(lists.against(lost), &UserVariable::forPlugin)) {
-    log::warn("using %s, since no other interface will do, although it is %s without this warning",
+    log::warn("no other interface is usable, so using %s although it is %s without this warning",
               lost.device().c_str(), lists.whyNot(lost).c_str());
     return unlisted;
   }
@@ -125,7 +125,8 @@ HandshakeChoice chooseHandshakeAddress(const Machine& machine, const Settings& s
   for (const oob::Interface& each : choice.kept) {
     const bool first = &each == choice.kept.data();
     handshake.dropped.push_back(
-        {each.device(), first ? "RDMA is preferred; it carries only the handshake" : "RDMA is preferred"});
+        {each.device(),
+         first ? "RDMA is preferred; this interface carries only the handshake" : "RDMA is preferred"});
   }
   for (const auto& each : choice.dropped) handshake.dropped.push_back({each.name, "RDMA is preferred"});
   return handshake;

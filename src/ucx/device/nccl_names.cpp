@@ -31,9 +31,9 @@ void nameForTopology(std::vector<Device>& devices, const std::vector<std::string
     const std::string plain = nameForNccl(device.name);
     const char* difference = nullptr;
     if (device.gpu == GpuAccess::None) {
-      difference = "it takes no GPU memory";
+      difference = "it has no GPUDirect";
     } else if (doubled || index >= ncclsPorts.size() || ncclsPorts[index] != device.name) {
-      difference = "NCCL's own transport numbers it otherwise";
+      difference = "NCCL's own IB transport gives it another index";
     }
     // NCCL has no device called ADAPTER_p2.
     const bool isOwn = difference && plain == device.domain();
@@ -42,7 +42,8 @@ void nameForTopology(std::vector<Device>& devices, const std::vector<std::string
     if (const std::string forced = forcedName(device, settings); !forced.empty()) {
       device.ncclName = forced;
     } else if (isOwn) {
-      log::info("NCCL knows %s as %s, because %s", device.name.c_str(), device.ncclName.c_str(), difference);
+      log::info("%s is named %s in NCCL's topology, because %s", device.name.c_str(), device.ncclName.c_str(),
+                difference);
     }
   }
 }

@@ -45,8 +45,10 @@ void reportFailover(const std::vector<Device>& devices) {
       log::info("failover is on for %s, with %s as its standby", device.name.c_str(),
                 devices[*standby].name.c_str());
     } else {
-      log::info("failover is on for %s, which has no standby: its connections can only resume on it",
-                device.name.c_str());
+      log::info(
+          "failover is on for %s, which has no standby: its connections survive an outage only if this link "
+          "comes back",
+          device.name.c_str());
     }
   }
 }

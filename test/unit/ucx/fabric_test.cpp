@@ -43,7 +43,8 @@ TEST_CASE("a port has NCCL's name only if it takes GPU memory", "[devices]") {
   node.peerMemory = false;
   const LogTap tap;
   CHECK(node.ncclNames() == "mlx5_0_ucx,mlx5_1_ucx");
-  CHECK_THAT(tap.notes, containsText("NCCL knows mlx5_0:1 as mlx5_0_ucx, because it takes no GPU memory"));
+  CHECK_THAT(tap.notes,
+             containsText("mlx5_0:1 is named mlx5_0_ucx in NCCL's topology, because it has no GPUDirect"));
 }
 
 TEST_CASE("a port has NCCL's name only at NCCL's index", "[devices]") {
@@ -202,11 +203,12 @@ TEST_CASE("EFA and Slingshot draw one warning, which says what the job gets", "[
     efa.transports = GENERATE(std::vector<std::string>{"srd", "ud_verbs"}, std::vector<std::string>{});
     node.add(efa);
     node.write("class/infiniband/rdmap16s27/device/vendor", "0x1d0f");
-    expected = efa.transports.empty() ? "EFA, but this plugin gives it only TCP" : "only datagrams (UD)";
+    expected = efa.transports.empty() ? "EFA, but this plugin can use it only through TCP"
+                                      : "only through datagrams (UD)";
   }
   SECTION("Slingshot") {
     node.write("class/cxi/cxi0/dev", "234:0");
-    expected = "Slingshot, but this plugin gives it only TCP";
+    expected = "Slingshot, but this plugin can use it only through TCP";
   }
   const std::string warnings = node.warnings({});
   CHECK_THAT(warnings, containsText(expected) && containsText("aws-ofi-nccl"));
