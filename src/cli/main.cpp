@@ -5,13 +5,26 @@
 #include <csignal>
 #include <cstdio>
 
-#include "cli/bench/json.h"
 #include "cli/commands/commands.h"
 #include "cli/host/console.h"
-#include "cli/host/nccl_conf.h"
 
 namespace nccl_ucx::cli {
 namespace {
+
+constexpr const char* kMainFooter = R"(Examples:
+  nccl-ucx info                 what loads here, and why
+  nccl-ucx check                does it work here?
+  nccl-ucx bench                how fast is it?
+  nccl-ucx bench --help         a subcommand's options
+
+Exit status: 0 passed, perhaps with warnings; 1 failed; 2 wrong usage.)";
+
+// CLI11 would list beside each option all those that it excludes.
+struct BriefHelp : CLI::Formatter {
+  std::string make_option_opts(const CLI::Option* option) const override {
+    return option->get_items_expected_max() == 0 ? "" : " " + option->get_type_name();
+  }
+};
 
 // As NCCL does: some plugins take a descriptor for each connection.
 void raiseDescriptorLimit() {
@@ -28,47 +41,103 @@ void fillClosedStreams() {
   }
 }
 
-void dispatch(const Options& options, Report& report) {
-  if (options.json) console::silence();
-  fillClosedStreams();
-  raiseDescriptorLimit();
-  std::signal(SIGCHLD, SIG_DFL);           // a caller that ignores it would hide how an agent ended
-  if (options.vendor == &kAmd) loadHip();  // before any agent is forked
-  if (options.command == "info") info(options, report.emplace<InfoReport>());
-  if (options.command == "check") check(options, report.emplace<CheckReport>());
-  if (options.command == "bench") bench(options, report.emplace<BenchReport>());
-  if (options.command == "replay") replay(options, report.emplace<ReplayReport>());
-}
-
-int run(int argc, char** argv) {
-  Options options;
-  Report report;
-  int exitCode = kFailed;
-  try {
-    if (!parseOptions(argc, argv, options)) return kPassed;
-    options.fromFiles = applyNcclConf(options.vendor->stem + ".conf");
-    dispatch(options, report);
-    if (console::errors().empty() && (!options.strict || console::warnings().empty())) exitCode = kPassed;
-  } catch (const UsageError& error) {
-    console::fail(error.what());
-    exitCode = kBadUsage;
-  } catch (const std::exception& error) {
-    console::fail(error.what());
+class Program {
+ public:
+  Program() : app_("Tests and measures NCCL net plugins, with no GPU, NCCL or MPI needed.", "nccl-ucx") {
+    app_.footer(kMainFooter)->require_subcommand(0, 1);
+    app_.formatter(std::make_shared<BriefHelp>())->get_formatter()->column_width(31);
+    app_.add_flag("--json")->group("");  // it may come before the subcommand too
+    app_.set_version_flag("--version", "nccl-ucx " NCCL_UCX_VERSION);
+    for (const auto make : kCommands) commands_.push_back(make(app_));
   }
 
-  // A launcher merges the ranks' output, and rank 0 has the bench's results.
-  const bool follower = options.launch && options.launch->rank > 0;
-  if (options.json && !follower) printJson(options.command, report, exitCode);
-  if (std::fflush(stdout) != 0 || std::ferror(stdout)) {
-    console::fail("cannot write to standard output");
-    return kFailed;
+  int run(int argc, char** argv) {
+    // Known even if the rest is wrong, so that a script always gets its document.
+    const bool json = std::find(argv + 1, argv + argc, std::string_view("--json")) != argv + argc;
+    int exitCode = kFailed;
+    try {
+      if (!parse(argc, argv)) return kPassed;
+      exitCode = runCommand(json);
+    } catch (const UsageError& error) {
+      console::fail(error.what());
+      exitCode = kBadUsage;
+    } catch (const std::exception& error) {
+      console::fail(error.what());
+    }
+
+    // A launcher merges the ranks' output, and rank 0 has the results.
+    const bool follower = command_ && command_->launch && command_->launch->rank > 0;
+    if (json && !follower) printJson(exitCode);
+    if (std::fflush(stdout) != 0 || std::ferror(stdout)) {
+      console::fail("cannot write to standard output");
+      return kFailed;
+    }
+    return exitCode;
   }
-  return exitCode;
-}
+
+ private:
+  // False if it printed help or the version.
+  bool parse(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& request) {
+      app_.exit(request);
+      return false;
+    } catch (const CLI::ParseError& error) {
+      identify();
+      const std::string name = command_ ? command_->app.get_name() + " " : "";
+      throw UsageError(formatted("%s; see `nccl-ucx %s--help`", error.what(), name.c_str()));
+    }
+    identify();
+    if (command_) return true;
+    std::vector<std::string> names;
+    names.reserve(commands_.size());
+    for (const auto& command : commands_) names.push_back(command->app.get_name());
+    throw UsageError("name a subcommand: " + joined(names, ", ") + "; see `nccl-ucx --help`");
+  }
+
+  // Also after a mistake, so that only rank 0 prints a document.
+  void identify() {
+    for (const auto& command : commands_) {
+      if (app_.got_subcommand(&command->app)) command_ = command.get();
+    }
+    if (command_ && command_->spansRanks()) command_->launch = detectLaunch();
+  }
+
+  int runCommand(bool json) {
+    command_->json = json;
+    if (json) console::silence();
+    fillClosedStreams();
+    raiseDescriptorLimit();
+    std::signal(SIGCHLD, SIG_DFL);  // a caller that ignores it would hide how an agent ended
+    command_->prepare();
+    started_ = true;
+    command_->run();
+    return console::errors().empty() && (!command_->strict || console::warnings().empty()) ? kPassed
+                                                                                           : kFailed;
+  }
+
+  void printJson(int exitCode) const {
+    Json document;
+    document["command"] = command_ ? Json(command_->app.get_name()) : Json();
+    document["version"] = NCCL_UCX_VERSION;
+    document["ok"] = exitCode == kPassed;
+    document["warnings"] = console::warnings();
+    document["errors"] = console::errors();
+    if (started_) command_->addJson(document);
+    std::puts(document.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace).c_str());
+  }
+
+  CLI::App app_;
+  std::vector<std::unique_ptr<Command>> commands_;
+  Command* command_ = nullptr;
+  bool started_ = false;
+};
 
 }  // namespace
+
 }  // namespace nccl_ucx::cli
 
 int main(int argc, char** argv) {
-  return nccl_ucx::cli::run(argc, argv);
+  return nccl_ucx::cli::Program().run(argc, argv);
 }

@@ -30,7 +30,7 @@ class Usage(CommandTest):
     def test_help_has_examples(self):
         self.assertRegex(self.text("--help"), "(?s)" + ".*".join(SUBCOMMANDS) + ".*Examples:.*Exit status")
         for name in SUBCOMMANDS:
-            self.assertRegex(self.text(name, "--help"), f"(?s)--plugin.*--json.*Examples:.*nccl-ucx {name}")
+            self.assertRegex(self.text(name, "--help"), f"(?s)--json.*--plugin.*Examples:.*nccl-ucx {name}")
 
     def test_version(self):
         self.assertEqual(self.text("--version").split(), ["nccl-ucx", (ROOT / "VERSION").read_text().strip()])

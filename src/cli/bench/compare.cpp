@@ -13,7 +13,7 @@ constexpr uint64_t kBufferTarget = 256 << 20;
 constexpr uint64_t kMaxCount = 10'000'000;
 
 // The number of messages that takes about the time asked for.
-uint64_t calibrate(Pair& pair, const Work& work, const Options& options) {
+uint64_t calibrate(Pair& pair, const Work& work, const BenchOptions& options) {
   if (options.iterations > 0) return options.iterations;
   const double target = std::chrono::duration<double>(options.time).count();
   // Round trips beside streams vary widely, so their median needs more of them.
@@ -33,17 +33,12 @@ double value(const Work& work, uint64_t count, const Timing& timing) {
 
 }  // namespace
 
-double median(std::vector<double> values) {
-  std::sort(values.begin(), values.end());
-  return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
-}
-
-int depthFor(uint64_t bytes, const Options& options) {
+int depthFor(uint64_t bytes, const BenchOptions& options) {
   return static_cast<int>(std::clamp<uint64_t>(kBufferTarget / slotBytes(bytes), 1, options.depth));
 }
 
 void openAll(Pairs& pairs, const Node& first, const Node& second, int connections, uint64_t bytes,
-             const Options& options) {
+             const BenchOptions& options) {
   const uint64_t slot = slotBytes(bytes);
   const uint64_t bufferBytes = std::max(slot, std::min(slot * options.depth, kBufferTarget));
   const int sidesPerHost = first.hello().host == second.hello().host ? 2 : 1;
@@ -54,7 +49,7 @@ void openAll(Pairs& pairs, const Node& first, const Node& second, int connection
   for (Pair& pair : pairs) pair.open(connections, connections, bufferBytes);
 }
 
-Comparison compare(Pairs& pairs, const Work& work, const Options& options) {
+Comparison compare(Pairs& pairs, const Work& work, const BenchOptions& options) {
   Comparison comparison{work, std::vector<Figure>(pairs.size()), options.checks > 0};
   std::vector<uint64_t> counts(pairs.size());
   for (size_t i = 0; i < pairs.size(); ++i) {

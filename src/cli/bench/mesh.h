@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "cli/bench/options.h"
 #include "cli/control/pair.h"
 
 namespace nccl_ucx::cli {
@@ -10,7 +11,7 @@ namespace nccl_ucx::cli {
 struct MeshSite {
   Node& first;
   Node& second;
-  const Options& options;
+  const BenchOptions& options;
   Pair::DeviceNames devices;
 };
 

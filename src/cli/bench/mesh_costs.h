@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/bench/mesh.h"
+#include "cli/bench/results.h"
 
 namespace nccl_ucx::cli {
 

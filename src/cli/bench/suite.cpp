@@ -61,7 +61,7 @@ void finishAll(Pairs& pairs) {
 }
 
 // New processes each time, so that the first contact with the peer counts.
-std::vector<double> setUpMilliseconds(Node& first, Node& second, const Options& options,
+std::vector<double> setUpMilliseconds(Node& first, Node& second, const BenchOptions& options,
                                       const Pair::DeviceNames& devices) {
   std::vector<std::vector<double>> samples(options.candidates.size());
   interleave(samples.size(), options.rounds, [&](size_t i) {
@@ -76,7 +76,7 @@ std::vector<double> setUpMilliseconds(Node& first, Node& second, const Options& 
 }
 
 // Each candidate twice, so that the runs with and without idle connections interleave too.
-std::vector<Figure> latencyBesideIdle(Node& first, Node& second, const Options& options,
+std::vector<Figure> latencyBesideIdle(Node& first, Node& second, const BenchOptions& options,
                                       const Pair::DeviceNames& devices) {
   const size_t count = options.candidates.size();
   Pairs pairs;
@@ -123,7 +123,7 @@ std::vector<ScaleRow> footprint(Pairs& pairs) {
 
 }  // namespace
 
-void validateRows(const Options& options) {
+void validateRows(const BenchOptions& options) {
   for (const std::string& word : options.rows) {
     if (std::ranges::any_of(kRows, [&](const Row& row) { return picks(word, row.name); })) continue;
     std::string text = "--rows: there is no row '" + word + "'; the rows are";
@@ -132,7 +132,7 @@ void validateRows(const Options& options) {
   }
 }
 
-void runSuite(Node& first, Node& second, const Options& options, BenchReport& report) {
+void runSuite(Node& first, Node& second, const BenchOptions& options, BenchReport& report) {
   Pairs pairs = startPairs(first, second, options);
   const Pair::DeviceNames devices = pairs[0].deviceNames();
   // Sockets set no limit for an RDMA port, or for GPU memory.
@@ -157,7 +157,7 @@ void runSuite(Node& first, Node& second, const Options& options, BenchReport& re
   finishAll(pairs);
 }
 
-void runScale(Node& first, Node& second, const Options& options, BenchReport& report) {
+void runScale(Node& first, Node& second, const BenchOptions& options, BenchReport& report) {
   Pairs pairs = startPairs(first, second, options);
   const Pair::DeviceNames devices = pairs[0].deviceNames();
   if (report.participants.empty()) {

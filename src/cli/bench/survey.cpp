@@ -45,7 +45,7 @@ std::vector<Node*> chooseNodes(std::deque<Node>& ranks) {
   return chosen;
 }
 
-Facts factsOf(const Node& node, const InfoReport& info) {
+Facts factsOf(const Node& node, const Inspection& info) {
   Facts facts{{"kernel", node.hello().kernel},
               {"plugin", info.plugin.path},
               {"plugin version", info.pluginVersion},
@@ -83,11 +83,12 @@ void findDifferences(const std::vector<Node*>& nodes, std::vector<Facts>& facts,
 }
 
 // Compares the nodes' set-ups, and returns those on which the plugin starts.
-std::vector<Node*> inspectAll(const std::vector<Node*>& nodes, const Options& options, BenchReport& report) {
-  std::vector<std::optional<InfoReport>> infos(nodes.size());
+std::vector<Node*> inspectAll(const std::vector<Node*>& nodes, const BenchOptions& options,
+                              BenchReport& report) {
+  std::vector<std::optional<Inspection>> infos(nodes.size());
   inParallel(nodes.size(), [&](size_t i) {
     try {
-      InfoReport info;
+      Inspection info;
       inspect(*nodes[i], options.verbose, info);
       infos[i] = std::move(info);
     } catch (const std::exception& error) {
@@ -133,7 +134,7 @@ struct Outcome {
   std::array<Link, 2> links;  // a fault may slow one direction only
 };
 
-Outcome play(Node& first, Node& second, const Options& options) {
+Outcome play(Node& first, Node& second, const BenchOptions& options) {
   Outcome outcome{{}, {Link{first.name, second.name}, Link{second.name, first.name}}};
   auto& [forward, backward] = outcome.links;
   try {
@@ -159,7 +160,7 @@ Outcome play(Node& first, Node& second, const Options& options) {
 }
 
 // The measure is the upper quartile, not the median: one bad node in four spoils half of the links.
-void flagSlow(const Options& options, BenchReport& report) {
+void flagSlow(const BenchOptions& options, BenchReport& report) {
   std::vector<double> speeds;
   for (const Link& link : report.links) {
     if (link.error.empty()) speeds.push_back(link.bandwidth.figures[0].value);
@@ -191,7 +192,7 @@ void flagSlow(const Options& options, BenchReport& report) {
 
 }  // namespace
 
-void runSurvey(std::deque<Node>& ranks, const Options& options, BenchReport& report) {
+void runSurvey(std::deque<Node>& ranks, const BenchOptions& options, BenchReport& report) {
   const std::vector<Node*> nodes = inspectAll(chooseNodes(ranks), options, report);
   for (const Node* node : nodes) report.nodes.push_back(node->name);
   if (nodes.size() < 2) throw std::runtime_error("fewer than two nodes can be tested");

@@ -1,32 +1,24 @@
 #pragma once
 
+#include "cli/bench/options.h"
 #include "cli/bench/results.h"
-#include "cli/control/options.h"
 
 // The results as people read them. As in nccl-tests, the bench starts every line but a row of figures with
 // '#'.
 namespace nccl_ucx::cli {
 
-void printInfo(const InfoReport& report);
-
-void printParticipants(const std::vector<Participant>& participants);
-void printCheck(const DeviceCheck& check);
-
-void printSizeHeading(const BenchReport& report, const Options& options);
+void printSizeHeading(const BenchReport& report, const BenchOptions& options);
 void printSizeRow(const SizeRow& row);
 void printSizeFooter(const BenchReport& report);
 
-void printSuiteHeading(const BenchReport& report, const Options& options);
+void printSuiteHeading(const BenchReport& report, const BenchOptions& options);
 void printSuiteRow(const SuiteRow& row);
 void printGeometricMeans(const BenchReport& report);
 
-void printScaleHeading(const BenchReport& report, const Options& options);
+void printScaleHeading(const BenchReport& report, const BenchOptions& options);
 void printScaleRow(const ScaleRow& row);
 
-void printLinkHeading(const BenchReport& report, const Options& options);
+void printLinkHeading(const BenchReport& report, const BenchOptions& options);
 void printLink(const Link& link);
-
-void printReplayHeading(const ReplayReport& report);
-void printReplayResult(const ReplayReport& report);
 
 }  // namespace nccl_ucx::cli

@@ -1,69 +1,140 @@
-#include "cli/bench/compare.h"
-#include "cli/bench/suite.h"
-#include "cli/bench/survey.h"
-#include "cli/bench/text.h"
+#include "cli/bench/run.h"
 #include "cli/commands/commands.h"
-#include "cli/control/rendezvous.h"
+#include "cli/commands/plugin_arguments.h"
 #include "cli/host/console.h"
-#include "cli/host/pinning.h"
 
 namespace nccl_ucx::cli {
 namespace {
 
-void runSizes(Node& first, Node& second, const Options& options, BenchReport& report) {
-  Pairs pairs = startPairs(first, second, options);
-  for (const Pair& pair : pairs) report.participants.push_back(pair.participant());
-  openAll(pairs, first, second, options.connections, options.maxBytes, options);
-  printSizeHeading(report, options);
-  for (uint64_t bytes = options.minBytes; bytes <= options.maxBytes;
-       bytes = bytes ? bytes * options.stepFactor : 1) {
-    const auto measure = [&](Pattern pattern, int connections) {
-      return compare(pairs, {pattern, bytes, connections, depthFor(bytes, options)}, options);
-    };
-    report.sizes.push_back({measure(Pattern::PingPong, 1), measure(Pattern::Forward, options.connections),
-                            measure(Pattern::BothWays, options.connections)});
-    printSizeRow(report.sizes.back());
+constexpr const char* kBenchExamples = R"(Examples:
+  nccl-ucx bench -b 8 -e 64M -f 4                   two processes on this machine
+  nccl-ucx bench --listen                           on node1, and then
+  nccl-ucx bench --connect node1                    on node2
+  srun -N 8 nccl-ucx bench                          find slow links and odd nodes
+  nccl-ucx bench --suite --against ofi              beside libnccl-net-ofi.so
+  nccl-ucx bench --against NCCL_NET_UCX_FLOWS=1     beside another setting
+  nccl-ucx bench --device 0+1 --against-device 0    two ports fused, beside one)";
+
+uint64_t parseSize(const std::string& text, const std::string& flag) {
+  const int64_t bytes = parseBytes(cleaned(text)).value_or(-1);
+  if (bytes < 0) throw UsageError(flag + ": '" + text + "' is not a size such as 8, 64K, 1.5M or 1G");
+  if (bytes > int64_t{NCCL_MAX_NET_SIZE})
+    throw UsageError(flag + ": " + text + " is more than 1G, the largest message that NCCL sends");
+  return bytes;
+}
+
+class BenchCommand final : public Command {
+ public:
+  explicit BenchCommand(CLI::App& program);
+
+  bool spansRanks() const override { return !app.count("--listen") && !app.count("--connect"); }
+  void prepare() override;
+  void run() override { runBench(options_, report_); }
+  void addJson(Json& document) const override { addMembers(document, report_); }
+
+ private:
+  BenchOptions options_;
+  PluginArguments arguments_{app, options_};
+  int time_ = 0;
+  std::string minBytes_ = "8";
+  std::string maxBytes_;
+  std::string listen_;
+  std::string connect_;
+  std::string rendezvous_;
+  BenchReport report_;
+};
+
+BenchCommand::BenchCommand(CLI::App& program)
+    : Command(program, "bench", "Measure latency and bandwidth", kBenchExamples) {
+  arguments_.addDevice("The device, or A+B to fuse some (default: the first)");
+  arguments_.addMemory("Where the buffers are (default: host)");
+  arguments_.addComparison();
+  const std::vector<CLI::Option*> shape = {
+      app.add_option("-b,--minbytes", minBytes_, "The smallest message (default: 8)")->type_name("SIZE"),
+      app.add_option("-e,--maxbytes", maxBytes_, "The largest, up to 1G (default: 8M; launched: 1M)")
+          ->type_name("SIZE"),
+      addNumber(app, "-f,--stepfactor", options_.stepFactor, "The factor between sizes (default: 2)", 2,
+                1 << 30),
+      addNumber(app, "--connections", options_.connections, "Connections each way (default: 2)", 1,
+                kMaxConnections),
+      addNumber(app, "--depth", options_.depth, "Messages in flight on each (default: 8)", 1, kMaxDepth)};
+  auto* iterations = addNumber(app, "-n,--iters", options_.iterations,
+                               "Messages a connection in each round (default: by --time)", 1, 10'000'000);
+  addNumber(app, "--time", time_, "Milliseconds for each round (default: 20; suite, launched: 60)", 1,
+            3'600'000)
+      ->excludes(iterations);
+  addNumber(app, "-w,--warmup_iters", options_.warmup, "Untimed messages before each round (default: 8)", 0,
+            10'000'000);
+  app.add_flag_callback(
+      "--no-pin", [this] { options_.pin = false; }, "Do not pin each polling thread to one CPU");
+
+  const std::vector<CLI::Option*> fixed = {
+      app.add_flag("--suite", options_.suite, "Run ten rows of traffic like NCCL's, not a range of sizes"),
+      app.add_option("--rows", options_.rows, "Only these rows of the suite, such as ping,stream-4k")
+          ->delimiter(',')
+          ->transform(tidyWord())
+          ->type_name("LIST"),
+      app.add_flag("--scale", options_.scale, "Measure what many connections and peers cost")};
+  for (CLI::Option* option : fixed) {
+    for (CLI::Option* other : shape) option->excludes(other);
   }
-  printSizeFooter(report);
-  for (Pair& pair : pairs) {
-    pair.close();
-    pair.finish();
+  addNumber(app, "--ranks", options_.ranks, "Processes in the meshes of --scale (default: 16)", 2, 1024);
+  app.add_flag_callback(
+      "--no-bare", [this] { options_.bare = false; }, "Leave bare sockets out of the suite");
+
+  auto* listen = app.add_option("--listen", listen_, "Serve one run of --connect (default port: 18517)")
+                     ->expected(0, 1)
+                     ->type_name("[[HOST:]PORT]");
+  auto* connect = app.add_option("--connect", connect_, "Run against the machine that listens")
+                      ->type_name("HOST[:PORT]")
+                      ->excludes(listen);
+  app.add_option("--rendezvous", rendezvous_, "Under srun or mpirun: where the ranks find rank 0")
+      ->type_name("HOST[:PORT]")
+      ->excludes(listen)
+      ->excludes(connect);
+  addNumber(app, "--partners", options_.partners,
+            "Under srun or mpirun: test each node with N others (default: 7)", 1, 1'000'000);
+  addNumber(app, "--slow-below", options_.slowPercent,
+            "Flag a link under N% of a good one's speed (default: 70)", 1, 100);
+}
+
+void BenchCommand::prepare() {
+  arguments_.apply();
+  options_.launch = launch;
+  if (app.count("--listen")) options_.listen = listen_;
+  if (app.count("--connect")) options_.connect = connect_;
+  if (app.count("--rendezvous")) options_.rendezvous = rendezvous_;
+  options_.suite = options_.suite || !options_.rows.empty();
+  const bool fixed = options_.suite || options_.scale;
+  if (options_.rendezvous && !options_.launch)
+    throw UsageError("--rendezvous needs two or more ranks under srun or mpirun");
+  for (const std::string flag : {"--partners", "--slow-below"}) {
+    if (app.count(flag) && !options_.launch)
+      console::warn(flag + " has no effect without two or more ranks under srun or mpirun");
   }
+  if (app.count("--gpu") && options_.memory != options_.vendor->memory)
+    throw UsageError("--gpu needs --memory cuda or rocm");
+  if (app.count("--ranks") && !options_.scale) throw UsageError("--ranks needs --scale");
+  if (fixed && options_.launch)
+    throw UsageError("--suite and --scale run on one machine or with --connect, not under srun or mpirun");
+
+  options_.minBytes = parseSize(minBytes_, "-b");
+  const uint64_t usualMax = options_.launch ? 1 << 20 : 8 << 20;
+  options_.maxBytes = app.count("-e") ? parseSize(maxBytes_, "-e") : std::max(usualMax, options_.minBytes);
+  if (options_.minBytes > options_.maxBytes)
+    throw UsageError("-b " + minBytes_ + " is more than -e " + maxBytes_);
+  if (options_.launch && options_.maxBytes == 0)
+    throw UsageError("-e 0 leaves no bandwidth to compare the links by");
+  if (fixed && !app.count("--rounds")) options_.rounds = 5;
+  const int usualTime = fixed || options_.launch ? 60 : 20;
+  options_.time = std::chrono::milliseconds(time_ ? time_ : usualTime);
+  if (options_.memory.empty()) options_.memory = "host";
 }
 
 }  // namespace
 
-void bench(const Options& options, BenchReport& report) {
-  validateRows(options);
-  report.memory = options.memory;
-  NodeSetup setup{options.candidates, options.timeout, options.device};
-  setup.candidates.emplace_back();  // bare sockets
-  if (options.launch) {
-    setup.job = options.launch->job;
-    setup.rank = options.launch->rank;
-  }
-  setup.remote = options.listen || setup.rank > 0;
-  if (setup.rank > 0) return serveRank(options, setup);
-  if (options.listen) {
-    if (serveListener(options, setup).failed) console::fail("the run failed; the other side says why");
-    return;
-  }
-
-  std::deque<Node> nodes;
-  nodes.emplace_back(setup);
-  if (options.launch) {
-    gatherRanks(options, setup, nodes);
-    return runSurvey(nodes, options, report);
-  }
-  if (options.connect) {
-    joinListener(options, setup, nodes);
-  } else if (hasOnlyOneCpu()) {
-    console::warn("both sides share one CPU, so the figures are too low; allow two, as with `srun -c 2`");
-  }
-  for (const Node& node : nodes) report.nodes.push_back(node.name);
-  if (options.suite) runSuite(nodes.front(), nodes.back(), options, report);
-  if (options.scale) runScale(nodes.front(), nodes.back(), options, report);
-  if (!options.suite && !options.scale) runSizes(nodes.front(), nodes.back(), options, report);
+std::unique_ptr<Command> makeBench(CLI::App& program) {
+  return std::make_unique<BenchCommand>(program);
 }
 
 }  // namespace nccl_ucx::cli

@@ -1,21 +1,53 @@
 #include <algorithm>
 
-#include "base/text.h"
-#include "cli/bench/text.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/plugin_arguments.h"
 #include "cli/control/inspect.h"
 #include "cli/control/pair.h"
 #include "cli/control/traffic.h"
-#include "cli/host/console.h"
+#include "cli/host/format.h"
 
 namespace nccl_ucx::cli {
 namespace {
+
+constexpr const char* kCheckExamples = R"(Examples:
+  nccl-ucx check
+  nccl-ucx check --device mlx5_0:1 --memory cuda
+  nccl-ucx check || exit 1              in a Slurm prolog)";
 
 // Sizes on both sides of where transports change their method, and odd ones, which expose a lost tail.
 constexpr std::array<uint64_t, 10> kSizes = {0, 1, 8, 1000, 4096, 32771, 65536, 524288, 1048576, 4194301};
 constexpr int kConnections = 2;
 constexpr int kDepth = 4;
 constexpr uint64_t kMessages = 6;  // more than the depth, so that slots are reused
+
+struct DeviceCheck {
+  std::string device;
+  std::string memory;
+  uint64_t messages = 0;
+  uint64_t bytes = 0;
+  std::string error{};
+};
+
+struct CheckReport {
+  std::vector<Participant> participants;
+  std::vector<DeviceCheck> checks;
+};
+
+void to_json(Json& json, const DeviceCheck& check) {
+  json["device"] = check.device;
+  json["memory"] = check.memory;
+  json["messages"] = check.messages;
+  json["bytes"] = check.bytes;
+  json["error"] = orNull(check.error);
+}
+
+void printCheck(const DeviceCheck& check) {
+  const std::string verdict = check.error.empty()
+                                  ? fmt::format("ok ({} messages, {})", check.messages, sizeText(check.bytes))
+                                  : "FAILED";
+  printLine("{:<14} {} memory  {}", check.device, check.memory, verdict);
+}
 
 void transfer(Pair& pair, DeviceCheck& result) {
   pair.open(kConnections, kConnections, kDepth * slotBytes(kSizes.back()));
@@ -33,7 +65,7 @@ void transfer(Pair& pair, DeviceCheck& result) {
 }
 
 // A NIC may take GPU memory on a node whose GPUs this process cannot use, as in a prolog.
-bool hasGpu(Node& node, const Options& options) {
+bool hasGpu(Node& node, const PluginOptions& options) {
   try {
     Agent agent(node, {}, false);
     Agent::replies<Loaded>({&agent}, "loading the plugin");
@@ -45,7 +77,8 @@ bool hasGpu(Node& node, const Options& options) {
   }
 }
 
-DeviceCheck checkDevice(Node& node, Options options, const DeviceChoice& choice, const std::string& memory) {
+DeviceCheck checkDevice(Node& node, PluginOptions options, const DeviceChoice& choice,
+                        const std::string& memory) {
   // By index, since ports may share a name.
   if (options.device.empty()) options.device = std::to_string(choice.members[0]);
   options.memory = memory;
@@ -61,11 +94,9 @@ DeviceCheck checkDevice(Node& node, Options options, const DeviceChoice& choice,
   return result;
 }
 
-}  // namespace
-
-void check(const Options& options, CheckReport& report) {
+void runCheck(const PluginOptions& options, CheckReport& report) {
   Node node({options.candidates, options.timeout});
-  InfoReport info;
+  Inspection info;
   inspect(node, options.verbose, info);
   report.participants = {describe(info.plugin, options.candidates[0], "")};
   printParticipants(report.participants);
@@ -88,6 +119,34 @@ void check(const Options& options, CheckReport& report) {
     for (const std::string& memory : memories)
       printCheck(report.checks.emplace_back(checkDevice(node, options, choice, memory)));
   }
+}
+
+class CheckCommand final : public Command {
+ public:
+  explicit CheckCommand(CLI::App& program)
+      : Command(program, "check", "Move checked data between two processes on each device", kCheckExamples) {
+    arguments_.addDevice("Only this device, or A+B fused");
+    arguments_.addMemory("Only this memory (default: all that a device takes)");
+  }
+
+  void prepare() override { arguments_.apply(); }
+  void run() override { runCheck(options_, report_); }
+
+  void addJson(Json& document) const override {
+    document["plugins"] = report_.participants;
+    document["checks"] = report_.checks;
+  }
+
+ private:
+  PluginOptions options_;
+  PluginArguments arguments_{app, options_, /*defaultTimeout=*/20};
+  CheckReport report_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> makeCheck(CLI::App& program) {
+  return std::make_unique<CheckCommand>(program);
 }
 
 }  // namespace nccl_ucx::cli

@@ -1,14 +1,17 @@
 #pragma once
 
-#include "cli/bench/results.h"
-#include "cli/control/options.h"
+#include <array>
 
-// Each prints its results as it gets them, and reports a failure through the console or by throwing.
+#include "cli/commands/command.h"
+
 namespace nccl_ucx::cli {
 
-void info(const Options& options, InfoReport& report);
-void check(const Options& options, CheckReport& report);
-void bench(const Options& options, BenchReport& report);
-void replay(const Options& options, ReplayReport& report);
+std::unique_ptr<Command> makeInfo(CLI::App& program);
+std::unique_ptr<Command> makeCheck(CLI::App& program);
+std::unique_ptr<Command> makeBench(CLI::App& program);
+std::unique_ptr<Command> makeReplay(CLI::App& program);
+
+// In the order of --help.
+inline constexpr std::array kCommands = {makeInfo, makeCheck, makeBench, makeReplay};
 
 }  // namespace nccl_ucx::cli

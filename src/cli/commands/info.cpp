@@ -4,18 +4,106 @@
 #include <filesystem>
 #include <fstream>
 
-#include "base/text.h"
-#include "cli/bench/text.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/plugin_arguments.h"
 #include "cli/control/agent.h"
 #include "cli/control/inspect.h"
-#include "cli/host/console.h"
+#include "cli/host/format.h"
 #include "cli/host/nccl_conf.h"
 
 namespace nccl_ucx::cli {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr const char* kInfoExamples = R"(Examples:
+  nccl-ucx info
+  NCCL_IB_HCA=^mlx5_2 nccl-ucx info     see what a setting does
+  nccl-ucx info --json --strict         fail on any warning)";
+
+struct InfoReport : Inspection {
+  std::string library;    // NCCL or RCCL
+  std::string ncclLoads;  // the plugin that it would pick in this environment
+};
+
+// The NCCL releases that pick this table when a plugin has them all.
+const char* ncclReleases(int table) {
+  constexpr std::array kReleases = {"2.12",      "2.13-2.18", "2.19",      "2.20-2.23",
+                                    "2.24-2.25", "2.26-2.27", "2.28-2.29", "2.30 and later"};
+  return kReleases.at(table - 5);
+}
+
+void printDevice(const DeviceFinding& finding) {
+  const Device& device = finding.device;
+  printLine("  {:<14} {}{}", device.name, finding.kept ? "kept" : "dropped",
+            finding.reason.empty() ? "" : ": " + finding.reason);
+  if (!finding.kept) return;
+  printLine("  {:<14} {:g} Gbit/s, {}", "", device.speed / 1e3,
+            device.pciPath.empty() ? "no PCI path" : device.pciPath);
+  printLine("  {:<14} GPUDirect {}", "",
+            finding.gpuDirectReason.empty()
+                ? (finding.gpuDirect ? "on" : "off")
+                : (finding.gpuDirect ? "on: " : "off: ") + finding.gpuDirectReason);
+}
+
+void printInfo(const InfoReport& report) {
+  printLine("Plugin      {} ({}{})", report.plugin.path, report.plugin.name,
+            report.pluginVersion.empty() ? "" : ", nccl-ucx " + report.pluginVersion);
+  if (!report.ucxPath.empty()) printLine("UCX         {} ({})", report.ucxPath, report.ucxVersion);
+  if (!report.gpuVendor.empty()) printLine("GPU vendor  {}", report.gpuVendor);
+  printLine("{} loads  {}", report.library, report.ncclLoads.empty() ? "no plugin" : report.ncclLoads);
+  printLine("");
+  printLine("Plugin ABI versions");
+  for (const int table : report.plugin.tables) printLine("  v{:<3} NCCL {}", table, ncclReleases(table));
+
+  const auto section = [](const char* title, const auto& entries, auto print) {
+    if (entries.empty()) return;
+    printLine("");
+    printLine("{}", title);
+    for (const auto& entry : entries) print(entry);
+  };
+  section("Devices", report.devices, printDevice);
+  section("Settings", report.settings, [](const Finding& setting) {
+    printLine("  {:<48} {}", setting.name + "=" + setting.value, setting.reason);
+  });
+  section("Ignored variables", report.ignored,
+          [](const Finding& variable) { printLine("  {}: {}", variable.name, variable.reason); });
+}
+
+Json deviceJson(const DeviceFinding& finding) {
+  Json json;
+  json["name"] = finding.device.name;
+  json["kept"] = finding.kept;
+  json["reason"] = orNull(finding.reason);
+  if (!finding.kept) return json;
+  json["speedMbps"] = finding.device.speed;
+  json["pciPath"] = orNull(finding.device.pciPath);
+  json["cudaMemory"] = finding.device.cuda;
+  json["gpuDirect"] = finding.gpuDirect;
+  json["gpuDirectReason"] = orNull(finding.gpuDirectReason);
+  return json;
+}
+
+void addMembers(Json& json, const InfoReport& report) {
+  json["plugin"]["path"] = orNull(report.plugin.path);
+  json["plugin"]["name"] = orNull(report.plugin.name);
+  json["plugin"]["version"] = orNull(report.pluginVersion);
+  json["ucx"]["path"] = orNull(report.ucxPath);
+  json["ucx"]["version"] = orNull(report.ucxVersion);
+  json["gpuVendor"] = orNull(report.gpuVendor);
+  json["library"] = report.library;
+  json["ncclLoads"] = orNull(report.ncclLoads);
+  json["devices"] = json["tables"] = json["settings"] = json["ignored"] = Json::array();
+  for (const DeviceFinding& device : report.devices) json["devices"].push_back(deviceJson(device));
+  for (const int table : report.plugin.tables)
+    json["tables"].push_back({{"version", table}, {"nccl", ncclReleases(table)}});
+  for (const Finding& setting : report.settings) {
+    json["settings"].push_back(
+        {{"name", setting.name}, {"value", setting.value}, {"source", setting.reason}});
+  }
+  for (const Finding& variable : report.ignored)
+    json["ignored"].push_back({{"name", variable.name}, {"reason", variable.reason}});
+}
 
 // The libraries that NCCL would try in this environment, in its order.
 std::vector<Candidate> ncclChoices(const Vendor& vendor) {
@@ -86,17 +174,17 @@ void checkSelection(const InfoReport& report, const Vendor& vendor) {
 }
 
 // NCCL passes over these slips in silence.
-void checkConfFiles(const Options& options) {
+void checkConfFiles(const std::map<std::string, std::string>& fromFiles, const Vendor& vendor) {
   const std::string chosen = variable("NCCL_CONF_FILE");
   if (!chosen.empty() && !std::ifstream(chosen))
     console::warn("NCCL_CONF_FILE=" + chosen + " cannot be read, so it sets nothing; correct it or unset it");
-  for (const auto& [name, file] : options.fromFiles) {
+  for (const auto& [name, file] : fromFiles) {
     if (cleaned(name).starts_with('#')) continue;
     if (std::ranges::all_of(name, [](unsigned char c) { return std::isalnum(c) || c == '_'; })) continue;
     console::warn(
         formatted("%s: %s takes all of '%s' for a name, so that line has no effect; write NAME=VALUE, "
                   "with no space, `export` or byte order mark",
-                  file.c_str(), options.vendor->library.c_str(), name.c_str()));
+                  file.c_str(), vendor.library.c_str(), name.c_str()));
   }
 }
 
@@ -118,9 +206,8 @@ void checkLockedMemory(const InfoReport& report) {
       limit.rlim_cur >> 10));
 }
 
-}  // namespace
-
-void info(const Options& options, InfoReport& report) {
+void runInfo(const PluginOptions& options, const std::map<std::string, std::string>& fromFiles,
+             InfoReport& report) {
   const std::vector<Candidate> choices = ncclChoices(*options.vendor);
   report.library = options.vendor->library;
   NodeSetup setup{options.candidates, options.timeout};
@@ -135,13 +222,36 @@ void info(const Options& options, InfoReport& report) {
   }
   if (const auto pick = ncclPick(node, choices.size())) report.ncclLoads = pick->path;
   for (Finding& setting : report.settings) {
-    const auto file = options.fromFiles.find(setting.name);
-    if (file != options.fromFiles.end() && setting.reason == "environment") setting.reason = file->second;
+    const auto file = fromFiles.find(setting.name);
+    if (file != fromFiles.end() && setting.reason == "environment") setting.reason = file->second;
   }
   printInfo(report);
   checkSelection(report, *options.vendor);
-  checkConfFiles(options);
+  checkConfFiles(fromFiles, *options.vendor);
   checkLockedMemory(report);
+}
+
+class InfoCommand final : public Command {
+ public:
+  explicit InfoCommand(CLI::App& program)
+      : Command(program, "info", "Show what loads here, the devices, the settings and any traps",
+                kInfoExamples) {}
+
+  void prepare() override { fromFiles_ = arguments_.apply(); }
+  void run() override { runInfo(options_, fromFiles_, report_); }
+  void addJson(Json& document) const override { addMembers(document, report_); }
+
+ private:
+  PluginOptions options_;
+  PluginArguments arguments_{app, options_};
+  std::map<std::string, std::string> fromFiles_;
+  InfoReport report_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> makeInfo(CLI::App& program) {
+  return std::make_unique<InfoCommand>(program);
 }
 
 }  // namespace nccl_ucx::cli

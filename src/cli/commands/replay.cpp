@@ -1,165 +1,40 @@
-#include <algorithm>
-#include <set>
-
-#include "base/text.h"
-#include "cli/bench/compare.h"
-#include "cli/bench/text.h"
 #include "cli/commands/commands.h"
-#include "cli/host/console.h"
+#include "cli/commands/plugin_arguments.h"
+#include "cli/replay/run.h"
 
 namespace nccl_ucx::cli {
 namespace {
 
-// An agent for each rank, connected as the job was.
-class Job {
+constexpr const char* kReplayExamples = R"(Examples:
+  NCCL_NET_UCX_TRACE=trace.%h.%p.json srun ./job    record, and then
+  nccl-ucx replay trace.*.json
+  nccl-ucx replay trace.*.json --against NCCL_NET_UCX_PATH=direct)";
+
+class ReplayCommand final : public Command {
  public:
-  Job(Node& node, int candidate, const ReplayPlan& plan, const Options& options)
-      : plan_(plan), asked_(options.candidates[candidate].device) {
-    if (asked_.empty()) asked_ = options.device;
-    for (const PlannedRank& rank : plan.ranks) {
-      Agent& agent = agents_.emplace_back(node, Start{candidate}, options.verbose);
-      agent.name = "the process for " + rank.file;
-      all_.push_back(&agent);
-    }
-    const Loaded loaded = Agent::replies<Loaded>(all_, "loading the plugin")[0];
-    devices_ = Agent::askAll<Devices>(all_, Init{}, "starting " + loaded.name)[0].devices;
-    canFuse_ = loaded.canFuse;
-    const DeviceChoice fallback = chooseDevice(devices_, asked_, node.name);
-    maxRecvs_ = std::max(1, std::ranges::min(devices_, {}, &Device::maxRecvs).maxRecvs);
-    std::set<std::string> used;
-    const std::map<std::string, int> devices = chooseDevices(fallback, used);
-    participant = describe(loaded, options.candidates[candidate], joined({used.begin(), used.end()}));
-    connect(devices);
+  explicit ReplayCommand(CLI::App& program)
+      : Command(program, "replay", "Play a job's recorded traffic back, a process for each rank",
+                kReplayExamples) {
+    app.add_option("FILE", files_, "The traces of all the job's processes")->required()->type_name("");
+    arguments_.addDevice("The device (default: as recorded, or else the first)");
+    arguments_.addComparison();
   }
 
-  // The slowest rank's time, with the wrong bytes of all.
-  Timing play(bool check) {
-    ++round_;
-    for (size_t rank = 0; rank < all_.size(); ++rank)
-      all_[rank]->ask(Replay{static_cast<int>(rank), maxRecvs_, round_, check});
-    Timing total;
-    for (const Timing& timing : Agent::replies<Timing>(all_, "replaying through " + participant.name)) {
-      total.seconds = std::max(total.seconds, timing.seconds);
-      total.wrongBytes += timing.wrongBytes;
-    }
-    return total;
-  }
-
-  void finish() {
-    Agent::askAll<Done>(all_, Close{}, "closing connections");
-    Agent::askAll<Done>(all_, Finish{}, "shutting down");
-  }
-
-  Participant participant;
+  void prepare() override { arguments_.apply(); }
+  void run() override { runReplay(files_, options_, report_); }
+  void addJson(Json& document) const override { addMembers(document, report_); }
 
  private:
-  // A fused device is recorded as its members' names, joined by +.
-  bool canUse(const std::string& recorded) const {
-    const std::vector<std::string_view> members = split(recorded, '+');
-    const auto isHere = [&](std::string_view name) {
-      return std::ranges::count(devices_, name, &Device::name) > 0;
-    };
-    return (canFuse_ || members.size() == 1) && std::ranges::all_of(members, isHere);
-  }
-
-  // The device that stands for each recorded one.
-  std::map<std::string, int> chooseDevices(const DeviceChoice& fallback, std::set<std::string>& used) {
-    const int fallbackIndex = prepareDevice(all_, fallback);
-    std::map<std::string, int> chosen;
-    for (const PlannedConnection& connection : plan_.connections) {
-      for (const std::string& recorded : {connection.sender.device, connection.receiver.device}) {
-        if (!chosen.emplace(recorded, fallbackIndex).second) continue;
-        const bool asRecorded = asked_.empty() && canUse(recorded);
-        used.insert(asRecorded ? recorded : fallback.device.name);
-        if (asRecorded)
-          chosen[recorded] = prepareDevice(all_, chooseDevice(devices_, recorded, all_[0]->name));
-      }
-    }
-    return chosen;
-  }
-
-  void connect(const std::map<std::string, int>& devices) {
-    const auto endOf = [&](const PlannedEnd& end) { return End{devices.at(end.device), end.slots.bytes}; };
-    const std::string activity = "connecting through " + participant.name;
-    const auto listenOf = [&](size_t rank) {
-      Listen listen;
-      for (const size_t id : plan_.ranks[rank].receives)
-        listen.receivers.push_back(endOf(plan_.connections[id].receiver));
-      return listen;
-    };
-    const auto listeners = Agent::askEach<Handles>(all_, listenOf, activity);
-    std::vector<Handle> handles(plan_.connections.size());
-    for (size_t rank = 0; rank < all_.size(); ++rank) {
-      const std::vector<size_t>& ids = plan_.ranks[rank].receives;
-      for (size_t i = 0; i < ids.size(); ++i) handles[ids[i]] = listeners[rank].handles.at(i);
-    }
-    const auto connectOf = [&](size_t rank) {
-      Connect request;
-      for (const size_t id : plan_.ranks[rank].sends) {
-        request.senders.push_back(endOf(plan_.connections[id].sender));
-        request.handles.push_back(handles[id]);
-      }
-      return request;
-    };
-    Agent::askEach<Timing>(all_, connectOf, activity);
-  }
-
-  const ReplayPlan& plan_;
-  std::string asked_;  // the device; empty: as recorded
-  std::deque<Agent> agents_;
-  std::vector<Agent*> all_;
-  std::vector<Device> devices_;
-  bool canFuse_ = false;
-  int maxRecvs_ = 1;
-  uint8_t round_ = 0;
+  std::vector<std::string> files_;
+  PluginOptions options_;
+  PluginArguments arguments_{app, options_};
+  ReplayReport report_;
 };
 
 }  // namespace
 
-void replay(const Options& options, ReplayReport& report) {
-  const ReplayPlan plan = planReplay(options.files);
-  report.ranks = plan.ranks.size();
-  report.connections = plan.connections.size();
-  report.skippedTransfers = plan.skippedTransfers;
-  report.recordedSeconds = plan.recordedSeconds;
-  report.checked = options.checks > 0;
-  uint64_t bufferBytes = 0;
-  for (const PlannedConnection& connection : plan.connections) {
-    bufferBytes += connection.sender.slots.bytes + connection.receiver.slots.bytes;
-    report.messages += connection.messages.size();
-    for (const PlannedMessage& message : connection.messages) report.bytes += message.size;
-  }
-  if (plan.skippedTransfers > 0) {
-    console::warn(
-        formatted("left out %lu transfers that cannot be matched at their other end", plan.skippedTransfers));
-  }
-
-  // A replay must not record over the traces that it plays.
-  unsetenv("NCCL_NET_UCX_TRACE");
-  Node node({.candidates = options.candidates, .timeout = options.timeout, .plan = &plan});
-  requireMemory(node, bufferBytes * options.candidates.size(), "replay on a larger machine");
-  std::deque<Job> jobs;
-  for (size_t i = 0; i < options.candidates.size(); ++i) {
-    report.participants.push_back(jobs.emplace_back(node, static_cast<int>(i), plan, options).participant);
-  }
-  printReplayHeading(report);
-
-  // Checking takes time that the job did not spend, so it has passes of its own.
-  std::vector<Figure> figures(jobs.size());
-  interleave(jobs.size(), static_cast<int>(options.checks),
-             [&](size_t i) { figures[i].wrongBytes += jobs[i].play(true).wrongBytes; });
-  std::vector<std::vector<double>> seconds(jobs.size());
-  interleave(jobs.size(), options.rounds,
-             [&](size_t i) { seconds[i].push_back(jobs[i].play(false).seconds); });
-  for (size_t i = 0; i < jobs.size(); ++i) {
-    figures[i].value = median(seconds[i]);
-    if (figures[i].wrongBytes == 0) continue;
-    console::fail(
-        formatted("%s delivered %lu wrong bytes", jobs[i].participant.name.c_str(), figures[i].wrongBytes));
-  }
-  report.figures = figures;
-  printReplayResult(report);
-  for (Job& job : jobs) job.finish();
+std::unique_ptr<Command> makeReplay(CLI::App& program) {
+  return std::make_unique<ReplayCommand>(program);
 }
 
 }  // namespace nccl_ucx::cli

@@ -48,14 +48,16 @@ int findDevice(const std::vector<Device>& devices, const std::string& wanted, co
 }  // namespace
 
 Agent::Agent(Node& node, Start start, bool verbose)
-    : name(node.name), node_(node), id_(++node.lastAgent_), verbose_(verbose) {
-  node_.agents_[id_] = this;
+    : name(node.name),
+      node_(node),
+      id_(node.addAgent([this](Body message) { take(std::move(message)); })),
+      verbose_(verbose) {
   start.verbose = verbose;
   ask(start);
 }
 
 Agent::~Agent() {
-  node_.agents_.erase(id_);
+  node_.removeAgent(id_);
   ask(Kill{});
 }
 

@@ -62,8 +62,6 @@ class Agent {
   std::string name;
 
  private:
-  friend class Node;
-
   static void await(const std::vector<Agent*>& agents, const std::string& activity);
   void take(Body message);
   std::vector<std::string> takeWarnings();

@@ -7,11 +7,10 @@
 #include <deque>
 #include <thread>
 
+#include "cli/control/bare_socket.h"
 #include "cli/control/traffic.h"
 #include "cli/control/usage_meter.h"
-#include "cli/host/bare_socket.h"
 #include "cli/host/pinning.h"
-#include "cli/replay/player.h"
 
 namespace nccl_ucx::cli {
 namespace {
@@ -28,12 +27,12 @@ void forwardLog(int level, unsigned long, const char*, int, const char* format, 
   va_start(arguments, format);
   std::vsnprintf(text, sizeof text, format, arguments);
   va_end(arguments);
-  upstream->send({0, LogLine{level == NCCL_LOG_WARN, text}});
+  sendMessage(*upstream, {0, LogLine{level == NCCL_LOG_WARN, text}});
 }
 
 class Worker {
  public:
-  Worker(const ReplayPlan* plan, bool verbose) : plan_(plan), verbose_(verbose) {}
+  Worker(ReplayHandler replay, bool verbose) : replay_(std::move(replay)), verbose_(verbose) {}
 
   Loaded load(const Candidate& candidate, int cpu) {
     if (cpu >= 0) pinning_.emplace(cpu);
@@ -53,7 +52,7 @@ class Worker {
   [[noreturn]] void reportProgress() {
     while (true) {
       std::this_thread::sleep_for(kProgressInterval);
-      if (network_.progressed.exchange(false)) upstream->send({0, Ping{}});
+      if (network_.progressed.exchange(false)) sendMessage(*upstream, {0, Ping{}});
     }
   }
 
@@ -108,8 +107,8 @@ class Worker {
   }
 
   Body operator()(const Replay& replay) {
-    if (!plan_) throw std::runtime_error("there is no trace to replay");
-    return playRank(network_, newest(), *plan_, replay);
+    if (!replay_) throw std::runtime_error("there is no trace to replay");
+    return replay_(network_, newest(), replay);
   }
 
   Body operator()(const Close&) {
@@ -139,7 +138,7 @@ class Worker {
     return groups_.back();
   }
 
-  const ReplayPlan* plan_;
+  ReplayHandler replay_;
   bool verbose_;
   std::optional<Pinning> pinning_;
   std::unique_ptr<Plugin> plugin_;
@@ -153,24 +152,24 @@ class Worker {
 
 }  // namespace
 
-void runAgent(Channel& channel, const Candidate& candidate, const Start& start, const ReplayPlan* plan) {
+void runAgent(Channel& channel, const Candidate& candidate, const Start& start, const ReplayHandler& replay) {
   upstream = &channel;
   // What a plugin prints must not land among the results.
   dup2(STDERR_FILENO, STDOUT_FILENO);
-  Worker worker(plan, start.verbose);
+  Worker worker(replay, start.verbose);
   try {
-    channel.send({0, worker.load(candidate, start.cpu)});
+    sendMessage(channel, {0, worker.load(candidate, start.cpu)});
     std::thread(&Worker::reportProgress, &worker).detach();
     while (true) {
-      if (const auto request = channel.receive()) {
-        channel.send({0, std::visit(worker, request->body)});
+      if (const auto request = receiveMessage(channel)) {
+        sendMessage(channel, {0, std::visit(worker, request->body)});
       } else {
         awaitInput({channel.descriptor()}, Clock::now() + std::chrono::hours(1));
       }
     }
   } catch (const std::exception& error) {
     std::fflush(stdout);
-    channel.send({0, Failure{error.what()}});
+    sendMessage(channel, {0, Failure{error.what()}});
   }
   _exit(kFailed);
 }

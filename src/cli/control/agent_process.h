@@ -1,14 +1,18 @@
 #pragma once
 
-#include "cli/control/channel.h"
+#include <functional>
+
+#include "cli/control/connections.h"
 #include "cli/control/options.h"
-#include "cli/replay/plan.h"
 
 namespace nccl_ucx::cli {
+
+// Answers a Replay request inside an agent.
+using ReplayHandler = std::function<Timing(Network&, const Connections&, const Replay&)>;
 
 // The life of an agent: loads `candidate`, answers requests until told to finish or until one fails, and
 // exits.
 [[noreturn]] void runAgent(Channel& channel, const Candidate& candidate, const Start& start,
-                           const ReplayPlan* plan);
+                           const ReplayHandler& replay);
 
 }  // namespace nccl_ucx::cli

@@ -24,9 +24,9 @@ Channel::Channel(FileDescriptor socket, std::chrono::seconds timeout) : socket_(
   setsockopt(socket_.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
 }
 
-bool Channel::send(const Message& message) noexcept {
+bool Channel::send(const Json& value) noexcept {
   try {
-    const std::string line = encode(message) + '\n';
+    const std::string line = value.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
     const std::lock_guard lock(sending_);
     for (std::string_view rest = line; !rest.empty();) {
       const ssize_t sent = ::send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
@@ -40,7 +40,7 @@ bool Channel::send(const Message& message) noexcept {
   }
 }
 
-std::optional<Message> Channel::receive() {
+std::optional<Json> Channel::receive() {
   size_t end = received_.find('\n');
   while (end == std::string::npos) {
     if (received_.size() > kMaxLineBytes) throw std::runtime_error("it sent an endless message");
@@ -51,9 +51,10 @@ std::optional<Message> Channel::receive() {
     received_.append(chunk, count);
     end = received_.find('\n', received_.size() - count);
   }
-  Message message = decode(std::string_view(received_).substr(0, end));
+  Json value = Json::parse(std::string_view(received_).substr(0, end), nullptr, /*allow_exceptions=*/false);
+  if (value.is_discarded()) throw std::runtime_error("it does not speak nccl-ucx's protocol");
   received_.erase(0, end + 1);
-  return message;
+  return std::make_optional(std::move(value));
 }
 
 void awaitInput(const std::vector<int>& descriptors, Clock::time_point deadline) {

@@ -9,7 +9,7 @@
 
 #include "base/clock.h"
 #include "base/file_descriptor.h"
-#include "cli/control/protocol.h"
+#include "cli/host/json.h"
 
 namespace nccl_ucx::cli {
 
@@ -17,7 +17,7 @@ inline double secondsSince(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-// Messages over a stream socket. Any thread may send; one at a time receives.
+// JSON values over a stream socket, one on each line. Any thread may send; one at a time receives.
 class Channel {
  public:
   // A send fails once the other end has taken nothing for `timeout`.
@@ -26,9 +26,9 @@ class Channel {
   int descriptor() const { return socket_.get(); }
 
   // False if the other end is gone or stuck. The next receive then says so too.
-  bool send(const Message& message) noexcept;
-  // Never waits. Throws once the other end has closed, or if it sends something that is not a message.
-  std::optional<Message> receive();
+  bool send(const Json& value) noexcept;
+  // Never waits. Throws once the other end has closed, or if it sends something that is not JSON.
+  std::optional<Json> receive();
 
  private:
   FileDescriptor socket_;

@@ -30,7 +30,7 @@ std::vector<std::string> match(std::string_view line, std::string_view pattern) 
   return parts;
 }
 
-DeviceFinding& deviceNamed(InfoReport& report, const std::string& name) {
+DeviceFinding& deviceNamed(Inspection& report, const std::string& name) {
   const auto found =
       std::ranges::find_if(report.devices, [&](const auto& one) { return one.device.name == name; });
   if (found != report.devices.end()) return *found;
@@ -40,13 +40,13 @@ DeviceFinding& deviceNamed(InfoReport& report, const std::string& name) {
 }
 
 // The log gives an RDMA device's port, which the name for NCCL leaves out.
-void nameAsInLog(InfoReport& report, const std::string& name) {
+void nameAsInLog(Inspection& report, const std::string& name) {
   for (DeviceFinding& finding : report.devices) {
     if (finding.kept && isNameOfPort(finding.device.name, name)) finding.device.name = name;
   }
 }
 
-void readGpuDirect(const std::string& names, bool on, const std::string& reason, InfoReport& report) {
+void readGpuDirect(const std::string& names, bool on, const std::string& reason, Inspection& report) {
   std::string list = "," + names + ",";
   std::erase(list, ' ');
   for (DeviceFinding& finding : report.devices) {
@@ -56,7 +56,7 @@ void readGpuDirect(const std::string& names, bool on, const std::string& reason,
   }
 }
 
-void readLine(const std::string& line, InfoReport& report) {
+void readLine(const std::string& line, Inspection& report) {
   std::vector<std::string> parts;
   const auto is = [&](std::string_view pattern) {
     parts = match(line, pattern);
@@ -84,7 +84,7 @@ void readLine(const std::string& line, InfoReport& report) {
 
 }  // namespace
 
-void inspect(Node& node, bool verbose, InfoReport& report) {
+void inspect(Node& node, bool verbose, Inspection& report) {
   Agent agent(node, {}, verbose);
   report.plugin = Agent::replies<Loaded>({&agent}, "loading the plugin")[0];
   const auto readLog = [&] {

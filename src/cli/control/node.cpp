@@ -4,7 +4,6 @@
 
 #include <condition_variable>
 
-#include "cli/control/agent.h"
 #include "cli/host/console.h"
 
 namespace nccl_ucx::cli {
@@ -23,10 +22,10 @@ Node::Node(const NodeSetup& setup) : hello_(describeNode(setup)), timeout_(setup
   _exit(kPassed);
 }
 
-Node::Node(std::unique_ptr<Channel> channel, Hello hello, std::chrono::seconds timeout)
-    : name(hello.host),
-      channel_(std::move(channel)),
-      hello_(std::move(hello)),
+Node::Node(Peer peer, std::chrono::seconds timeout)
+    : name(peer.hello.host),
+      channel_(std::move(peer.channel)),
+      hello_(std::move(peer.hello)),
       timeout_(timeout),
       pinger_([this](const std::stop_token& stop) { keepAlive(stop); }) {}
 
@@ -46,11 +45,16 @@ Node::~Node() {
   if (pid_ != 0) reap(pid_);
 }
 
+int Node::addAgent(std::function<void(Body)> take) {
+  agents_[++lastAgent_] = std::move(take);
+  return lastAgent_;
+}
+
 void Node::deliver() {
   try {
-    while (auto message = channel_->receive()) {
+    while (auto message = receiveMessage(*channel_)) {
       const auto found = agents_.find(message->agent);
-      if (found != agents_.end()) found->second->take(std::move(message->body));
+      if (found != agents_.end()) found->second(std::move(message->body));
     }
   } catch (const std::runtime_error& error) {
     throw std::runtime_error("lost " + name + ": " + error.what());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <thread>
@@ -8,20 +9,21 @@
 
 namespace nccl_ucx::cli {
 
-class Agent;
-
 // The coordinator's view of a node. One thread at a time uses a node and its agents.
 class Node {
  public:
   // Forks a node on this machine, so it must come before any remote one: those start threads.
   explicit Node(const NodeSetup& setup);
-  Node(std::unique_ptr<Channel> channel, Hello hello, std::chrono::seconds timeout);
+  Node(Peer peer, std::chrono::seconds timeout);
   ~Node();
 
   const Hello& hello() const { return hello_; }
   std::chrono::seconds timeout() const { return timeout_; }
   int descriptor() const { return channel_->descriptor(); }
-  void send(const Message& message) { channel_->send(message); }
+  void send(const Message& message) { sendMessage(*channel_, message); }
+  // Returns the id of a new agent, whose messages go to `take` until it is removed.
+  int addAgent(std::function<void(Body)> take);
+  void removeAgent(int id) { agents_.erase(id); }
   // Hands what has arrived to the agents. Throws if the node is lost.
   void deliver();
 
@@ -29,8 +31,6 @@ class Node {
   std::string name;
 
  private:
-  friend class Agent;
-
   void keepAlive(const std::stop_token& stop);
 
   std::unique_ptr<Channel> channel_;
@@ -38,7 +38,7 @@ class Node {
   std::chrono::seconds timeout_;
   pid_t pid_ = 0;
   int lastAgent_ = 0;
-  std::map<int, Agent*> agents_;
+  std::map<int, std::function<void(Body)>> agents_;
   std::jthread pinger_;
 };
 

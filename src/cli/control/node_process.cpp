@@ -1,15 +1,12 @@
 #include "cli/control/node_process.h"
 
-#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstring>
-#include <filesystem>
 #include <map>
 
 #include "base/text.h"
-#include "cli/control/agent_process.h"
 
 namespace nccl_ucx::cli {
 namespace {
@@ -41,7 +38,7 @@ class Relay {
 
   Goodbye serve() {
     for (auto deadline = Clock::now() + setup_.timeout;;) {
-      while (const auto message = coordinator_.receive()) {
+      while (const auto message = receiveMessage(coordinator_)) {
         if (const auto* goodbye = std::get_if<Goodbye>(&message->body)) return *goodbye;
         dispatch(*message);
         deadline = Clock::now() + setup_.timeout;
@@ -68,7 +65,7 @@ class Relay {
     if (std::holds_alternative<Kill>(message.body)) {
       children_.erase(found);
     } else {
-      found->second.channel.send(message);
+      sendMessage(found->second.channel, message);
     }
   }
 
@@ -77,7 +74,7 @@ class Relay {
     auto [pid, socket] = forkConnected();
     if (pid == 0) {
       Channel channel(std::move(socket), setup_.timeout);
-      runAgent(channel, candidate, request, setup_.plan);
+      runAgent(channel, candidate, request, setup_.replay);
     }
     children_.try_emplace(id, pid, std::move(socket), setup_.timeout);
   }
@@ -85,10 +82,11 @@ class Relay {
   // False once the agent has ended.
   bool forward(int id, Child& child) {
     try {
-      while (auto message = child.channel.receive()) coordinator_.send({id, std::move(message->body)});
+      while (auto message = receiveMessage(child.channel))
+        sendMessage(coordinator_, {id, std::move(message->body)});
       return true;
     } catch (const std::runtime_error&) {
-      coordinator_.send({id, describeEnd(reap(std::exchange(child.pid, 0)))});
+      sendMessage(coordinator_, {id, describeEnd(reap(std::exchange(child.pid, 0)))});
       return false;
     }
   }
@@ -101,17 +99,10 @@ class Relay {
 }  // namespace
 
 Hello describeNode(const NodeSetup& setup) {
-  utsname system{};
-  uname(&system);
-  std::error_code ignored;
-  return {.job = setup.job,
-          .rank = setup.rank,
-          .host = system.nodename,
-          .network = std::filesystem::read_symlink("/proc/self/ns/net", ignored),
-          .kernel = system.release,
-          .memoryBytes = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)),
-          .candidates = static_cast<int>(setup.candidates.size()),
-          .device = setup.device};
+  Hello hello = describeHost();
+  hello.candidates = static_cast<int>(setup.candidates.size());
+  hello.device = setup.device;
+  return hello;
 }
 
 Goodbye serveNode(Channel& coordinator, const NodeSetup& setup) {

@@ -1,8 +1,7 @@
 #pragma once
 
-#include "cli/control/channel.h"
-#include "cli/control/options.h"
-#include "cli/replay/plan.h"
+#include "cli/control/agent_process.h"
+#include "cli/control/rendezvous.h"
 
 namespace nccl_ucx::cli {
 
@@ -10,12 +9,10 @@ struct NodeSetup {
   std::vector<Candidate> candidates;
   std::chrono::seconds timeout{};
   std::string device{};
-  std::string job{};
-  int rank = 0;
   // A coordinator on another machine can vanish without closing the connection.
   bool remote = false;
   // Agents inherit it by fork.
-  const ReplayPlan* plan = nullptr;
+  ReplayHandler replay{};
 };
 
 Hello describeNode(const NodeSetup& setup);

@@ -18,13 +18,14 @@ std::string preferring(const std::string& name, const std::string& asked,
 }  // namespace
 
 DeviceChoice deviceFor(const Agent& agent, const std::vector<Device>& devices, const Candidate& candidate,
-                       const Options& options, const std::string& preferred) {
+                       const PluginOptions& options, const std::string& preferred) {
   const std::string& own = agent.node().hello().device;
   const std::string usual = preferring(preferred, own.empty() ? options.device : own, devices);
   return chooseDevice(devices, candidate.device.empty() ? usual : candidate.device, agent.name);
 }
 
-Pair::Pair(Node& first, Node& second, int candidate, const Options& options, const DeviceNames& preferred)
+Pair::Pair(Node& first, Node& second, int candidate, const PluginOptions& options,
+           const DeviceNames& preferred)
     : first_(first, {candidate, options.pin ? 0 : -1}, options.verbose),
       second_(second, {candidate, options.pin ? 1 : -1}, options.verbose) {
   const Loaded loaded = Agent::replies<Loaded>(both_, "loading the plugin")[0];
@@ -100,17 +101,13 @@ void Pair::finish() {
   Agent::askAll<Done>(both_, Finish{}, "shutting down");
 }
 
-Pairs startPairs(Node& first, Node& second, const Options& options) {
+Pairs startPairs(Node& first, Node& second, const PluginOptions& options) {
   Pairs pairs;
   for (size_t i = 0; i < options.candidates.size(); ++i) {
     pairs.emplace_back(first, second, static_cast<int>(i), options,
                        i ? pairs[0].deviceNames() : Pair::DeviceNames{});
   }
   return pairs;
-}
-
-Participant describe(const Loaded& loaded, const Candidate& candidate, const std::string& device) {
-  return {loaded.name, loaded.path, loaded.table, device, candidate.settings};
 }
 
 void requireMemory(const Node& node, uint64_t bytes, const std::string& cure) {

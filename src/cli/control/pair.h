@@ -1,21 +1,34 @@
 #pragma once
 
-#include "cli/bench/results.h"
 #include "cli/control/agent.h"
+#include "cli/control/participant.h"
 
 namespace nccl_ucx::cli {
+
+enum class Pattern { PingPong, Forward, Backward, BothWays };
+
+struct Work {
+  Pattern pattern{};
+  uint64_t bytes = 0;
+  int connections = 1;
+  int depth = 8;
+  // Streams that run forward beside a ping-pong, on connections of their own.
+  int streams = 0;
+  uint64_t streamBytes = 0;
+};
 
 // The candidate's own device, or the `preferred` one if the agent has one of that name, or else that of
 // --device.
 DeviceChoice deviceFor(const Agent& agent, const std::vector<Device>& devices, const Candidate& candidate,
-                       const Options& options, const std::string& preferred);
+                       const PluginOptions& options, const std::string& preferred);
 
 // Two agents of one candidate, and the traffic between them.
 class Pair {
  public:
   using DeviceNames = std::array<std::string, 2>;
 
-  Pair(Node& first, Node& second, int candidate, const Options& options, const DeviceNames& preferred = {});
+  Pair(Node& first, Node& second, int candidate, const PluginOptions& options,
+       const DeviceNames& preferred = {});
 
   const DeviceNames& deviceNames() const { return deviceNames_; }
   // As the first side sees it.
@@ -44,10 +57,7 @@ class Pair {
 
 // A pair for each candidate, all on the device of the first where they have it.
 using Pairs = std::deque<Pair>;
-Pairs startPairs(Node& first, Node& second, const Options& options);
-
-// What a report says of a candidate.
-Participant describe(const Loaded& loaded, const Candidate& candidate, const std::string& device);
+Pairs startPairs(Node& first, Node& second, const PluginOptions& options);
 
 // Throws if buffers of `bytes` in all would exhaust the node.
 void requireMemory(const Node& node, uint64_t bytes, const std::string& cure);

@@ -1,6 +1,5 @@
 #include "cli/control/protocol.h"
 
-#include <nlohmann/json.hpp>
 #include <stdexcept>
 
 // As text, since an array of numbers would leave kilobytes for each handle in the heap that is being
@@ -52,8 +51,6 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Usage, descriptors, residentBytes, cpuSeconds
 
 namespace {
 
-using Json = nlohmann::json;
-
 template <size_t Kind = 0>
 Body decodeBody(size_t kind, const Json& members) {
   if constexpr (Kind == std::variant_size_v<Body>) {
@@ -68,20 +65,21 @@ Body decodeBody(size_t kind, const Json& members) {
 
 }  // namespace
 
-std::string encode(const Message& message) {
+bool sendMessage(Channel& channel, const Message& message) {
   Json line = {message.agent, message.body.index(), nullptr};
   std::visit(
       [&]<class Kind>(const Kind& body) {
         if constexpr (!std::is_empty_v<Kind>) line[2] = body;
       },
       message.body);
-  return line.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return channel.send(line);
 }
 
-Message decode(std::string_view line) {
+std::optional<Message> receiveMessage(Channel& channel) {
+  const std::optional<Json> line = channel.receive();
+  if (!line) return std::nullopt;
   try {
-    const Json json = Json::parse(line);
-    return {json.at(0).get<int>(), decodeBody(json.at(1).get<size_t>(), json.at(2))};
+    return Message{line->at(0).get<int>(), decodeBody(line->at(1).get<size_t>(), line->at(2))};
   } catch (const std::exception&) {
     throw std::runtime_error("it does not speak nccl-ucx's protocol");
   }

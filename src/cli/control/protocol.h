@@ -2,11 +2,12 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
-#include <string_view>
 #include <variant>
 #include <vector>
 
+#include "cli/control/channel.h"
 #include "nccl/net.h"
 
 // The process that the user started, the coordinator, never loads a plugin. It drives a *node* on each
@@ -165,8 +166,8 @@ struct Message {
   Body body;
 };
 
-// One line of JSON, without the newline. `decode` throws on anything else.
-std::string encode(const Message& message);
-Message decode(std::string_view line);
+// As Channel's own. `receiveMessage` also throws on a value that is not a message.
+bool sendMessage(Channel& channel, const Message& message);
+std::optional<Message> receiveMessage(Channel& channel);
 
 }  // namespace nccl_ucx::cli

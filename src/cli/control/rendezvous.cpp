@@ -1,29 +1,29 @@
 #include "cli/control/rendezvous.h"
 
+#include <sys/utsname.h>
+#include <unistd.h>
+
 #include <cstdio>
+#include <filesystem>
 #include <fstream>
-#include <functional>
 #include <list>
 #include <set>
+#include <thread>
 
 #include "base/status.h"
 #include "base/text.h"
 #include "cli/host/console.h"
+#include "cli/host/errors.h"
 #include "cli/host/tcp.h"
 
 namespace nccl_ucx::cli {
 namespace {
 
 constexpr int kDefaultPort = 18517;
-constexpr size_t kMaxStrangers = 64;
-
-struct Guest {
-  std::unique_ptr<Channel> channel;
-  Hello hello;
-};
+constexpr size_t kMaxUnidentified = 64;
 
 std::optional<Hello> receiveHello(Channel& channel) {
-  const auto message = channel.receive();
+  const auto message = receiveMessage(channel);
   if (!message) return std::nullopt;
   if (const auto* hello = std::get_if<Hello>(&message->body)) return *hello;
   throw std::runtime_error("it did not introduce itself");
@@ -33,49 +33,50 @@ std::optional<Hello> receiveHello(Channel& channel) {
 std::string mismatch(const Hello& own, const Hello& other) {
   if (other.protocol != own.protocol) return "it runs another version of nccl-ucx";
   if (other.job != own.job) return "it belongs to another job";
+  if ((other.candidates == 0) != (own.candidates == 0)) return "it runs another subcommand";
   if (other.candidates != own.candidates)
     return "only one side has --against; give it on both, since each loads its own plugins";
   return "";
 }
 
-// A listener that silent or babbling strangers cannot hold up.
-class Door {
+// A listener that is not held up by connections which send nothing, or nonsense.
+class Listener {
  public:
-  Door(Endpoint& endpoint, const NodeSetup& setup, size_t expected)
-      : listener_(listenAt(endpoint)),
-        own_(describeNode(setup)),
-        timeout_(setup.timeout),
-        room_(expected + kMaxStrangers) {}
+  Listener(Endpoint& endpoint, Hello own, std::chrono::seconds timeout, size_t expected)
+      : socket_(listenAt(endpoint)),
+        own_(std::move(own)),
+        timeout_(timeout),
+        maxWaiting_(expected + kMaxUnidentified) {}
 
-  std::optional<Guest> admit(Clock::time_point deadline) {
+  std::optional<Peer> accept(Clock::time_point deadline) {
     for (; Clock::now() < deadline; await(deadline)) {
-      if (FileDescriptor socket = acceptFrom(listener_)) {
-        if (waiting_.size() == room_) waiting_.pop_front();
+      if (FileDescriptor socket = acceptFrom(socket_)) {
+        if (waiting_.size() == maxWaiting_) waiting_.pop_front();
         waiting_.push_back(std::make_unique<Channel>(std::move(socket), timeout_));
       }
-      std::optional<Guest> guest;
-      std::erase_if(waiting_, [&](auto& channel) { return !guest && settle(channel, guest); });
-      if (guest) return guest;
+      std::optional<Peer> peer;
+      std::erase_if(waiting_, [&](auto& channel) { return !peer && handshake(channel, peer); });
+      if (peer) return peer;
     }
     return std::nullopt;
   }
 
  private:
   void await(Clock::time_point deadline) const {
-    std::vector<int> descriptors{listener_.get()};
+    std::vector<int> descriptors{socket_.get()};
     for (const auto& channel : waiting_) descriptors.push_back(channel->descriptor());
     awaitInput(descriptors, deadline);
   }
 
-  // True once the caller has been let in or turned away.
-  bool settle(std::unique_ptr<Channel>& channel, std::optional<Guest>& guest) const {
+  // True once the connection has been accepted or refused.
+  bool handshake(std::unique_ptr<Channel>& channel, std::optional<Peer>& peer) const {
     try {
       const auto hello = receiveHello(*channel);
       if (!hello) return false;
-      channel->send({0, own_});
+      sendMessage(*channel, {0, own_});
       const std::string problem = mismatch(own_, *hello);
       if (problem.empty()) {
-        guest = Guest{std::move(channel), *hello};
+        peer = Peer{std::move(channel), *hello};
       } else {
         console::note("turned " + hello->host + " away: " + problem);
       }
@@ -85,34 +86,33 @@ class Door {
     return true;
   }
 
-  FileDescriptor listener_;
+  FileDescriptor socket_;
   Hello own_;
   std::chrono::seconds timeout_;
-  size_t room_;
+  size_t maxWaiting_;
   std::list<std::unique_ptr<Channel>> waiting_;
 };
 
 // The other side may start later, so a refusal is tried again until the timeout.
-Guest dial(const std::function<Endpoint()>& find, const NodeSetup& setup) {
-  const auto deadline = Clock::now() + setup.timeout;
+Peer dial(const std::function<Endpoint()>& find, const Hello& own, std::chrono::seconds timeout) {
+  const auto deadline = Clock::now() + timeout;
   Endpoint endpoint;
   std::unique_ptr<Channel> channel;
   for (int attempt = 1; !channel; ++attempt) {
     try {
       endpoint = find();
-      channel = std::make_unique<Channel>(connectTo(endpoint, deadline), setup.timeout);
+      channel = std::make_unique<Channel>(connectTo(endpoint, deadline), timeout);
     } catch (const Error& error) {
       if (Clock::now() >= deadline) throw;
-      if (attempt == 20 && setup.job.empty())
-        console::note(formatted("%s; trying for %ld s", error.what(), setup.timeout.count()));
+      if (attempt == 20 && own.job.empty())
+        console::note(formatted("%s; trying for %ld s", error.what(), timeout.count()));
       std::this_thread::sleep_for(std::chrono::milliseconds(100));
     }
   }
 
-  const Hello own = describeNode(setup);
-  channel->send({0, own});
+  sendMessage(*channel, {0, own});
   try {
-    for (const auto limit = Clock::now() + setup.timeout; Clock::now() < limit;
+    for (const auto limit = Clock::now() + timeout; Clock::now() < limit;
          awaitInput({channel->descriptor()}, limit)) {
       const auto hello = receiveHello(*channel);
       if (!hello) continue;
@@ -120,7 +120,7 @@ Guest dial(const std::function<Endpoint()>& find, const NodeSetup& setup) {
       if (!problem.empty()) throw std::runtime_error(problem);
       return {std::move(channel), *hello};
     }
-    throw std::runtime_error(formatted("it was silent for %ld s", setup.timeout.count()));
+    throw std::runtime_error(formatted("it was silent for %ld s", timeout.count()));
   } catch (const std::runtime_error& error) {
     throw std::runtime_error("cannot work with " + endpoint.text() + ": " + error.what());
   }
@@ -135,94 +135,107 @@ Endpoint parseRemote(const std::string& text, const char* flag, int defaultPort)
 
 // Where rank 0 listens, if every rank can work that out. Jobs that share a node get different ports, all
 // below the kernel's ephemeral ones.
-std::optional<Endpoint> agreedEndpoint(const Options& options, const Launch& launch) {
+std::optional<Endpoint> agreedEndpoint(const Rendezvous& rendezvous) {
+  const Launch& launch = rendezvous.launch;
   unsigned hash = 0;
   for (const unsigned char c : launch.job) hash = hash * 31 + c;
   const int port = 20000 + static_cast<int>(hash % 10000);
-  if (options.rendezvous) return parseRemote(*options.rendezvous, "--rendezvous", port);
+  if (rendezvous.address) return parseRemote(*rendezvous.address, "--rendezvous", port);
   if (launch.firstHost.empty()) return std::nullopt;
   return Endpoint{launch.firstHost, port};
 }
 
-// Otherwise rank 0 leaves word in the current folder, which mpirun makes the same for all ranks.
-std::string noticePath(const Launch& launch) {
+// Otherwise rank 0 writes its address to a file in the current folder, which mpirun makes the same for all
+// ranks.
+std::string addressFile(const Launch& launch) {
   return ".nccl-ucx-" + launch.job;
 }
 
-Endpoint readNotice(const Launch& launch, const std::string& ownHost) {
+Endpoint readAddressFile(const Launch& launch, const std::string& ownHost) {
   Endpoint endpoint;
-  std::ifstream file(noticePath(launch));
+  std::ifstream file(addressFile(launch));
   if (!(file >> endpoint.host >> endpoint.port)) {
-    throw Error(Status::Remote, "rank 0 left no " + noticePath(launch) +
+    throw Error(Status::Remote, "rank 0 left no " + addressFile(launch) +
                                     " here; start in a folder that all nodes share, or give --rendezvous");
   }
   if (endpoint.host == ownHost) endpoint.host = "localhost";
   return endpoint;
 }
 
+Hello helloOfRank(const Rendezvous& rendezvous) {
+  Hello hello = rendezvous.own;
+  hello.job = rendezvous.launch.job;
+  hello.rank = rendezvous.launch.rank;
+  return hello;
+}
+
 }  // namespace
 
-Goodbye serveListener(const Options& options, const NodeSetup& setup) {
-  Endpoint endpoint = parseEndpoint(options.listen.value_or(""), kDefaultPort);
-  std::optional<Guest> guest;
-  {
-    Door door(endpoint, setup, 1);
-    const Endpoint advertised{endpoint.host.empty() ? describeNode(setup).host : endpoint.host,
-                              endpoint.port};
-    console::note("listening; on the other machine, run: nccl-ucx bench --connect " + advertised.text());
-    while (!guest) guest = door.admit(Clock::now() + std::chrono::hours(1));
+Hello describeHost() {
+  utsname system{};
+  uname(&system);
+  std::error_code ignored;
+  Hello hello;
+  hello.host = system.nodename;
+  hello.network = std::filesystem::read_symlink("/proc/self/ns/net", ignored);
+  hello.kernel = system.release;
+  hello.memoryBytes = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  return hello;
+}
+
+Peer acceptPeer(const std::string& address, const Hello& own, std::chrono::seconds timeout) {
+  Endpoint endpoint = parseEndpoint(address, kDefaultPort);
+  Listener listener(endpoint, own, timeout, 1);
+  const Endpoint advertised{endpoint.host.empty() ? own.host : endpoint.host, endpoint.port};
+  console::note("listening; on the other machine, run: nccl-ucx bench --connect " + advertised.text());
+  while (true) {
+    if (auto peer = listener.accept(Clock::now() + std::chrono::hours(1))) return std::move(*peer);
   }
-  console::note("serving " + guest->hello.host + ", which chooses the work and prints the results");
-  return serveNode(*guest->channel, setup);
 }
 
-void joinListener(const Options& options, const NodeSetup& setup, std::deque<Node>& nodes) {
-  Guest guest =
-      dial([&] { return parseRemote(options.connect.value_or(""), "--connect", kDefaultPort); }, setup);
-  nodes.emplace_back(std::move(guest.channel), guest.hello, setup.timeout);
+Peer connectToPeer(const std::string& address, const Hello& own, std::chrono::seconds timeout) {
+  return dial([&] { return parseRemote(address, "--connect", kDefaultPort); }, own, timeout);
 }
 
-void gatherRanks(const Options& options, const NodeSetup& setup, std::deque<Node>& nodes) {
-  const Launch& launch = options.launch.value();
-  const auto agreed = agreedEndpoint(options, launch);
+std::string acceptRanks(const Rendezvous& rendezvous, const std::function<void(Peer)>& add) {
+  const Launch& launch = rendezvous.launch;
+  const auto agreed = agreedEndpoint(rendezvous);
   // Not the host's own name, which may stand for a loopback address here.
   Endpoint endpoint{"", agreed ? agreed->port : 0};
-  Door door(endpoint, setup, launch.size);
-  const std::string notice = noticePath(launch);
-  if (!agreed && !(std::ofstream(notice) << nodes[0].hello().host << ' ' << endpoint.port << '\n'
-                                         << std::flush)) {
+  Listener listener(endpoint, helloOfRank(rendezvous), rendezvous.timeout, launch.size);
+  const std::string file = addressFile(launch);
+  if (!agreed && !(std::ofstream(file) << rendezvous.own.host << ' ' << endpoint.port << '\n'
+                                       << std::flush)) {
     throw std::runtime_error(
-        "cannot write " + notice +
+        "cannot write " + file +
         " for the other ranks; start in a folder that all nodes share, or give --rendezvous");
   }
 
   std::set<int> present{0};
   while (std::ssize(present) < launch.size) {
-    auto guest = door.admit(Clock::now() + setup.timeout);
-    if (!guest) break;
-    const int rank = guest->hello.rank;
-    if (rank < 0 || rank >= launch.size || !present.insert(rank).second) continue;
-    nodes.emplace_back(std::move(guest->channel), guest->hello, setup.timeout);
+    auto peer = listener.accept(Clock::now() + rendezvous.timeout);
+    if (!peer) break;
+    const int rank = peer->hello.rank;
+    if (rank >= 0 && rank < launch.size && present.insert(rank).second) add(std::move(*peer));
   }
-  if (!agreed) std::remove(notice.c_str());
+  if (!agreed) std::remove(file.c_str());
 
   std::string missing;
   for (int rank = 0; rank < launch.size && missing.size() < 200; ++rank) {
     if (!present.contains(rank)) missing += formatted(" %d", rank);
   }
-  if (missing.empty()) return;
-  console::fail(formatted("%ld of %d ranks did not reach rank 0 on port %d within %ld s:%s",
-                          launch.size - std::ssize(present), launch.size, endpoint.port,
-                          setup.timeout.count(), missing.c_str()));
+  if (missing.empty()) return "";
+  return formatted("%ld of %d ranks did not reach rank 0 on port %d within %ld s:%s",
+                   launch.size - std::ssize(present), launch.size, endpoint.port, rendezvous.timeout.count(),
+                   missing.c_str());
 }
 
-void serveRank(const Options& options, const NodeSetup& setup) {
-  const Launch& launch = options.launch.value();
-  const auto agreed = agreedEndpoint(options, launch);
-  const Guest leader =
-      dial([&] { return agreed ? *agreed : readNotice(launch, describeNode(setup).host); }, setup);
-  // Rank 0 alone gives the verdict: a launcher ends the job, results and all, when any rank fails.
-  serveNode(*leader.channel, setup);
+Peer connectToRankZero(const Rendezvous& rendezvous) {
+  const auto agreed = agreedEndpoint(rendezvous);
+  const auto find = [&] {
+    return agreed ? *agreed : readAddressFile(rendezvous.launch, rendezvous.own.host);
+  };
+  return dial(find, helloOfRank(rendezvous), rendezvous.timeout);
 }
 
 }  // namespace nccl_ucx::cli

@@ -1,21 +1,41 @@
 #pragma once
 
-#include <deque>
+#include <functional>
+#include <memory>
 
-#include "cli/control/node.h"
+#include "cli/control/protocol.h"
+#include "cli/host/launcher.h"
 
-// How a coordinator and the nodes on other machines find each other. Whoever dials speaks first, and the two
-// exchange Hello.
+// How processes on different machines find each other. The one that connects sends its Hello, the other
+// answers with its own, and the channel is then the caller's.
 namespace nccl_ucx::cli {
 
-// --listen: waits for one coordinator, however long, and serves it.
-Goodbye serveListener(const Options& options, const NodeSetup& setup);
-// --connect: adds the listener's node.
-void joinListener(const Options& options, const NodeSetup& setup, std::deque<Node>& nodes);
+// A process of nccl-ucx on another machine, or another rank.
+struct Peer {
+  std::unique_ptr<Channel> channel;
+  Hello hello;
+};
 
-// Under a launcher, rank 0 adds every rank that turns up in time, and reports the others as an error.
-void gatherRanks(const Options& options, const NodeSetup& setup, std::deque<Node>& nodes);
-// The other ranks serve it.
-void serveRank(const Options& options, const NodeSetup& setup);
+// This machine's introduction.
+Hello describeHost();
+
+// --listen: waits for one peer, however long. `address` is [[HOST:]PORT].
+Peer acceptPeer(const std::string& address, const Hello& own, std::chrono::seconds timeout);
+// --connect: tries HOST[:PORT] until the timeout.
+Peer connectToPeer(const std::string& address, const Hello& own, std::chrono::seconds timeout);
+
+// Under a launcher, every other rank connects to rank 0. They need the same `launch.job` and `address`.
+struct Rendezvous {
+  Launch launch;
+  std::optional<std::string> address;  // --rendezvous HOST[:PORT]; without it, the ranks work one out
+  std::chrono::seconds timeout{};
+  Hello own = describeHost();  // its job and rank are taken from `launch`
+};
+
+// On rank 0: calls `add` for each rank as it arrives, until all have or none has for the timeout. Returns a
+// message that names the missing ranks, or an empty string.
+std::string acceptRanks(const Rendezvous& rendezvous, const std::function<void(Peer)>& add);
+// On the other ranks. Throws if rank 0 cannot be reached within the timeout.
+Peer connectToRankZero(const Rendezvous& rendezvous);
 
 }  // namespace nccl_ucx::cli

@@ -4,7 +4,7 @@
 #include <array>
 #include <charconv>
 
-#include "cli/control/options.h"
+#include "cli/host/errors.h"
 #include "cli/host/nccl_conf.h"
 
 namespace nccl_ucx::cli {

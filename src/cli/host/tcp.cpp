@@ -6,10 +6,12 @@
 #include <algorithm>
 #include <charconv>
 #include <memory>
+#include <optional>
+#include <utility>
 
 #include "base/status.h"
 #include "base/text.h"
-#include "cli/control/options.h"
+#include "cli/host/errors.h"
 
 namespace nccl_ucx::cli {
 namespace {

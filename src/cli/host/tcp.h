@@ -2,7 +2,8 @@
 
 #include <string>
 
-#include "cli/control/channel.h"
+#include "base/clock.h"
+#include "base/file_descriptor.h"
 
 // The control connections between machines.
 namespace nccl_ucx::cli {

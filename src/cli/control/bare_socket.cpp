@@ -1,4 +1,4 @@
-#include "cli/host/bare_socket.h"
+#include "cli/control/bare_socket.h"
 
 #include <ifaddrs.h>
 #include <net/if.h>

@@ -1,0 +1,32 @@
+#include "cli/commands/command.h"
+
+namespace nccl_ucx::cli {
+
+Command::Command(CLI::App& program, const char* name, const char* summary, const char* examples)
+    : app(*program.add_subcommand(name, summary)->footer(examples)) {
+  app.add_flag("--json", json, "Print one JSON document");
+  app.add_flag("--strict", strict, "Exit with 1 on warnings too");
+}
+
+CLI::Validator tidyWord() {
+  const auto tidy = [](std::string& word) {
+    word = lowered(cleaned(word));
+    return std::string();
+  };
+  return {tidy, ""};
+}
+
+CLI::Validator wholeNumber(int64_t least, int64_t most, decltype(&parseInteger) parse) {
+  const auto validate = [least, most, parse](std::string& text) {
+    const int64_t number = parse(cleaned(text)).value_or(least - 1);
+    if (number < least || number > most) {
+      return "'" + text + "' is not a whole number from " + std::to_string(least) + " to " +
+             std::to_string(most);
+    }
+    text = std::to_string(number);  // CLI11 would read 010 as octal
+    return std::string();
+  };
+  return {validate, ""};
+}
+
+}  // namespace nccl_ucx::cli
