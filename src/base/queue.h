@@ -61,8 +61,9 @@ class Queue {
     }
   }
 
-  void remove(const T& item) {
-    extract([&](const T& other) { return &other == &item; });
+  // Returns whether it was there.
+  bool remove(const T& item) {
+    return extract([&](const T& other) { return &other == &item; });
   }
 
   void clear() {

@@ -95,6 +95,8 @@ constexpr Setting kSettings[] = {
     {"NCCL_NET_UCX_STALL_WARNING", "300s", number<&Settings::stallWarning, 0, kWeek, parseSeconds>,
      "a time up to 168h, or 0 for never",
      "How long a request may wait before the plugin warns, once, that it is stalled."},
+    {"NCCL_NET_UCX_COUNTERS", "on", flag<&Settings::counters>, "on or off",
+     "Keeps the live counters that [`nccl-ucx top`](monitoring.md) shows."},
     {"NCCL_NET_UCX_TRACE", "", text<&Settings::trace>, "a file name",
      "Records every transfer as Chrome trace JSON. `%h` becomes the host name and `%p` the process id."},
     {"NCCL_NET_UCX_FLOWS", "4", number<&Settings::flows, 1, 16>, "a number from 1 to 16",

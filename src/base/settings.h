@@ -40,6 +40,7 @@ struct Settings {
   OnPeerLoss onPeerLoss{};
   bool failover{};
   std::chrono::seconds stallWarning{};
+  bool counters{};
   std::string trace;
   unsigned flows{};
   size_t eagerWindow{};

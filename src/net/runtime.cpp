@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "telemetry/traced.h"
 #include "ucx/device/devices.h"
 #include "ucx/device/standby.h"
@@ -12,10 +13,21 @@
 namespace nccl_ucx::net {
 namespace {
 
-std::shared_ptr<telemetry::Recorder> makeRecorder(const Settings& settings) {
-  if (settings.trace.empty()) return nullptr;
+std::string_view firstOf(const Environment& environment, std::initializer_list<std::string_view> names) {
+  for (const std::string_view name : names) {
+    if (const std::string_view value = valueOf(environment, name); !value.empty()) return value;
+  }
+  return {};
+}
+
+// torchrun and mpirun come before Slurm, inside whose tasks they may start several ranks.
+telemetry::Origin originOf(const Environment& environment) {
   const oob::PeerInfo self = oob::thisProcess();
-  return telemetry::Recorder::start(settings.trace, {self.host, self.pid, self.process});
+  const int64_t rank =
+      parseInteger(firstOf(environment, {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}))
+          .value_or(-1);
+  return {self.host, self.pid, self.process, rank >= 0 && rank <= INT32_MAX ? static_cast<int32_t>(rank) : -1,
+          std::string(firstOf(environment, {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"}).substr(0, 64))};
 }
 
 }  // namespace
@@ -66,9 +78,14 @@ Runtime::Runtime(const DeviceTable::Entries& earlierDevices)
       ports_(ucx::discoverDevices(settings_, environment_), settings_, environment_),
       devices_(ports_.devices(), settings_, earlierDevices),
       router_(ports_.devices()),
-      process_(std::max(settings_.eagerBudget, settings_.eagerWindow)),
-      recorder_(makeRecorder(settings_)),
-      connections_(settings_, router_) {}
+      process_(std::max(settings_.eagerBudget, settings_.eagerWindow), time_),
+      recorder_(settings_.trace.empty()
+                    ? nullptr
+                    : telemetry::Recorder::start(settings_.trace, originOf(environment_))),
+      connections_(settings_, router_) {
+  if (settings_.counters) process_.counters.open(originOf(environment_));
+  if (recorder_) process_.onFault = [this](const telemetry::Fault& fault) { recorder_->record(fault); };
+}
 
 std::shared_ptr<ucx::Worker> Runtime::workerFor(WorkerSet& set, int trafficClass) {
   const std::lock_guard lock(workerSetsMutex_);

@@ -41,6 +41,7 @@ class Runtime final : public std::enable_shared_from_this<Runtime> {
   ucx::Ports ports_;
   DeviceTable devices_;
   const cm::Router router_;
+  const TimeSource time_;
   ucx::p2p::ProcessContext process_;
   const std::shared_ptr<telemetry::Recorder> recorder_;
   std::mutex workerSetsMutex_;

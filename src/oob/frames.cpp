@@ -4,7 +4,7 @@
 
 #include "base/connection.h"
 #include "base/text.h"
-#include "oob/wire.h"
+#include "base/wire.h"
 
 namespace nccl_ucx::oob {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "oob/wire.h"
+#include "base/wire.h"
 
 namespace nccl_ucx::oob {
 namespace {

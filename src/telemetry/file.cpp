@@ -112,11 +112,13 @@ void File::append(const std::string& lines) {
     // An earlier trace stays until there is something to put in its place.
     if (lines.empty() && lseek(file_.get(), 0, SEEK_END) > 0) return;
     const std::string host = jsonText(origin_.host);
-    const std::string opening = formatted(
-        R"({"format":"nccl-ucx-trace","version":%d,"host":%s,"pid":%u,"process":"%016)" PRIx64
-        R"(","displayTimeUnit":"ns","traceEvents":[%s)"
-        R"({"ph":"M","name":"process_name","pid":%u,"tid":0,"args":{"name":%s}})",
-        kFormatVersion, host.c_str(), origin_.pid, origin_.process, "\n", origin_.pid, host.c_str());
+    const std::string rank = origin_.rank < 0 ? "" : formatted(R"("rank":%d,)", origin_.rank);
+    const std::string opening =
+        formatted(R"({"format":"nccl-ucx-trace","version":%d,"host":%s,"pid":%u,"process":"%016)" PRIx64
+                  R"(",%s"displayTimeUnit":"ns","traceEvents":[%s)"
+                  R"({"ph":"M","name":"process_name","pid":%u,"tid":0,"args":{"name":%s}})",
+                  kFormatVersion, host.c_str(), origin_.pid, origin_.process, rank.c_str(), "\n", origin_.pid,
+                  host.c_str());
     if (ftruncate(file_.get(), 0) != 0 && errno != EINVAL) return giveUp(errno);
     if (!writeAtEnd(opening + tail({}))) return giveUp(errno);
     progress_->end = static_cast<off_t>(opening.size());

@@ -5,16 +5,11 @@
 #include <string_view>
 
 #include "base/file_descriptor.h"
+#include "telemetry/snapshot.h"
 
 namespace nccl_ucx::telemetry {
 
 inline constexpr int kFormatVersion = 1;
-
-struct Origin {
-  std::string host;
-  uint32_t pid;
-  uint64_t process;
-};
 
 // In quotes, and safe in JSON whatever the bytes.
 std::string jsonText(std::string_view text);

@@ -12,6 +12,7 @@ namespace nccl_ucx::telemetry {
 namespace {
 
 constexpr size_t kCapacity = size_t{1} << 19;  // two buffers of 24 MiB, touched only as far as needed
+constexpr size_t kMostFaultText = 16 << 20;
 constexpr size_t kChunkSize = 256 << 10;
 constexpr std::chrono::milliseconds kInterval{50};
 // A disk that takes no chunk for this long has hung.
@@ -118,6 +119,20 @@ void Recorder::record(const Event& event) {
   const std::lock_guard lock(mutex_);
   if (events_.size() < kCapacity) return events_.push_back(event);
   overflowed_ = true;
+}
+
+void Recorder::record(const Fault& fault) {
+  const std::string line = formatted(
+      R"(,%s{"ph":"i","s":"p","cat":"fault","name":"%s","pid":%u,"tid":0,"ts":%s,"args":{"device":%s,"peer":"%016)" PRIx64
+      R"(","peerName":%s,"text":%s}})",
+      "\n", fault.name, pid_, microseconds(now() + epochOffset_).c_str(), jsonText(fault.port).c_str(),
+      fault.peerProcess, jsonText(fault.peerName).c_str(), jsonText(fault.text).c_str());
+  const std::lock_guard lock(mutex_);
+  if (lines_.size() < kMostFaultText) {
+    lines_ += line;
+  } else {
+    overflowed_ = true;
+  }
 }
 
 void Recorder::run() {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/connection.h"
+#include "telemetry/fault.h"
 #include "telemetry/file.h"
 
 namespace nccl_ucx::telemetry {
@@ -41,6 +42,7 @@ class Recorder {
   // After the last one, waits likewise.
   void closeConnection(uint32_t connection);
   void record(const Event& event);
+  void record(const Fault& fault);
 
  private:
   Recorder(const std::string& pattern, const Origin& origin);

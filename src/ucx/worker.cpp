@@ -68,10 +68,13 @@ void Worker::onFrame(const oob::Frame& frame, const std::shared_ptr<oob::Channel
 }
 
 void Worker::tick() {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   progress();
-  engine_->tick(Clock::now());
+  const Clock::time_point now = Clock::now();
+  engine_->tick(now);
   engine_->pump();
+  lock.unlock();
+  shared_.process.counters.publish(now);
 }
 
 bool Worker::serveIdle(std::vector<pollfd>& watched) {

@@ -61,7 +61,8 @@ std::string Setup::text() const {
                    gpuDirect ? ", GPU memory" : "");
 }
 
-Job::Job(Dice& dice, const Setup& setup) : dice_(dice), setup_(setup), network_(dice, setup.fabric) {
+Job::Job(Dice& dice, const Setup& setup)
+    : dice_(dice), setup_(setup), network_(dice, setup.fabric), hosts_{Host(timeline()), Host(timeline())} {
   network_.controlTimeout = setup.settings.peerTimeout;
   network_.controlUsesPorts = setup.settings.failover && setup.fabric == Fabric::Tcp;
   network_.nicsMayDie = setup.settings.failover && setup.fabric == Fabric::Rc;

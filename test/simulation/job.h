@@ -70,6 +70,7 @@ class Job {
   Timeline& timeline() { return network_.timeline(); }
   std::deque<Stream>& streams() { return streams_; }
   const Setup& setup() const { return setup_; }
+  telemetry::Snapshot counters(int host) const { return hosts_[host].process.counters.snapshot(); }
 
   Stream& connect(int from, size_t messages);
   // Runs for that long, or until every stream has ended; returns whether they have.
@@ -83,7 +84,9 @@ class Job {
 
  private:
   struct Host {
-    p2p::ProcessContext process{256 << 10};
+    explicit Host(const TimeSource& time) : process(256 << 10, time) {}
+
+    p2p::ProcessContext process;
     std::optional<p2p::Engine> engine;
   };
 

@@ -18,9 +18,10 @@ using namespace std::chrono_literals;
 
 enum class Fabric { Tcp, Rc, Ud };
 
-class Timeline {
+class Timeline final : public TimeSource {
  public:
-  Clock::time_point now() const { return now_; }
+  Clock::time_point now() const override { return now_; }
+  Clock::time_point coarseNow() const override { return now_; }
   void after(Clock::duration delay, std::function<void()> event) {
     events_.emplace(now_ + delay, std::move(event));
   }

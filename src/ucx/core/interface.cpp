@@ -2,8 +2,8 @@
 
 #include <arpa/inet.h>
 
+#include "base/wire.h"
 #include "oob/listening.h"
-#include "oob/wire.h"
 #include "ucx/config/library.h"
 #include "ucx/core/forced_address.h"
 
@@ -123,7 +123,7 @@ std::string Interface::addressOf(uct_ep_h endpoint) const {
             ? uct_iface_get_address(handle_.get(), reinterpret_cast<uct_iface_addr_t*>(own.data()))
             : uct_ep_get_address(endpoint, reinterpret_cast<uct_ep_addr_t*>(own.data())),
         "cannot get the address of a UCX endpoint on " + device().name);
-  oob::WireWriter writer;
+  WireWriter writer;
   writer(deviceAddress_, own);
   return writer.bytes();
 }
@@ -132,7 +132,7 @@ void Interface::connect(uct_ep_h& endpoint, const std::string& address, unsigned
                         ErrorHandler& handler) {
   std::string ofDevice;
   std::string own;
-  oob::WireReader{address}(ofDevice, own);
+  WireReader{address}(ofDevice, own);
   // UCX takes no lengths, so zeros behind each part keep a damaged one from being read astray.
   for (std::string* part : {&ofDevice, &own}) part->append(256, '\0');
   const auto* deviceAddress = reinterpret_cast<const uct_device_addr_t*>(ofDevice.data());

@@ -79,12 +79,14 @@ Status ConnectionEnd::reportFailure() {
     // NCCL never clears a plugin's error, and ncclCommShrink would then fail on every rank that is left.
     const bool waits = !isLocal && peer_.settings.onPeerLoss == OnPeerLoss::Wait;
     if (!std::exchange(peer_.warnedOfLoss, true)) {
+      ++peer_.errors;
       log::warn("%s %s: %s%s", isLocal ? "a failure on this host ended the connections with" : "lost", peer,
                 reason, waits ? ". Its requests stay pending (NCCL_NET_UCX_ON_PEER_LOSS=wait)" : "");
     }
     return isLocal ? Status::System : waits ? Status::Ok : Status::Remote;
   }
   const bool first = !std::exchange(reported_, true);
+  peer_.errors += first;
   if (first && state_ == State::Overrun) {
     log::warn(
         "a send of %u bytes met a receive of %u bytes, with %s; check that all ranks pass the same "

@@ -25,12 +25,13 @@ class ConnectionEnd {
     ClosedHere,
   };
 
+  using Awaited = telemetry::Awaited;
+
   // A request that is not done.
   struct Wait {
     Clock::time_point since;
-    const char* request;
     uint32_t size;
-    const char* cause;
+    Awaited awaited;
   };
 
   ConnectionEnd(const ConnectionEnd&) = delete;

@@ -1,15 +1,24 @@
 #include "ucx/p2p/engine.h"
 
+#include <algorithm>
+
 #include "base/log.h"
 
 namespace nccl_ucx::ucx::p2p {
 namespace {
 
+constexpr std::chrono::milliseconds kCountInterval{450};
 constexpr const char* kStartedAfresh = "it has given up on its earlier connections to this rank; see its log";
 
 }  // namespace
 
 Engine::~Engine() {
+  try {
+    updateCounters(context_.process.time.now());
+    context_.process.counters.remove(worker_);
+  } catch (const std::bad_alloc&) {
+    // The last counts are lost.
+  }
   for (const auto& [number, session] : sessions_) {
     try {
       session->disconnect();
@@ -96,8 +105,19 @@ void Engine::onFrame(const oob::Frame& frame, const std::shared_ptr<oob::Channel
 void Engine::tick(Clock::time_point now) {
   for (const auto& [number, session] : sessions_) session->tick(now);
   if (context_.settings.failover) context_.process.linkEvents.tick(now);
-  std::erase_if(sessions_, [](const auto& entry) { return entry.second->isReclaimable(); });
+  const auto isReclaimable = [](const auto& entry) { return entry.second->isReclaimable(); };
+  if (now >= nextCount_ || std::ranges::any_of(sessions_, isReclaimable)) updateCounters(now);
+  std::erase_if(sessions_, isReclaimable);
   std::erase_if(newest_, [&](const auto& entry) { return !find(entry.second); });
+}
+
+void Engine::updateCounters(Clock::time_point now) {
+  if (!context_.settings.counters) return;
+  nextCount_ = now + kCountInterval;
+  std::vector<telemetry::LinkCounters> links;
+  links.reserve(sessions_.size());
+  for (const auto& [number, session] : sessions_) session->addCounters(now, links);
+  context_.process.counters.update(worker_, std::move(links));
 }
 
 void Engine::pingPeers(Clock::time_point now) {

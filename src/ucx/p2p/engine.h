@@ -54,12 +54,14 @@ class Engine {
   Session* currentFor(const PeerKey& key) const;
   Session& addSession(const PeerKey& key);
   void pumpScheduled();
+  void updateCounters(Clock::time_point now);
 
   const uint64_t worker_;
   uint64_t lastSession_;
   SessionContext context_;
   std::unordered_map<uint64_t, std::unique_ptr<Session>> sessions_;  // by number
   std::map<PeerKey, uint64_t> newest_;
+  Clock::time_point nextCount_;
 };
 
 }  // namespace nccl_ucx::ucx::p2p

@@ -37,19 +37,19 @@ bool isBroken(const Rail& rail) {
 }  // namespace
 
 Failover::Failover(PathContext& context, Path::Owner& owner, Peer& peer, ControlPlane& control,
-                   LinkEvents& events)
+                   ProcessContext& process)
     : context_(context),
       owner_(owner),
       peer_(peer),
       control_(control),
-      events_(events),
+      process_(process),
       leads_(leads(control.routing())) {
   control.replaceEarly();
 }
 
 Failover::~Failover() {
   for (const auto& [rail, history] : histories_) {
-    if (history.isOut) events_.onAbsenceEnded(rail->local().name, false);
+    if (history.isOut) process_.linkEvents.onAbsenceEnded(rail->local().name, false);
   }
 }
 
@@ -97,7 +97,8 @@ void Failover::watch(Rail& rail, std::optional<Clock::time_point> stalledSince, 
   History& history = histories_.at(&rail);
   if (history.isOut && rail.position().isHome() && (!stalledSince || *stalledSince > history.lastMove)) {
     history.isOut = false;
-    events_.onAbsenceEnded(rail.local().name, true);
+    process_.linkEvents.onAbsenceEnded(rail.local().name, true);
+    process_.markFault("link back", rail.local().name, peer_.info, "it carries its traffic again");
   }
   if (!stalledSince || (now - *stalledSince < kProbeAfter && !isBroken(rail)))
     return considerReturn(rail, history, now);
@@ -154,12 +155,14 @@ void Failover::move(Rail& rail, uint8_t link, uint32_t epoch, Clock::time_point 
   log::detail("the rail to %s moves from %s to %s, in epoch %u", peer.c_str(), from.local.name.c_str(),
               to.local.name.c_str(), epoch);
 
-  if (!std::exchange(history.isOut, true)) events_.onLeftHome(rail.local().name);
+  if (!std::exchange(history.isOut, true)) process_.linkEvents.onLeftHome(rail.local().name);
   if (!position.isHome() && link == position.home) {
     history.lastReturn = now;
   } else if (position.isHome() || epoch / 2 != position.epoch / 2) {  // or both ends began this move at once
-    events_.onFault(from.local.name, to.local.name, peer, context_.transport.hasCarrier(from.local.index),
-                    now);
+    process_.linkEvents.onFault(from.local.name, to.local.name, peer,
+                                context_.transport.hasCarrier(from.local.index), now);
+    ++rail.meter().totals.failovers;
+    process_.markFault("failover", from.local.name, peer_.info, "its traffic is now on " + to.local.name);
   }
   if (position.isHome() && link != position.home) {
     const bool flaps = history.lastReturn && now - *history.lastReturn < kMemory;

@@ -3,7 +3,6 @@
 #include <deque>
 #include <map>
 
-#include "ucx/p2p/link_events.h"
 #include "ucx/p2p/probe.h"
 
 namespace nccl_ucx::ucx::p2p {
@@ -12,7 +11,8 @@ namespace nccl_ucx::ucx::p2p {
 // false alarm costs only time. Either side may start one. docs/failover.md gives the rules.
 class Failover {
  public:
-  Failover(PathContext& context, Path::Owner& owner, Peer& peer, ControlPlane& control, LinkEvents& events);
+  Failover(PathContext& context, Path::Owner& owner, Peer& peer, ControlPlane& control,
+           ProcessContext& process);
   Failover(const Failover&) = delete;
   Failover& operator=(const Failover&) = delete;
   ~Failover();
@@ -53,7 +53,7 @@ class Failover {
   Path::Owner& owner_;
   Peer& peer_;
   ControlPlane& control_;
-  LinkEvents& events_;
+  ProcessContext& process_;
   const bool leads_;  // true at one end only
   std::deque<Probe> probes_;
   std::map<const Rail*, History> histories_;

@@ -15,12 +15,13 @@ constexpr size_t kControlReserve = 16 << 10;
 }  // namespace
 
 Path::Path(PathContext& context, Owner& owner, Peer& peer, const oob::PathName& name,
-           const Position& position)
+           const Position& position, LinkMeter& meter)
     : context_(context),
       owner_(owner),
       peer_(peer),
       name_(name),
       position_(position),
+      meter_(meter),
       isTcp_(position.link().local.isTcp()),
       copiesAll_(!isTcp_ && !position.link().local.canPut),
       batchCapacity_(std::min(
@@ -188,6 +189,7 @@ void Path::onAck(uint32_t count) {
     if (!inFlight_.empty()) schedule();
   }
   acknowledged_ = count;
+  meter_.onAck(*this);
   // Or they would seem to lie ahead once the counts have wrapped.
   for (uint32_t* record : {&lastData_, &lastLarge_}) {
     if (isBefore(*record, count)) *record = count;

@@ -8,6 +8,7 @@
 #include "base/queue.h"
 #include "ucx/core/transport.h"
 #include "ucx/p2p/link.h"
+#include "ucx/p2p/link_meter.h"
 #include "ucx/p2p/peer.h"
 #include "ucx/p2p/replay_log.h"
 #include "ucx/p2p/stripe.h"
@@ -58,7 +59,8 @@ class Path final : private Endpoint::Observer {
     ~Owner() = default;
   };
 
-  Path(PathContext& context, Owner& owner, Peer& peer, const oob::PathName& name, const Position& position);
+  Path(PathContext& context, Owner& owner, Peer& peer, const oob::PathName& name, const Position& position,
+       LinkMeter& meter);
   Path(const Path&) = delete;
   Path& operator=(const Path&) = delete;
   ~Path();
@@ -66,6 +68,7 @@ class Path final : private Endpoint::Observer {
   const oob::PathName& name() const { return name_; }
   State state() const { return state_; }
   Owner& owner() const { return owner_; }
+  LinkMeter& meter() const { return meter_; }  // its rail's
 
   // Both throw if this host cannot make the endpoint.
   void open();
@@ -116,6 +119,7 @@ class Path final : private Endpoint::Observer {
   bool isWaiting() const;
   // To be called at each tick. Since when it has been waiting with no sign of progress.
   std::optional<Clock::time_point> checkStall(Clock::time_point now);
+  Clock::duration stalledFor(Clock::time_point now) const { return now - stalledSince_.value_or(now); }
   // Whether a record that a small MTU would not let through awaits its acknowledgement.
   bool awaitsLargePacket() const { return isBefore(acknowledged_, lastLarge_); }
 
@@ -163,6 +167,7 @@ class Path final : private Endpoint::Observer {
   Peer& peer_;
   const oob::PathName name_;
   const Position& position_;
+  LinkMeter& meter_;
   const bool isTcp_;
   const bool copiesAll_;  // UD shares one queue pair, from which a send cannot be taken back
   const uint32_t batchCapacity_;

@@ -15,6 +15,7 @@ constexpr uint32_t kSmallestMtu = 1024;
 Record recordFor(const Stripe& stripe, uint32_t body) {
   const OutgoingMessage& message = *stripe.message;
   return {.kind = message.mode == OutgoingMessage::Mode::Eager ? RecordKind::Eager : RecordKind::Data,
+          .wantsAck = stripe.wantsAck && stripe.cursor + stripe.placed + body == stripe.end,
           .connection = message.sender->receiver,
           .message = message.id,
           .size = message.size,

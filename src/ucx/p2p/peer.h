@@ -5,6 +5,8 @@
 
 #include "base/settings.h"
 #include "oob/peer_info.h"
+#include "ucx/p2p/process_context.h"
+#include "ucx/p2p/stopwatch.h"
 #include "ucx/p2p/unexpected_pool.h"
 
 namespace nccl_ucx::ucx::p2p {
@@ -21,12 +23,15 @@ struct Traffic {
 
 // What the connections of one session share.
 struct Peer {
-  Peer(oob::PeerInfo about, const Settings& chosen, CreditBudget& budget)
+  Peer(oob::PeerInfo about, const Settings& chosen, ProcessContext& process)
       : info(std::move(about)),
         settings(chosen),
         credits(info.credits),
-        window(settings.eagerWindow, budget),
-        unexpected(window.largest()) {}
+        window(settings.eagerWindow, process.budget),
+        unexpected(window.largest()),
+        time(process.time),
+        sendWait(time),
+        receiveWait(time) {}
 
   const oob::PeerInfo info;
   const Settings& settings;
@@ -42,6 +47,10 @@ struct Peer {
   unsigned openReceives = 0;
   Traffic sent;
   Traffic received;
+  const TimeSource& time;
+  Stopwatch sendWait;     // held for each send that waits for a CTS or for credits
+  Stopwatch receiveWait;  // and for each buffer that is not filled
+  uint64_t errors = 0;    // that NCCL has been told of
 
   // Why the session has ended, or is about to.
   Status failureStatus = Status::Ok;

@@ -20,12 +20,14 @@ class Rail {
         peer_(peer),
         position_{std::move(links), home},
         group_(group),
+        meter_(peer.time, local().isTcp()),
         control_(path(oob::PathRole::Control)) {}
 
   // The ports of its home.
   const oob::PortInfo& local() const { return position_.links[position_.home].local; }
   const oob::PortInfo& remote() const { return position_.links[position_.home].remote; }
   const Position& position() const { return position_; }
+  LinkMeter& meter() { return meter_; }
   bool has(const oob::PathName& name) const {
     return name.localPort == local().index && name.remotePort == remote().index && name.group == group_;
   }
@@ -33,6 +35,7 @@ class Rail {
   // Every path is fenced before the peer hears of any.
   void moveTo(uint8_t link, uint32_t epoch) {
     for (Path& each : paths_) each.fence();
+    meter_.dropSample();
     position_.current = link;
     position_.epoch = epoch;
     for (Path& each : paths_) each.reopen();
@@ -44,7 +47,7 @@ class Rail {
     for (Path& known : paths_) {
       if (known.name() == name) return known;
     }
-    return paths_.emplace_back(context_, owner_, peer_, name, position_);
+    return paths_.emplace_back(context_, owner_, peer_, name, position_, meter_);
   }
   Path& control() const { return control_; }
   // On TCP, small messages go both ways on one socket, so that the kernel's acknowledgements ride on them.
@@ -63,6 +66,7 @@ class Rail {
   Peer& peer_;
   Position position_;
   const uint32_t group_;
+  LinkMeter meter_;
   std::deque<Path> paths_;
   Path& control_;
 };

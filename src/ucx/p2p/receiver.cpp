@@ -34,6 +34,7 @@ void Receiver::post(Buffer& buffer) {
   if (!unexpected_.empty()) takeUnexpected(buffer);
   if (buffer.state == Buffer::State::Filled || !isActive()) return;
   unfilled_.push(buffer);
+  peer_.receiveWait.hold();
   ReceiveTag& tag = *buffer.tag;
   if (!direct_ && !isBefore(buffer.id.index, tag.requested)) {
     tag.requested = buffer.id.index;  // or it would seem to lie ahead once the index has wrapped
@@ -80,6 +81,7 @@ void Receiver::onRecord(Path& path, const Record& record, Bytes body) {
     case RecordKind::Data:
     case RecordKind::Eager:
       onData(record, body);
+      path.meter().onData(record);
       if (failsOver()) path.acknowledgeEarly(record, controlPath(), !unfilled_.empty());
       break;
     case RecordKind::Open:
@@ -134,7 +136,8 @@ bool Receiver::admit(Buffer& buffer, const Record& record) {
 void Receiver::count(Buffer& buffer, uint32_t bytes) {
   buffer.arrived += bytes;
   if (buffer.arrived < buffer.size) return;
-  unfilled_.remove(buffer);
+  // One that the unexpected queue has filled was never listed.
+  if (unfilled_.remove(buffer)) peer_.receiveWait.release();
   --buffer.receive->unfilled;
   ReceiveTag& tag = *buffer.tag;
   const Buffer::State was = std::exchange(buffer.state, Buffer::State::Filled);
@@ -212,6 +215,7 @@ void Receiver::dropUnexpected() {
 
 // What a lost or closed sender has sent can still be received.
 void Receiver::onEnded() {
+  unfilled_.forEach([&](Buffer&) { peer_.receiveWait.release(); });
   unfilled_.clear();
   if (state() == State::ClosedHere || state() == State::Overrun) dropUnexpected();
   sendClose(0);
@@ -225,9 +229,8 @@ bool Receiver::owesDelivery() const {
 
 void Receiver::findOldestWait(Clock::time_point now, std::optional<Wait>& oldest) {
   unfilled_.forEach([&](Buffer& buffer) {
-    const char* cause =
-        buffer.arrived > 0 ? "the sender has sent only part of it" : "the sender has not sent it";
-    noteWait(buffer.receive->firstSeen, {now, "receive", buffer.capacity, cause}, oldest);
+    const Awaited awaited = buffer.arrived > 0 ? Awaited::RestOfMessage : Awaited::PeerSend;
+    noteWait(buffer.receive->firstSeen, {now, buffer.capacity, awaited}, oldest);
   });
 }
 

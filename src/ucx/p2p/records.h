@@ -43,6 +43,7 @@ enum class RecordKind : uint8_t {
   Credit,         // carries only its envelope
   CreditRequest,  // a sender has run out
   CreditReturn,   // gives up `value` credits
+  SendingTime,    // the rail has had data in the network for `value` more microseconds
   Ping,           // asks for the rail's acknowledgements at once
   // These two are not counted in acknowledgements.
   Ack,    // `value` records have come on the path whose id is `connection`
@@ -51,9 +52,9 @@ enum class RecordKind : uint8_t {
 
 struct Record {
   RecordKind kind{};
-  uint8_t needsPut = 0;  // in a CTS: the CPU cannot write this buffer
-  uint8_t isPolled = 0;  // in a CTS: NCCL has marked the receive's completion as optional
-  uint8_t unused = 0;
+  uint8_t needsPut = 0;     // in a CTS: the CPU cannot write this buffer
+  uint8_t isPolled = 0;     // in a CTS: NCCL has marked the receive's completion as optional
+  uint8_t wantsAck = 0;     // in Data and Eager: the sender is timing it, so acknowledge at once
   uint32_t connection = 0;  // the id that the receiving worker gave its end
   MessageId message{};
   uint32_t size = 0;  // of the whole message

@@ -76,6 +76,7 @@ Send* Sender::send(const Message& message) {
   } else if (wantsCts || !startEager(send)) {
     if (!wantsCts) requestCts(send, tag, 0);
     waiting_.push(send);
+    peer_.sendWait.hold();
   }
   return &send;
 }
@@ -114,6 +115,7 @@ void Sender::onCts(const Record& record, Bytes body) {
   if (body.empty() ? record.needsPut : body.size() != placementWords_ * sizeof(uint64_t) || !canPut_)
     rejectRecord();
   if (Send* send = waiting_.extract([&](const Send& waiting) { return waiting.id == record.message; })) {
+    peer_.sendWait.release();
     return startCleared(*send, record, body);
   }
   if (isBefore(record.message.index, tags_[record.message.tag].next)) return;  // it has gone eagerly
@@ -178,6 +180,7 @@ void Sender::launch(Send& send, size_t stripes) {
   stripesOut_ += stripes;
   for (Stripe& stripe : std::span(stripesOf(send), stripes)) {
     scheduler_.onQueued(stripe);
+    stripe.path->meter().onQueued(stripe);
     stripe.path->enqueue(stripe);
   }
 }
@@ -190,6 +193,7 @@ void Sender::hurry(Send& send) {
 void Sender::onStripeReleased(Stripe& stripe) {
   Send& send = static_cast<Send&>(*stripe.message);
   scheduler_.onReleased(stripe);
+  stripe.path->meter().onReleased(stripe);
   if (stripe.state != Stripe::State::Delivered) {
     send.state = Send::State::Failed;
     if (send.mode == Mode::Eager && stripe.state != Stripe::State::Written)
@@ -225,11 +229,14 @@ void Sender::onCredits() {
     refused = !startEager(send);
     return !refused;
   };
-  waiting_.extractAll(starts, [](Send&) {});
+  waiting_.extractAll(starts, [&](Send&) { peer_.sendWait.release(); });
 }
 
 void Sender::onEnded() {
-  while (!waiting_.empty()) waiting_.pop().state = Send::State::Failed;
+  while (!waiting_.empty()) {
+    waiting_.pop().state = Send::State::Failed;
+    peer_.sendWait.release();
+  }
   if (stripesOut_ > 0) {
     for (Path* path : scheduler_.paths()) path->abandonStripesOf(*this);
   }
@@ -245,10 +252,9 @@ bool Sender::owesDelivery() const {
 void Sender::findOldestWait(Clock::time_point now, std::optional<Wait>& oldest) {
   sends_.forEach([&](Send& send) {
     if (send.state >= Send::State::Done) return;
-    const char* cause = send.state == Send::State::Moving
-                            ? "the receiver, or the network, is not taking the data"
-                            : "the receiver has not posted a receive for it";
-    noteWait(send.firstSeen, {now, "send", send.size, cause}, oldest);
+    const Awaited awaited =
+        send.state == Send::State::Moving ? Awaited::Acknowledgement : Awaited::PeerReceive;
+    noteWait(send.firstSeen, {now, send.size, awaited}, oldest);
   });
 }
 

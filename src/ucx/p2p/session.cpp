@@ -19,7 +19,7 @@ Session::~Session() = default;
 
 void Session::bind(oob::SessionId peer, const oob::PeerInfo& info,
                    const std::shared_ptr<oob::Channel>& channel) {
-  peer_.emplace(info, context_.settings, context_.process.budget);
+  peer_.emplace(info, context_.settings, context_.process);
   control_.aimAt(peer);
   control_.use(channel);
   peer_->roundTrip = control_.roundTrip();
@@ -53,8 +53,7 @@ std::vector<Rail*> Session::railsFor(const oob::Accept& accept, bool sends) {
   }
   Path::Owner& owner = *this;
   const bool failsOver = links.front().local.failover;
-  if (failsOver && !failover_)
-    failover_.emplace(context_, owner, *peer_, control_, context_.process.linkEvents);
+  if (failsOver && !failover_) failover_.emplace(context_, owner, *peer_, control_, context_.process);
   const uint32_t group = failsOver ? failover_->groupOf(links) : 0;
 
   std::vector<Rail*> found;
@@ -162,6 +161,7 @@ void Session::onPacket(Path& path, const Envelope& envelope, Bytes records) try 
 void Session::onRecord(Path& path, const Record& record, Bytes body) {
   if (isCounted(record)) path.countReceived();
   if (record.kind > RecordKind::Close) return onSessionRecord(path, record);
+  if (record.wantsAck) path.acknowledge(findRail(path.name())->control());
   ConnectionEnd* end = context_.ends.find(record.connection);
   if (end && &end->peer() == &*peer_) return end->onRecord(path, record, body);
   // The connection has been closed here.
@@ -177,6 +177,8 @@ void Session::onSessionRecord(Path& path, const Record& record) {
       return;
     case RecordKind::CreditReturn:
       return peer_->window.shrink(record.value);
+    case RecordKind::SendingTime:
+      return path.meter().onReport(record);
     case RecordKind::Ping:
       return findRail(path.name())->acknowledge();
     case RecordKind::Ack:

@@ -11,14 +11,6 @@
 
 namespace nccl_ucx::ucx::p2p {
 
-// What all the sessions of a process share.
-struct ProcessContext {
-  explicit ProcessContext(size_t eagerBudget) : budget(eagerBudget) {}
-
-  CreditBudget budget;
-  LinkEvents linkEvents;
-};
-
 // What all the sessions of one worker share.
 struct SessionContext : PathContext {
   SessionContext(Transport& network, oob::Dialer& sockets, const Settings& chosen, ProcessContext& shared)
@@ -64,6 +56,8 @@ class Session final : private Path::Owner {
 
   void onFrame(const oob::Frame& frame, const std::shared_ptr<oob::Channel>& channel, Clock::time_point now);
   void tick(Clock::time_point now);
+  // One for each rail.
+  void addCounters(Clock::time_point now, std::vector<telemetry::LinkCounters>& links);
 
   // Closing an end is `beginClose`, progress while `shouldAwaitClose`, and `endClose`.
   void beginClose(ConnectionEnd& end);
@@ -98,7 +92,13 @@ class Session final : private Path::Owner {
   void watchPaths(Rail& rail, Clock::time_point now);
   void failStalled(const Rail& rail, const Path& path, bool smallOnesPass);
   void inspect(Clock::time_point now);
+  std::optional<ConnectionEnd::Wait> oldestWait(Clock::time_point now);
   void reportStall(Clock::time_point now);
+  bool isPeerStopped(Clock::time_point now) const;
+  void markFault(const char* name, std::string text) const;
+
+  void countTime(Clock::time_point now);
+  telemetry::LinkState stateOf(const Rail& rail, Clock::time_point now) const;
 
   void drain(Evidence evidence, Status status, const std::string& reason);
   void tickDraining(Clock::time_point now);
@@ -124,6 +124,7 @@ class Session final : private Path::Owner {
   Clock::time_point nextInspection_;
   uint64_t receivedAtInspection_ = 0;
   bool warnedOfStall_ = false;
+  std::optional<Clock::time_point> lastCounted_;
 
   enum class Closing : uint8_t { Orderly, Aborting, GivenUp } closing_ = Closing::Orderly;
   Evidence evidence_{};

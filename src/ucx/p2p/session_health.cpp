@@ -28,6 +28,19 @@ long secondsOf(Clock::duration time) {
   return static_cast<long>(std::chrono::floor<std::chrono::seconds>(time).count());
 }
 
+const char* causeOf(telemetry::Awaited awaited) {
+  switch (awaited) {
+    case telemetry::Awaited::PeerReceive:
+      return "the receiver has not posted a receive for it";
+    case telemetry::Awaited::Acknowledgement:
+      return "the receiver, or the network, is not taking the data";
+    case telemetry::Awaited::RestOfMessage:
+      return "the sender has sent only part of it";
+    default:
+      return "the sender has not sent it";
+  }
+}
+
 }  // namespace
 
 template <class Visitor>
@@ -73,6 +86,7 @@ void Session::tickActive(Clock::time_point now) {
   const bool waits = peer_->openSends + peer_->openReceives > 0 || control_.outage();
   const bool probes = waits && now - lastProbe_ >= pingInterval();
   if (probes || !waits) lastProbe_ = now;
+  if (context_.settings.counters) countTime(now);
   for (Rail& rail : rails_) {
     rail.acknowledge();
     Path& control = rail.control();
@@ -171,16 +185,32 @@ void Session::inspect(Clock::time_point now) {
   if (context_.settings.stallWarning.count() > 0) reportStall(now);
 }
 
-void Session::reportStall(Clock::time_point now) {
+std::optional<ConnectionEnd::Wait> Session::oldestWait(Clock::time_point now) {
   std::optional<ConnectionEnd::Wait> oldest;
-  if (peer_->openSends + peer_->openReceives > 0) {
+  if (peer_ && peer_->openSends + peer_->openReceives > 0) {
     for (ConnectionEnd* end : ends_) end->findOldestWait(now, oldest);
   }
+  return oldest;
+}
+
+void Session::reportStall(Clock::time_point now) {
+  const std::optional<ConnectionEnd::Wait> oldest = oldestWait(now);
   const bool stalled = oldest && now - oldest->since >= context_.settings.stallWarning;
   if (std::exchange(warnedOfStall_, stalled) || !stalled) return;
-  log::warn("a %s of %u bytes has waited %ld s for %s: %s. NCCL_NET_UCX_STALL_WARNING=0 silences this",
-            oldest->request, oldest->size, secondsOf(now - oldest->since), peer_->description.c_str(),
-            oldest->cause);
+  const std::string text = formatted(
+      "a %s of %u bytes has waited %ld s for %s: %s", telemetry::isSend(oldest->awaited) ? "send" : "receive",
+      oldest->size, secondsOf(now - oldest->since), peer_->description.c_str(), causeOf(oldest->awaited));
+  log::warn("%s. NCCL_NET_UCX_STALL_WARNING=0 silences this", text.c_str());
+  markFault("stall", text);
+}
+
+bool Session::isPeerStopped(Clock::time_point now) const {
+  return control_.silence(now) >= kStoppedTime && control_.hostAnswers();
+}
+
+void Session::markFault(const char* name, std::string text) const {
+  if (!rails_.empty())
+    context_.process.markFault(name, rails_.front().local().name, peer_->info, std::move(text));
 }
 
 void Session::onPathError(Path& path, Status status, const std::string& what) {
@@ -238,8 +268,11 @@ void Session::tickDraining(Clock::time_point now) {
   const bool readsOn =
       evidence_ < Evidence::PeerAborted && controlEnded && someMayBringData && rails_.front().local().isTcp();
   if (readsOn ? now - std::max(lastHeard_, *drainingSince_) >= context_.settings.peerTimeout
-              : quietTicks_ >= 2)
+              : quietTicks_ >= 2) {
     close();
+    if (evidence_ >= Evidence::PeerAborted || peer_->openSends + peer_->openReceives > 0)
+      markFault("peer lost", peer_->failure);
+  }
 }
 
 void Session::close() {
@@ -264,9 +297,8 @@ bool Session::shouldAwaitClose(const ConnectionEnd& end, Clock::time_point since
                                Clock::time_point now) const {
   if (state_ != State::Active || closing_ == Closing::GivenUp) return false;
   if (!end.isMemoryInUse() && !end.owesDelivery()) return false;
-  const bool silent = control_.silence(now) >= kStoppedTime;
-  if (closing_ == Closing::Aborting) return !silent && now - since < kAbortTime;
-  return !(silent && control_.hostAnswers());
+  if (closing_ == Closing::Aborting) return control_.silence(now) < kStoppedTime && now - since < kAbortTime;
+  return !isPeerStopped(now);
 }
 
 void Session::endClose(ConnectionEnd& end) {

@@ -62,6 +62,7 @@ struct Stripe {
   uint8_t rail;     // among its connection's
   bool started;
   State state;
+  bool wantsAck = false;
 };
 
 }  // namespace nccl_ucx::ucx::p2p

@@ -10,7 +10,7 @@
 #include "base/status.h"
 
 // Fields as bytes. A type lists its fields once, for both the writer and the reader.
-namespace nccl_ucx::oob {
+namespace nccl_ucx {
 
 static_assert(std::endian::native == std::endian::little, "the wire format is little-endian");
 
@@ -60,6 +60,7 @@ class WireReader {
   void operator()(Fields&... fields) {
     (get(fields), ...);
   }
+  bool isAtEnd() const { return rest_.empty(); }
 
  private:
   template <PlainField T>
@@ -94,4 +95,4 @@ class WireReader {
   std::string_view rest_;
 };
 
-}  // namespace nccl_ucx::oob
+}  // namespace nccl_ucx

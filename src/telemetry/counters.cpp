@@ -1,0 +1,90 @@
+#include "telemetry/counters.h"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <unordered_map>
+#include <utility>
+
+#include "base/log.h"
+#include "base/status.h"
+
+namespace nccl_ucx::telemetry {
+namespace {
+
+constexpr std::chrono::milliseconds kWriteInterval{90};
+
+}  // namespace
+
+void Counters::open(Origin origin) {
+  const std::scoped_lock lock(writeMutex_, mutex_);
+  origin_ = std::move(origin);
+  file_ = FileDescriptor::from([] { return memfd_create(kCountersName, MFD_CLOEXEC); });
+  if (file_ && fchmod(file_.get(), S_IRUSR) == 0) return;
+  log::info("%s; `nccl-ucx top` will not show this process", systemError("cannot make a memfd").what());
+  file_ = {};
+}
+
+void Counters::update(uint64_t worker, std::vector<LinkCounters> links) {
+  const std::lock_guard lock(mutex_);
+  std::vector<LinkCounters>& known = links_[worker];
+  std::unordered_map<uint64_t, const Totals*> before;
+  for (const LinkCounters& link : known) before[link.id] = &link.totals;
+  for (const LinkCounters& link : links) {
+    Totals& port = ports_[link.port] += link.totals;
+    if (const Totals* earlier = before[link.id]) port -= *earlier;
+    // A failover counts against the port that was left.
+    const uint64_t failovers = link.totals.failovers - (before[link.id] ? before[link.id]->failovers : 0);
+    port.failovers -= failovers;
+    ports_[link.homePort].failovers += failovers;
+  }
+  changed_ |= !links.empty() || !known.empty();
+  known = std::move(links);
+}
+
+void Counters::remove(uint64_t worker) {
+  const std::lock_guard writing(writeMutex_);
+  std::unique_lock lock(mutex_);
+  links_.erase(worker);
+  const bool wasLast = links_.empty();
+  changed_ = true;
+  lock.unlock();
+  if (wasLast) write();  // no thread is left to publish it
+}
+
+void Counters::publish(Clock::time_point now) {
+  const std::unique_lock writing(writeMutex_, std::try_to_lock);
+  if (!writing || now - lastWrite_ < kWriteInterval) return;
+  std::unique_lock lock(mutex_);
+  if (!std::exchange(changed_, false)) return;
+  lock.unlock();
+  lastWrite_ = now;
+  write();
+}
+
+Snapshot Counters::snapshot() const {
+  const std::lock_guard lock(mutex_);
+  Snapshot snapshot{origin_, ports_, {}};
+  for (const auto& [worker, links] : links_)
+    snapshot.links.insert(snapshot.links.end(), links.begin(), links.end());
+  return snapshot;
+}
+
+void Counters::write() {
+  if (!file_) return;
+  const std::string bytes = encode(snapshot());
+  // `ulimit -f` holds for a memfd too, and going past it would end the job with SIGXFSZ.
+  rlimit limit{};
+  getrlimit(RLIMIT_FSIZE, &limit);
+  if (bytes.size() <= limit.rlim_cur &&
+      pwrite(file_.get(), bytes.data(), bytes.size(), 0) == std::ssize(bytes))
+    return;
+  log::info(
+      "cannot write %zu bytes of counters, so `nccl-ucx top` will not show this process; check ulimit -f",
+      bytes.size());
+  file_ = {};
+}
+
+}  // namespace nccl_ucx::telemetry
