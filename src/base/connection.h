@@ -40,6 +40,7 @@ struct Message {
   uint32_t size;
   int tag;
   Registration* memory;
+  void* profilerHandle = nullptr;
 };
 
 // Whether a kernel polls a receive buffer while it fills, as under LL and LL128.
@@ -51,6 +52,7 @@ struct Target {
   int tag;
   Registration* memory;
   Polling polling;
+  void* profilerHandle;  // with no initializer, which an array of these would run for every receive
 };
 
 // Who is at the other end, and how it is reached.
@@ -59,6 +61,7 @@ struct Route {
   uint64_t peerProcess = 0;
   std::string peerName;
   std::string device;
+  int port = 0;  // the first of the device's
 };
 
 // One end of a one-way connection: NCCL's sendComm or recvComm. Any thread may call. A call that returns

@@ -22,12 +22,12 @@ ncclResult_t init(void** context, uint64_t commId, ncclNetCommConfig_v11_t* conf
   return init(context, commId, &newer, logger, profiler);
 }
 
-ncclResult_t init(ncclDebugLogger_t logger, ncclProfilerCallback_t) noexcept {
-  return init(logger);
+ncclResult_t init(ncclDebugLogger_t logger, ncclProfilerCallback_t profiler) noexcept {
+  return net::initProcessContext(logger, profiler);
 }
 
 ncclResult_t init(ncclDebugLogger_t logger) noexcept {
-  return net::initProcessContext(logger);
+  return net::initProcessContext(logger, nullptr);
 }
 
 ncclResult_t makeVDevice(int* device, ncclNetVDeviceProps_v9_t* members) noexcept {
@@ -102,7 +102,7 @@ ncclResult_t irecv(void* recvComm, int count, void** data, int* sizes, int* tags
     if (sizes[i] < 0) return rejectNegativeSize(request);
     widened[i] = sizes[i];
   }
-  return net::irecvPolled(recvComm, count, data, sizes ? widened.data() : nullptr, tags, mhandles,
+  return net::irecvPolled(recvComm, count, data, sizes ? widened.data() : nullptr, tags, mhandles, nullptr,
                           Polling::Unknown, request);
 }
 

@@ -35,10 +35,10 @@ ncclResult_t test(void* request, int* done, int* sizes) noexcept;
 
 // For the tables before v9, under which NCCL does not mark the receives that its kernel polls.
 ncclResult_t irecvPolled(void* recvComm, int count, void** data, size_t* sizes, int* tags, void** mhandles,
-                         Polling polling, void** request) noexcept;
+                         void** phandles, Polling polling, void** request) noexcept;
 
 // For the tables that have no contexts: they pass a null one from then on.
-ncclResult_t initProcessContext(ncclDebugLogger_t logger) noexcept;
+ncclResult_t initProcessContext(ncclDebugLogger_t logger, ncclProfilerCallback_t profiler) noexcept;
 ncclResult_t connectWithClass(void* context, int device, int trafficClass, void* handle,
                               void** sendComm) noexcept;
 

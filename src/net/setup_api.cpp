@@ -7,6 +7,8 @@
 #include "net/api.h"
 #include "net/contexts.h"
 #include "net/guard.h"
+#include "telemetry/profiled.h"
+#include "telemetry/profiler.h"
 
 namespace nccl_ucx::net {
 namespace {
@@ -42,6 +44,16 @@ Status meetHost(ncclDebugLogger_t logger) {
   return static_cast<Status>(result);
 }
 
+// Wraps a new connection for those who watch it, and gives it up to NCCL.
+Connection* handOver(Runtime& runtime, ConnectionHandle connection, telemetry::Direction direction) {
+  if (!connection) return nullptr;
+  connection = runtime.traced(std::move(connection), direction);
+  const ncclProfilerCallback_t profiler = telemetry::findProfilerCallback();
+  if (!profiler) return connection.release();
+  const bool rdma = runtime.devices().port(connection->route().port).rdma;
+  return telemetry::profiled(std::move(connection), profiler, rdma).release();
+}
+
 // An error from a close would make NCCL abandon its other connections.
 template <class Body>
 ncclResult_t alwaysSucceed(Body body) {
@@ -52,20 +64,22 @@ ncclResult_t alwaysSucceed(Body body) {
 }  // namespace
 
 ncclResult_t init(void** context, uint64_t, ncclNetCommConfig_v12_t* config, ncclDebugLogger_t logger,
-                  ncclProfilerCallback_t) noexcept {
+                  ncclProfilerCallback_t profiler) noexcept {
   return guard([&] {
     if (context) *context = nullptr;
     if (const Status met = meetHost(logger); met != Status::Ok) return met;
     require(context, "init was given no place for its context");
+    telemetry::setProfilerCallback(profiler);
     *context =
         reinterpret_cast<void*>(openContext(config ? config->trafficClass : NCCL_NET_TRAFFIC_CLASS_UNDEF));
     return Status::Ok;
   });
 }
 
-ncclResult_t initProcessContext(ncclDebugLogger_t logger) noexcept {
+ncclResult_t initProcessContext(ncclDebugLogger_t logger, ncclProfilerCallback_t profiler) noexcept {
   return guard([&] {
     if (const Status met = meetHost(logger); met != Status::Ok) return met;
+    telemetry::setProfilerCallback(profiler);
     openProcessContext();
     return Status::Ok;
   });
@@ -132,7 +146,7 @@ ncclResult_t connectWithClass(void* context, int device, int trafficClass, void*
       return runtime->sideFor(numberOf(context), *owner.workers, device, owner.trafficClass);
     });
     oob::encode(contents, bytesOf(handle));
-    *sendComm = runtime->traced(std::move(connection), telemetry::Direction::Send).release();
+    *sendComm = handOver(*runtime, std::move(connection), telemetry::Direction::Send);
   });
 }
 
@@ -146,9 +160,8 @@ ncclResult_t accept(void* listenComm, void** recvComm, ncclNetDeviceHandle_t**) 
     if (recvComm) *recvComm = nullptr;
     require(listenComm && recvComm, "accept was given a null pointer");
     const std::shared_ptr<Runtime> runtime = requireRuntime();
-    *recvComm =
-        runtime->traced(runtime->connections().accept(numberOf(listenComm)), telemetry::Direction::Receive)
-            .release();
+    *recvComm = handOver(*runtime, runtime->connections().accept(numberOf(listenComm)),
+                         telemetry::Direction::Receive);
   });
 }
 

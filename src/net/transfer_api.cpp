@@ -27,15 +27,18 @@ using Targets = std::array<Target, kMaxGroupSize>;
 
 template <class Size>
 std::span<const Target> gather(Targets& targets, int count, void** data, const Size* sizes, const int* tags,
-                               void** mhandles, Polling polling) {
+                               void** mhandles, void** phandles, Polling polling) {
   require(count >= 1 && count <= kMaxGroupSize, "a group must have 1 to 8 buffers");
   require(data && sizes, "a group was given a null array");
   for (int i = 0; i < count; ++i) {
     if constexpr (std::is_signed_v<Size>) require(sizes[i] >= 0, "a buffer has a negative size");
     require(data[i] || sizes[i] == 0, "a buffer has a size but no address");
     targets[i] = {static_cast<std::byte*>(data[i]),
-                  static_cast<uint32_t>(std::min<size_t>(sizes[i], kMaxMessageSize)), tags ? tags[i] : 0,
-                  mhandles ? static_cast<Registration*>(mhandles[i]) : nullptr, polling};
+                  static_cast<uint32_t>(std::min<size_t>(sizes[i], kMaxMessageSize)),
+                  tags ? tags[i] : 0,
+                  mhandles ? static_cast<Registration*>(mhandles[i]) : nullptr,
+                  polling,
+                  phandles ? phandles[i] : nullptr};
   }
   return std::span(targets).first(count);
 }
@@ -47,31 +50,32 @@ std::span<const Target> gather(Targets& targets, int count, void** data, const S
 
 }  // namespace
 
-ncclResult_t isend(void* sendComm, void* data, size_t size, int tag, void* mhandle, void*,
+ncclResult_t isend(void* sendComm, void* data, size_t size, int tag, void* mhandle, void* phandle,
                    void** request) noexcept {
   return start(sendComm, request, [&](Connection& connection, Request*& started) {
     if (size > kMaxMessageSize) rejectSize(size);
     require(data || size == 0, "isend was given a size but no address");
     return connection.send({static_cast<const std::byte*>(data), static_cast<uint32_t>(size), tag,
-                            static_cast<Registration*>(mhandle)},
+                            static_cast<Registration*>(mhandle), phandle},
                            started);
   });
 }
 
 // NCCL marks a receive that its kernel polls, unless it is one of a group.
-ncclResult_t irecv(void* recvComm, int count, void** data, size_t* sizes, int* tags, void** mhandles, void**,
-                   void** request) noexcept {
+ncclResult_t irecv(void* recvComm, int count, void** data, size_t* sizes, int* tags, void** mhandles,
+                   void** phandles, void** request) noexcept {
   const bool marked = request && reinterpret_cast<uintptr_t>(*request) == NCCL_NET_OPTIONAL_RECV_COMPLETION;
   const Polling polling = marked ? Polling::Yes : count == 1 ? Polling::No : Polling::Unknown;
-  return irecvPolled(recvComm, count, data, sizes, tags, mhandles, polling, request);
+  return irecvPolled(recvComm, count, data, sizes, tags, mhandles, phandles, polling, request);
 }
 
 ncclResult_t irecvPolled(void* recvComm, int count, void** data, size_t* sizes, int* tags, void** mhandles,
-                         Polling polling, void** request) noexcept {
+                         void** phandles, Polling polling, void** request) noexcept {
   return start(recvComm, request, [&](Connection& connection, Request*& started) {
     require(tags, "irecv was given no tags");
     Targets targets;
-    return connection.receive(gather(targets, count, data, sizes, tags, mhandles, polling), started);
+    return connection.receive(gather(targets, count, data, sizes, tags, mhandles, phandles, polling),
+                              started);
   });
 }
 
@@ -79,7 +83,8 @@ ncclResult_t iflush(void* recvComm, int count, void** data, int* sizes, void** m
                     void** request) noexcept {
   return start(recvComm, request, [&](Connection& connection, Request*& started) {
     Targets targets;
-    return connection.flush(gather(targets, count, data, sizes, nullptr, mhandles, Polling::No), started);
+    return connection.flush(gather(targets, count, data, sizes, nullptr, mhandles, nullptr, Polling::No),
+                            started);
   });
 }
 

@@ -4,6 +4,8 @@ counters_sources = snapshot_sources + files('counters.cpp')
 
 telemetry_sources = counters_sources + files(
   'file.cpp',
+  'profiled.cpp',
+  'profiler.cpp',
   'recorder.cpp',
   'traced.cpp',
 )

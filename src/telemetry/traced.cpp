@@ -24,7 +24,7 @@ class Traced final : public Connection {
   Route route() const override { return inner_->route(); }
 
   Status send(const Message& message, Request*& request) override {
-    const Target described{nullptr, message.size, message.tag, nullptr, Polling::No};
+    const Target described{nullptr, message.size, message.tag, nullptr, Polling::No, nullptr};
     return post({&described, 1}, request, [&](Request*& inner) { return inner_->send(message, inner); });
   }
 

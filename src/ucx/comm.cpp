@@ -18,7 +18,8 @@ void Comm::adoptEnd(p2p::Session& session, std::unique_ptr<p2p::ConnectionEnd> e
   for (const p2p::Rail* rail : end_->rails()) names.push_back(rail->local().name);
   for (const p2p::Link* link : end_->links()) ports_.push_back(link->local.index);
   const oob::PeerInfo& peer = end_->peer().info;
-  route_ = {number, peer.process, formatted("%.64s:%u", peer.host.c_str(), peer.pid), joined(names, "+")};
+  route_ = {number, peer.process, formatted("%.64s:%u", peer.host.c_str(), peer.pid), joined(names, "+"),
+            ports_.front()};
 }
 
 Registration* Comm::registerMemory(const MemoryRange& range) {

@@ -6,25 +6,10 @@
 #include <fstream>
 
 #include "support/harness.h"
+#include "support/temporary_folder.h"
 
 namespace nccl_ucx::test {
 namespace {
-
-class TemporaryFolder {
- public:
-  TemporaryFolder() { REQUIRE(mkdtemp(path_.data()) != nullptr); }
-  ~TemporaryFolder() {
-    for (const std::string& name : listDirectory(path_)) unlink((path_ + "/" + name).c_str());
-    rmdir(path_.c_str());
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-
-  const std::string& path() const { return path_; }
-
- private:
-  std::string path_ = "/tmp/nccl-ucx-test-XXXXXX";
-};
 
 // Fails unless the file is JSON in Chrome's trace format.
 int timedEventsMentioning(const std::string& file, const std::string& text) {

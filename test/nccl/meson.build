@@ -18,6 +18,7 @@ from_v8 = {
 from_v10 = {
   'two interfaces, fused': ['--fused', '--set', 'NCCL_NET_PLUGIN_REF_COUNT=1', 'allreduce', 'recreate', 'allreduce'],
   'bootstrap over the plugin': out_of_band + ['--ranks', '3', '--largest', '100000', 'split', 'allreduce'],
+  'a profiler asks for net events': out_of_band + ['--profile', 'net', '--largest', '600000', 'sendrecv', 'allreduce'],
 }
 # Releases 2.26 and 2.27 drop a plugin's error.
 from_v11 = {
@@ -70,6 +71,8 @@ cases_by_table = {
   },
   'v12': from_v8 + from_v10 + from_v11 + real_jobs + {
     'many small sends': ['many'],
+    'a profiler asks for no net events': ['--profile', 'steps', '--largest', '100000', 'allreduce'],
+    'a profiler sees an abort': ['--profile', 'net', '--largest', '100000', 'abort', 'allreduce'],
     'a link fails and returns': [
       '--fused', '--fault', '--set', 'NCCL_NET_UCX_FAILOVER=on',
       '--logged', 'moved its traffic to rail1', '--logged', 'rail0 is back',
@@ -85,7 +88,7 @@ foreach line : import('fs').read('releases').strip().split('\n')
     test('NCCL @0@, @1@'.format(release, name), run_job,
       args: ['--rig', nccl_on_cpu_dir, '--release', release, '--table', table] + arguments,
       env: {'NCCL_PLUGIN_UNDER_TEST': plugin.full_path()},
-      depends: [plugin, nccl_job, gpu_stand_in, nccl_on_cpu, corrupting_plugin, staging_driver],
+      depends: [plugin, nccl_job, gpu_stand_in, nccl_on_cpu, corrupting_plugin, checking_profiler, staging_driver],
       # CI repeats a table's suite on another UCX, for which the real jobs take too long.
       suite: ['nccl', name in real_jobs ? 'nccl-jobs' : 'nccl-' + table],
       timeout: 180,

@@ -8,7 +8,7 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 SKIP = 77
@@ -34,6 +34,7 @@ def parse_arguments():
     parser.add_argument(
         "--pxn", action="store_true", help="each GPU has an interface, and sends through both"
     )
+    parser.add_argument("--profile", choices=["net", "steps"], help="the events that a profiler asks for")
     parser.add_argument("steps", nargs="*")
     return parser.parse_args()
 
@@ -57,6 +58,15 @@ def run_job(options, nccl, plugin, folder):
         environment["NCCL_SOCKET_IFNAME"] = "rail"
     if options.pxn:
         environment.update(NCCL_TOPO_FILE=here / "two-rails.xml", NCCL_NET_UCX_TRACE=folder / "%p.json")
+    if options.profile:
+        # NCCL is either told of the profiler, or finds it by its name.
+        profiler = options.rig.resolve() / "libnccl-profiler-checking.so"
+        environment["NCCL_ON_CPU_PROFILE"] = options.profile
+        if options.table == "v11":
+            (folder / "libnccl-profiler.so").symlink_to(profiler)
+        else:
+            (folder / "any-name.so").symlink_to(profiler)
+            environment["NCCL_PROFILER_PLUGIN"] = folder / "any-name.so"
     if environment.get("NCCL_NET_UCX_GPU_MEMORY") == "staged":
         environment.pop("NCCL_NET_UCX_PATH", None)  # the direct path never copies
     name = f"-{environment['NCCL_NET_PLUGIN']}" if "NCCL_NET_PLUGIN" in environment else ""
@@ -104,6 +114,22 @@ def check_pxn_happened(log, traces):
     assert any(len(of_group) > 1 for of_group in tags.values()), "no receive was a group of two senders"
 
 
+def check_profile(options, log):
+    total = Counter()
+    for line in re.findall(r"profiler: (steps .*)", log):
+        total.update({name: int(count) for name, count in re.findall(r"(\w+) (\d+)", line)})
+    assert total["steps"] > 0, "NCCL did not use the profiler"
+    if options.profile == "steps":
+        assert total["starts"] == total["stops"] == 0, total
+    elif "abort" in options.steps:
+        assert total["starts"] > total["stops"] > 0, total
+    else:
+        assert total["starts"] == total["stops"] == total["steps"], total
+        assert total["sent"] > int(options.largest), total
+        if options.table != "v10":  # NCCL 2.26 passes on neither an update nor the size of a step
+            assert total["sent"] == total["received"] == total["nccl_sent"] == total["nccl_received"], total
+
+
 def main():
     options = parse_arguments()
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "nccl-ucx")
@@ -127,6 +153,8 @@ def main():
         return 0
     assert status == 0
     assert f"PASSED on {options.ranks} ranks with NCCL {options.release}" in log
+    if options.profile:
+        check_profile(options, log)
     if not options.fault and not {"abort", "kill", "shrink"} & set(options.steps):
         assert processes_that_log("NET/UCX", log.replace("NCCL INFO", "")) == 0, "the plugin warned"
     return 0

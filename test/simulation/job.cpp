@@ -233,7 +233,7 @@ bool Job::driveReceiver(Stream& stream) {
       Slot& slot = end.slots[end.posted++];
       slot.lent = true;
       targets.push_back({slot.bytes.data(), static_cast<uint32_t>(slot.bytes.size() - kGuard), slot.tag,
-                         &stream.memory, slot.polling});
+                         &stream.memory, slot.polling, nullptr});
     }
     stream.receives.push_back(stream.receiver->receive(targets));
     return true;

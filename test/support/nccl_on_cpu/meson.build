@@ -36,3 +36,5 @@ corrupting_plugin = shared_library('nccl-net-corrupting', 'corrupting.cpp',
   include_directories: includes,
   dependencies: system_deps,
 )
+
+checking_profiler = shared_library('nccl-profiler-checking', 'profiler.cpp', include_directories: includes)
