@@ -61,9 +61,10 @@ ncclResult_t isend(void* sendComm, void* data, size_t size, int tag, void* mhand
   });
 }
 
-// NCCL marks a receive that its kernel polls, unless it is one of a group.
-ncclResult_t irecv(void* recvComm, int count, void** data, size_t* sizes, int* tags, void** mhandles,
-                   void** phandles, void** request) noexcept {
+// NCCL marks a receive that its kernel polls, unless it is one of a group. Flattened, to spare every receive
+// a call with nine arguments.
+[[gnu::flatten]] ncclResult_t irecv(void* recvComm, int count, void** data, size_t* sizes, int* tags,
+                                    void** mhandles, void** phandles, void** request) noexcept {
   const bool marked = request && reinterpret_cast<uintptr_t>(*request) == NCCL_NET_OPTIONAL_RECV_COMPLETION;
   const Polling polling = marked ? Polling::Yes : count == 1 ? Polling::No : Polling::Unknown;
   return irecvPolled(recvComm, count, data, sizes, tags, mhandles, phandles, polling, request);
