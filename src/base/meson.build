@@ -1,6 +1,7 @@
 base_sources = files(
   'connection.cpp',
   'file_descriptor.cpp',
+  'findings.cpp',
   'headroom.cpp',
   'imports.cpp',
   'log.cpp',

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <type_traits>
 
+#include "base/findings.h"
 #include "base/log.h"
 #include "base/text.h"
 
@@ -218,8 +219,7 @@ void reportIgnored(const Environment& environment) {
     if (cleaned(value).empty() || std::ranges::count(kNcclVariables, name, &NcclVariable::name) > 0) continue;
     // A job that asks for this one is likely to have ports that cannot reach each other.
     const bool matters = name == "NCCL_IB_SUBNET_AWARE_ROUTING" && readNumber(cleaned(value)).value != 0;
-    (matters ? log::warn : log::detail)("variable %.100s ignored: %s", name.c_str(),
-                                        whyWithoutEffect(name).c_str());
+    findings::ignored(name, whyWithoutEffect(name), /*warn=*/matters);
   }
 }
 
@@ -242,7 +242,7 @@ void readNcclVariables(const Environment& environment, Settings& settings) {
       log::warn("%s=%.100s should be %s; %s", name.c_str(), value.c_str(),
                 std::string(variable.accepted).c_str(), outcome.c_str());
     }
-    log::detail("setting %s=%s (environment)", name.c_str(), value.c_str());
+    findings::setting(name, value);
   }
   // Not cleaned: NCCL reads a quoted 1 as 0, and an unmarked LL buffer must never be written in place.
   const auto marks = environment.find("NCCL_NET_OPTIONAL_RECV_COMPLETION");

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "base/findings.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/status.h"
@@ -40,7 +41,7 @@ void declineIfUnwanted(const Environment& environment) {
     if (!nameMatching(valueOf(environment, "NCCL_NET"))) {
       decline(formatted("%s; unset it, or set NCCL_NET=UCX, to use this plugin", name));
     }
-    log::detail("variable %s ignored: NCCL_NET asks for this plugin", name);
+    findings::ignored(name, "NCCL_NET asks for this plugin");
   };
   if (isOn("NCCL_IBEXT_DISABLE")) declineUnlessNamed("NCCL_IBEXT_DISABLE");
   if (equalIgnoringCase(valueOf(environment, "NCCL_PLUGIN_P2P"), "ib")) declineUnlessNamed("NCCL_PLUGIN_P2P");

@@ -6,6 +6,7 @@
 #include <array>
 #include <type_traits>
 
+#include "base/findings.h"
 #include "base/log.h"
 #include "base/nccl_variables.h"
 #include "base/protocols.h"
@@ -123,7 +124,7 @@ void apply(const Setting& setting, const Environment& environment, Settings& set
     throw Error(Status::InvalidUsage, formatted("%s=%.100s is not valid: use %s", name.c_str(), value.c_str(),
                                                 std::string(setting.accepted).c_str()));
   }
-  log::detail("setting %s=%s (%s)", name.c_str(), value.c_str(), given.empty() ? "default" : "environment");
+  findings::setting(name, value, given.empty() ? "default" : "environment");
 }
 
 // The setting that a variable was probably meant to be, or null.
@@ -156,7 +157,7 @@ void warnOfIdleVariables(const Environment& environment) {
     }
   }
   if (parseFlag(valueOf(environment, "NCCL_COLLNET_ENABLE")).value_or(false)) {
-    log::warn("variable NCCL_COLLNET_ENABLE ignored: this plugin has no SHARP");
+    findings::ignored("NCCL_COLLNET_ENABLE", "this plugin has no SHARP", /*warn=*/true);
   }
 }
 

@@ -16,6 +16,7 @@
 #include <map>
 #include <string_view>
 
+#include "base/findings.h"
 #include "nccl/net.h"
 
 extern "C" {
@@ -30,6 +31,7 @@ ncclNet_v12_t real;
 std::string_view oddity;
 int flushes = 0;
 ncclDebugLogger_t logger;
+void (*realObserveInit)(nccl_ucx::findings::Observer);
 std::map<void*, void*> registrationsOfElsewhere;  // by connection
 
 // From a host address to its device address, or back.
@@ -72,11 +74,13 @@ void waste() {
   }
 }
 
+void ignoreLog(int, unsigned long, const char*, int, const char*, ...) {}
+
 ncclResult_t init(void** context, uint64_t id, nccl_abi::CommConfig<12>* config, ncclDebugLogger_t log,
                   ncclProfilerCallback_t profiler) {
   logger = log;
   if (oddity == "greedy" && id != 0) waste();
-  return real.init(context, id, config, log, profiler);
+  return real.init(context, id, config, oddity == "silent" ? ignoreLog : log, profiler);
 }
 
 bool infoIsFormatted() {
@@ -165,6 +169,7 @@ ncclResult_t iflush(void*, int, void**, int*, void**, void** request) {
   oddity = chosen ? chosen : "";
   void* library = dlopen(std::getenv("NCCL_PLUGIN_UNDER_TEST"), RTLD_NOW);
   ncclNetPlugin_v12 = real = *static_cast<ncclNet_v12_t*>(dlsym(library, "ncclNetPlugin_v12"));
+  realObserveInit = reinterpret_cast<decltype(realObserveInit)>(dlsym(library, nccl_ucx::findings::kSymbol));
   ncclNetPlugin_v12.name = "Odd";
   ncclNetPlugin_v12.init = init;
   ncclNetPlugin_v12.devices = devices;
@@ -181,6 +186,13 @@ ncclResult_t iflush(void*, int, void**, int*, void**, void** request) {
 }  // namespace
 
 extern "C" {
+
+// With "silent" it has findings, one of them from a later release, and no log. Otherwise it has only the log.
+void ncclUcxObserveInit_v1(nccl_ucx::findings::Observer observer) {
+  if (oddity != "silent") return;
+  observer(1000, "name", "value", "reason");
+  realObserveInit(observer);
+}
 
 int cuInit(unsigned) {
   return 0;

@@ -77,12 +77,28 @@ class Info(CommandTest):
         report = self.json("info", NCCL_NET_UCX_PATH="scenic", status=1)
         self.assertSome(report["errors"], "NCCL_NET_UCX_PATH.*scenic.*direct")
         self.assertEqual(report["plugin"]["path"], str(PLUGIN))
+        self.assertTrue(report["plugin"]["version"] and report["ucx"]["version"])
 
     def test_with_no_device_it_says_why_each_was_dropped(self):
         report = self.json("info", NCCL_SOCKET_IFNAME="absent0", status=1)
         (loopback,) = [device for device in report["devices"] if device["name"] == "lo"]
         self.assertFalse(loopback["kept"])
         self.assertIn("NCCL_SOCKET_IFNAME", loopback["reason"])
+
+    def test_the_plugin_s_log_plays_no_part(self):
+        variables = {"NCCL_IB_USE_INLINE": 1, "NCCL_NET_UCX_TRACE": "a (b): c=%p"}
+        usual, silent = self.json("info", **variables), self.json("info", ODDITY="silent", **variables)
+        for member in ["ucx", "gpuVendor", "devices", "settings", "ignored"]:
+            self.assertTrue(usual[member])
+            self.assertEqual(silent[member], usual[member])
+        self.assertEqual(self.settings(**variables)["NCCL_NET_UCX_TRACE"], ("a (b): c=%p", "environment"))
+
+    def test_a_plugin_without_findings_is_described_by_its_abi(self):
+        report = self.json("info", ODDITY="none")
+        self.assertEqual((report["plugin"]["version"], report["settings"]), (None, []))
+        (device,) = report["devices"]
+        self.assertEqual((device["name"], device["kept"], device["reason"]), ("lo", True, None))
+        self.assertIn("device lo", self.finish(self.start("info", "-v", ODDITY="none"))[1])
 
     def test_traps(self):
         other = self.library_folder("other", libnccl_net=ODD_PLUGIN)

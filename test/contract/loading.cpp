@@ -44,11 +44,11 @@ void expectSaneProperties(const ncclNetProperties_v12_t& properties, int device,
 
 }  // namespace
 
-TEST_CASE("the library exports only its tables and needs only UCX and the system's runtime") {
+TEST_CASE("the library exports only its entry points and needs only UCX and the system's runtime") {
   runRanks(1, {}, [](Rank&) {
-    std::set<std::string> tableNames;
-    for (int version = 5; version <= 12; ++version) tableNames.insert("ncclNetPlugin_v" + show(version));
-    EXPECT_EQ(wordsPrintedBy(R"(nm -D --defined-only "$LIBRARY" | awk '{print $3}')"), tableNames);
+    std::set<std::string> exported{"ncclUcxObserveInit_v1"};
+    for (int version = 5; version <= 12; ++version) exported.insert("ncclNetPlugin_v" + show(version));
+    EXPECT_EQ(wordsPrintedBy(R"(nm -D --defined-only "$LIBRARY" | awk '{print $3}')"), exported);
 
     auto needed = wordsPrintedBy(R"(readelf -d "$LIBRARY" | sed -n 's/.*(NEEDED).*\[\(.*\)\.so.*/\1/p')");
     EXPECT(needed.erase("libucp") == 1);

@@ -226,6 +226,9 @@ void runInfo(const PluginOptions& options, const std::map<std::string, std::stri
     if (file != fromFiles.end() && setting.reason == "environment") setting.reason = file->second;
   }
   printInfo(report);
+  if (report.pluginVersion.empty())
+    console::note(
+        "only nccl-ucx 0.2.0 and later report reasons and settings; -v shows this plugin's own log");
   checkSelection(report, *options.vendor);
   checkConfFiles(fromFiles, *options.vendor);
   checkLockedMemory(report);

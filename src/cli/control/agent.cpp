@@ -48,10 +48,7 @@ int findDevice(const std::vector<Device>& devices, const std::string& wanted, co
 }  // namespace
 
 Agent::Agent(Node& node, Start start, bool verbose)
-    : name(node.name),
-      node_(node),
-      id_(node.addAgent([this](Body message) { take(std::move(message)); })),
-      verbose_(verbose) {
+    : name(node.name), node_(node), id_(node.addAgent([this](Body message) { take(std::move(message)); })) {
   start.verbose = verbose;
   ask(start);
 }
@@ -91,15 +88,17 @@ void Agent::await(const std::vector<Agent*>& agents, const std::string& activity
                      activity);
   }
   for (Agent* agent : agents) {
-    for (const std::string& warning : agent->takeWarnings())
+    for (const std::string& warning : std::exchange(agent->warnings_, {}))
       console::warn(agent->node_.name + ": " + warning);
   }
 }
 
 void Agent::take(Body message) {
   if (auto* line = std::get_if<LogLine>(&message)) {
-    if (verbose_ && !line->warning) console::note(name + ": " + line->text);
-    log_.push_back(std::move(*line));
+    if (!line->warning) return console::note(name + ": " + line->text);
+    warnings_.push_back(std::move(line->text));
+  } else if (auto* finding = std::get_if<InitFinding>(&message)) {
+    findings_.push_back(std::move(*finding));
   } else if (std::holds_alternative<Ping>(message)) {
     lastProgress_ = Clock::now();
   } else {
@@ -107,18 +106,10 @@ void Agent::take(Body message) {
   }
 }
 
-std::vector<std::string> Agent::takeWarnings() {
-  std::vector<std::string> warnings;
-  for (; shownLines_ < log_.size(); ++shownLines_) {
-    if (log_[shownLines_].warning) warnings.push_back(log_[shownLines_].text);
-  }
-  return warnings;
-}
-
 void Agent::fail(const std::string& who, const std::string& cause, const std::string& activity) {
   std::string text = who + ", while " + activity + ": " + cause;
   // A plugin explains a failure in its last warning.
-  std::vector<std::string> warnings = takeWarnings();
+  std::vector<std::string> warnings = std::exchange(warnings_, {});
   if (!warnings.empty()) {
     text += ": " + warnings.back();
     warnings.pop_back();

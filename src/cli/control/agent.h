@@ -16,8 +16,7 @@ class Agent {
   Agent& operator=(const Agent&) = delete;
 
   const Node& node() const { return node_; }
-  // What the plugin has logged. Unless verbose, INFO lines end with its start.
-  const std::vector<LogLine>& log() const { return log_; }
+  const std::vector<InitFinding>& findings() const { return findings_; }
 
   void ask(Body request) { node_.send({id_, std::move(request)}); }
 
@@ -64,16 +63,14 @@ class Agent {
  private:
   static void await(const std::vector<Agent*>& agents, const std::string& activity);
   void take(Body message);
-  std::vector<std::string> takeWarnings();
   [[noreturn]] void fail(const std::string& who, const std::string& cause, const std::string& activity);
 
   Node& node_;
   int id_;
-  bool verbose_;
   Clock::time_point lastProgress_;
   std::deque<Body> inbox_;
-  std::vector<LogLine> log_;
-  size_t shownLines_ = 0;
+  std::vector<std::string> warnings_;  // not yet shown
+  std::vector<InitFinding> findings_;
 };
 
 // One of a plugin's devices, or several to be fused.

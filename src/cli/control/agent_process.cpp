@@ -18,7 +18,8 @@ namespace {
 constexpr auto kProgressInterval = std::chrono::milliseconds(250);
 
 Channel* upstream = nullptr;  // for the logger, which gets no context
-std::atomic<bool> forwardsInfo = true;
+// INFO lines would slow a plugin that logs much, as they do not in NCCL by default.
+bool forwardsInfo = false;
 
 void forwardLog(int level, unsigned long, const char*, int, const char* format, ...) {
   if (level != NCCL_LOG_WARN && (level != NCCL_LOG_INFO || !forwardsInfo)) return;
@@ -30,9 +31,13 @@ void forwardLog(int level, unsigned long, const char*, int, const char* format, 
   sendMessage(*upstream, {0, LogLine{level == NCCL_LOG_WARN, text}});
 }
 
+void forwardFinding(int kind, const char* name, const char* value, const char* reason) {
+  sendMessage(*upstream, {0, InitFinding{static_cast<findings::Kind>(kind), name, value, reason}});
+}
+
 class Worker {
  public:
-  Worker(ReplayHandler replay, bool verbose) : replay_(std::move(replay)), verbose_(verbose) {}
+  explicit Worker(ReplayHandler replay) : replay_(std::move(replay)) {}
 
   Loaded load(const Candidate& candidate, int cpu) {
     if (cpu >= 0) pinning_.emplace(cpu);
@@ -62,6 +67,8 @@ class Worker {
       network_.sharedSendBuffer.emplace(init.sharedBufferBytes, network_.gpu.get());
       network_.sharedReceiveBuffer.emplace(init.sharedBufferBytes, network_.gpu.get());
     }
+    const auto observe = reinterpret_cast<void (*)(findings::Observer)>(plugin_->symbol(findings::kSymbol));
+    if (init.findings && observe) observe(forwardFinding);
     require("init", plugin_->init(&context_, forwardLog));
     initialised_ = true;
     int count = 0;
@@ -73,8 +80,6 @@ class Worker {
       reply.devices.push_back({found.name, found.pciPath ? found.pciPath : "", found.speed, found.maxRecvs,
                                (found.ptrSupport & NCCL_PTR_CUDA) != 0});
     }
-    // From here on they would slow a plugin that logs much, as they do not in NCCL by default.
-    forwardsInfo = verbose_;
     return reply;
   }
 
@@ -139,7 +144,6 @@ class Worker {
   }
 
   ReplayHandler replay_;
-  bool verbose_;
   std::optional<Pinning> pinning_;
   std::unique_ptr<Plugin> plugin_;
   Network network_;
@@ -156,7 +160,8 @@ void runAgent(Channel& channel, const Candidate& candidate, const Start& start, 
   upstream = &channel;
   // What a plugin prints must not land among the results.
   dup2(STDERR_FILENO, STDOUT_FILENO);
-  Worker worker(replay, start.verbose);
+  forwardsInfo = start.verbose;
+  Worker worker(replay);
   try {
     sendMessage(channel, {0, worker.load(candidate, start.cpu)});
     std::thread(&Worker::reportProgress, &worker).detach();

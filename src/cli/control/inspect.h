@@ -29,8 +29,8 @@ struct Inspection {
   std::vector<Finding> ignored;
 };
 
-// Starts the node's first candidate and reads its set-up from the tables and from what nccl-ucx's plugin
-// logs. If that throws, `report` holds what was learnt before the failure.
+// Starts the node's first candidate and learns its set-up from NCCL's ABI and, if it has them, from its
+// findings. If that throws, `report` holds what was learnt before the failure.
 void inspect(Node& node, bool verbose, Inspection& report);
 
 }  // namespace nccl_ucx::cli

@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/findings.h"
 #include "cli/control/channel.h"
 #include "nccl/net.h"
 
@@ -16,7 +17,7 @@
 // the three.
 namespace nccl_ucx::cli {
 
-inline constexpr int kProtocolVersion = 3;
+inline constexpr int kProtocolVersion = 4;
 
 // A node's first message. Its place in Body and its members are the same in every protocol version.
 struct Hello {
@@ -64,6 +65,13 @@ struct Init {
   bool rocm = false;
   // If not 0, all senders share one buffer of this size and all receivers another, both allocated now.
   uint64_t sharedBufferBytes = 0;
+  bool findings = false;  // send an InitFinding for each decision, if the plugin can tell them
+};
+struct InitFinding {
+  findings::Kind kind{};
+  std::string name;
+  std::string value;
+  std::string reason;
 };
 struct Device {
   std::string name;
@@ -157,9 +165,9 @@ struct Usage {
 struct Finish {};
 struct Kill {};
 
-using Body =
-    std::variant<Hello, Ping, Goodbye, Done, Failure, LogLine, Start, Loaded, Init, Devices, Fuse, Fused,
-                 Listen, Handles, Connect, Close, Run, Replay, Timing, Measure, Usage, Finish, Kill, Burst>;
+using Body = std::variant<Hello, Ping, Goodbye, Done, Failure, LogLine, Start, Loaded, Init, Devices, Fuse,
+                          Fused, Listen, Handles, Connect, Close, Run, Replay, Timing, Measure, Usage, Finish,
+                          Kill, Burst, InitFinding>;
 
 struct Message {
   int agent = 0;  // 0: the node itself

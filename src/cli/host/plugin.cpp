@@ -267,6 +267,10 @@ std::unique_ptr<Plugin> Plugin::wrap(const ncclNet_v6_t& table) {
   return adapt<6, ncclNet_v6_t>(&table);
 }
 
+void* Plugin::symbol(const char* name) const {
+  return library_ ? dlsym(library_.get(), name) : nullptr;
+}
+
 const char* resultName(ncclResult_t result) {
   constexpr std::array kNames = {"ncclSuccess",       "ncclUnhandledCudaError", "ncclSystemError",
                                  "ncclInternalError", "ncclInvalidArgument",    "ncclInvalidUsage",

@@ -31,6 +31,8 @@ class Plugin {
   int version() const { return version_; }
   // Every table that the library exports, oldest first.
   const std::vector<int>& versions() const { return versions_; }
+  // Any other symbol of the library, or null.
+  void* symbol(const char* name) const;
   // The chosen ncclNet_vN_t itself.
   virtual const void* table() const = 0;
   virtual const char* name() const = 0;

@@ -140,8 +140,16 @@ unsigned libraryMinorVersion() {
   return minor;
 }
 
+const char* libraryVersion() {
+  return ucp_get_version_string();
+}
+
+const char* libraryPath() {
+  return libucp()->l_name;
+}
+
 std::string libraryDescription() {
-  return formatted("%s (%s)", ucp_get_version_string(), libucp()->l_name);
+  return formatted("%s (%s)", libraryVersion(), libraryPath());
 }
 
 std::string takeComplaint() {

@@ -13,6 +13,8 @@ void adoptLibrary();
 
 // The minor version of the UCX loaded: 22 for 1.22.0.
 unsigned libraryMinorVersion();
+const char* libraryVersion();
+const char* libraryPath();
 // "1.22.0 (/usr/lib/libucp.so.0)"
 std::string libraryDescription();
 

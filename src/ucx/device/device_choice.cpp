@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/findings.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -102,12 +103,15 @@ class Chooser {
 
   void drop(const std::string& name, const std::string& why) {
     log::detail("device %s dropped: %s", name.c_str(), why.c_str());
+    findings::report(findings::Kind::DeviceDropped, name, "", why);
     dropped_[why].push_back(name);
   }
 
   void keep(Device device, const Resource& resource, const std::string& why) {
-    log::detail("device %s kept: %s, %d Mb/s over %s", device.name.c_str(), why.c_str(), device.speed,
-                device.transport.c_str());
+    const std::string reason =
+        formatted("%s, %d Mb/s over %s", why.c_str(), device.speed, device.transport.c_str());
+    log::detail("device %s kept: %s", device.name.c_str(), reason.c_str());
+    findings::report(findings::Kind::DeviceKept, device.name, "", reason);
     gpu_.decide(device, resource);
     kept_.push_back(std::move(device));
   }

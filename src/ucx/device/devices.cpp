@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "base/log.h"
+#include "base/findings.h"
 #include "oob/route.h"
 #include "ucx/config/library.h"
 #include "ucx/config/uct_config.h"
@@ -37,9 +37,9 @@ void reviewTuning(const std::vector<Device>& devices, const Settings& settings,
       ignored[variable.name] = "the transport in use has no such setting; `ucx_info -c` lists them";
     }
     if (ignored.contains(variable.name)) continue;
-    log::detail("setting %s=%s (environment)", variable.name.c_str(), variable.value.c_str());
+    findings::setting(variable.name, variable.value);
   }
-  for (const auto& [name, why] : ignored) log::detail("variable %s ignored: %s", name.c_str(), why.c_str());
+  for (const auto& [name, why] : ignored) findings::ignored(name, why);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "ucx/device/gpu_access.h"
 
+#include "base/findings.h"
 #include "base/log.h"
 #include "base/protocols.h"
 #include "base/status.h"
@@ -73,11 +74,15 @@ std::string GpuAccessChoice::withoutGpuDirect() const {
 }
 
 void GpuAccessChoice::report() const {
-  log::detail("GPU vendor: %s", isAmd() ? "AMD" : "NVIDIA");
+  const char* vendor = isAmd() ? "AMD" : "NVIDIA";
+  log::detail("GPU vendor: %s", vendor);
+  findings::report(findings::Kind::GpuVendor, "", vendor);
   bool anyDirect = false;
   for (const auto& [verdict, names] : devices_) {
     const bool direct = verdict.isDirect();
     log::info("GPUDirect %s %s: %s", direct ? "on" : "off", joined(names).c_str(), verdict.why.c_str());
+    for (const std::string& name : names)
+      findings::report(findings::Kind::GpuDirect, name, direct ? "on" : "off", verdict.why);
     anyDirect |= direct;
   }
   if (anyDirect && isAmd()) warnOfRelaxedOrdering();
