@@ -39,7 +39,9 @@ class Check(CommandTest):
     def test_a_named_device_that_is_missing_fails_only_if_strict(self):
         for variables in [
             {"NCCL_IB_DISABLE": 0, "NCCL_IB_HCA": "absent0"},
+            {"NCCL_IB_DISABLE": "", "NCCL_IB_HCA": "=absent0"},
             {"NCCL_SOCKET_IFNAME": "lo,absent0"},
+            {"UCX_NET_DEVICES": "lo,absent0"},
         ]:
             with self.subTest(variables):
                 report = self.json("check", "--strict", status=1, **variables)
@@ -47,7 +49,8 @@ class Check(CommandTest):
                 self.assertEqual(report["errors"], [])
 
     def test_a_requirement_that_is_not_met(self):
-        self.refuses("NCCL_NET_UCX_REQUIRE asks for rdma", "check", NCCL_NET_UCX_REQUIRE="rdma")
+        for need in ["rdma", "gpudirect"]:
+            self.refuses(f"init returned.*NCCL_NET_UCX_REQUIRE asks for {need}", "check", NCCL_NET_UCX_REQUIRE=need)
 
     def test_odd_values_that_nccl_runs_with(self):
         odd = {"NCCL_SOCKET_FAMILY": "IPv4", "NCCL_IB_TIMEOUT": 1000, "NCCL_IB_RETRY_CNT": 10000}

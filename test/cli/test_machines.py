@@ -215,6 +215,14 @@ class Cluster(CommandTest):
         report = self.json("check", prefix=self.enter(self.hosts[0]), NCCL_SOCKET_IFNAME="eth0,lo")
         self.assertEqual(sorted(check["device"] for check in report["checks"]), ["eth0", "lo"])
 
+    def test_a_named_interface_that_is_down_fails_a_strict_check(self):
+        self.on(self.hosts[0], "ip link set eth0 down")
+        for variable in ["NCCL_SOCKET_IFNAME", "UCX_NET_DEVICES"]:
+            how = {"prefix": self.enter(self.hosts[0]), "NCCL_SOCKET_IFNAME": "lo", variable: "lo,eth0"}
+            report = self.json("check", "--strict", status=1, **how)
+            self.assertSome(report["warnings"], rf"{variable}=lo,eth0 .* eth0 \(down")
+            self.assertEqual(report["errors"], [])
+
     def test_fused_devices(self):
         self.on(self.hosts[0], "ip link add eth1 up type veth peer name eth2 && ip link set eth2 up")
         self.on(self.hosts[0], "ip address add 10.77.1.1/24 dev eth1")

@@ -51,6 +51,10 @@ bool matchesOneOf(std::string_view patterns, std::string_view name) {
   return std::ranges::any_of(split(patterns, ' '), [&](auto pattern) { return matches(pattern, name); });
 }
 
+bool namesDevice(std::string_view entry, std::string_view device) {
+  return matches(entry, device) || entry == device.substr(0, device.find(':'));
+}
+
 bool namesTransport(std::string_view entry, std::string_view transport) {
   if (entry.starts_with('\\')) return entry.substr(1) == transport;
   for (const Group& alias : kTransportAliases) {
@@ -131,9 +135,17 @@ bool AllowList::allowsTransport(std::string_view transport) const {
 }
 
 bool AllowList::allowsDevice(std::string_view device) const {
-  const std::string_view adapter = device.substr(0, device.find(':'));
-  return excludes_ != std::ranges::any_of(
-                          names_, [&](const auto& name) { return matches(name, device) || name == adapter; });
+  return excludes_ !=
+         std::ranges::any_of(names_, [&](const auto& name) { return namesDevice(name, device); });
+}
+
+std::vector<std::string> AllowList::entriesWithout(const std::vector<std::string>& devices) const {
+  std::vector<std::string> entries;
+  for (const std::string& name : names_) {
+    const auto isNamed = [&](const std::string& device) { return namesDevice(name, device); };
+    if (!excludes_ && !name.empty() && std::ranges::none_of(devices, isNamed)) entries.push_back(name);
+  }
+  return entries;
 }
 
 }  // namespace nccl_ucx::ucx

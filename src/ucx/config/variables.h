@@ -36,7 +36,9 @@ class AllowList {
   AllowList(const Environment& environment, std::string_view key);
   bool allowsTransport(std::string_view transport) const;
   bool allowsDevice(std::string_view device) const;
-  // Only for a list that has ruled something out.
+  // The entries of a list that includes which match none of `devices`.
+  std::vector<std::string> entriesWithout(const std::vector<std::string>& devices) const;
+  // Only for a list that is set.
   const UserVariable& source() const { return source_; }
 
  private:

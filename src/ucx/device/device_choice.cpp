@@ -71,6 +71,7 @@ class Chooser {
     }
     if (kept_.empty()) throw Error(Status::System, "no usable network device: " + causes());
     warnOfNamedInterfaces(machine_, settings_);
+    warnOfListedDevices(deviceList_, machine_, ports, kept_, settings_);
     warnOfOtherFabrics(machine_.sysfs, ports, kept_, settings_);
     gpu_.report();
     if (settings_.requiresGpuDirect) requireGpuDirect();

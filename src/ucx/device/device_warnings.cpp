@@ -76,6 +76,26 @@ void warnOfNamedInterfaces(const Machine& machine, const Settings& settings) {
             settings.socketInterfaces.c_str(), absent.c_str());
 }
 
+void warnOfListedDevices(const AllowList& list, const Machine& machine, const std::vector<RdmaPort>& ports,
+                         const std::vector<Device>& kept, const Settings& settings) {
+  // A list that had to be set aside has drawn a warning already.
+  if (!list.allowsDevice(kept.front().name)) return;
+  std::vector<std::string> existing = machine.sysfs.interfaces();
+  std::vector<std::string> usable;
+  for (const oob::Interface& each : machine.interfaces)
+    (each.running ? usable : existing).push_back(each.device());
+  for (const RdmaPort& port : ports)
+    (port.active || settings.ibDisabled ? usable : existing).push_back(port.name());
+  const std::vector<std::string> missing = list.entriesWithout(existing);
+  std::vector<std::string> absent;
+  for (const std::string& entry : list.entriesWithout(usable))
+    absent.push_back(
+        entry + (std::ranges::count(missing, entry) > 0 ? " (missing)" : " (down, or without an address)"));
+  if (absent.empty()) return;
+  log::warn("%.200s names devices that cannot be used: %.300s", list.source().text().c_str(),
+            joined(absent, ", ").c_str());
+}
+
 void warnOfOtherFabrics(const Sysfs& sysfs, const std::vector<RdmaPort>& ports,
                         const std::vector<Device>& kept, const Settings& settings) {
   if (settings.ibDisabled || std::ranges::any_of(kept, &Device::canPut)) return;

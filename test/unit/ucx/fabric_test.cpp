@@ -155,6 +155,10 @@ TEST_CASE("a named port that is missing, down or unusable draws a warning", "[de
   CHECK_THAT(warnings("mlx5_0,hfi1_0"), containsText("UCX cannot drive the active RDMA ports hfi1_0:1"));
   CHECK_THAT(warnings("mlx5_0:1 mlx5_10:1"), containsText("it counts as port 1 of mlx5_0"));
   CHECK(node.warnings({{"NCCL_IB_HCA", "mlx5_7"}, {"NCCL_IB_DISABLE", "1"}}).empty());
+  const auto listing = [&](const char* list) { return node.warnings({{"NCCL_UCX_NET_DEVICES", list}}); };
+  for (const char* list : {"all", "mlx5_0", "mlx5_*:1,eth0", "^mlx5_7:1"}) CHECK(listing(list).empty());
+  CHECK_THAT(listing("mlx5_0:1,mlx5_1:1,mlx5_7:1"),
+             containsText("used: mlx5_1:1 (down") && containsText("mlx5_7:1 (missing)"));
   CHECK_THAT(GpuNode(std::vector<Adapter>()).warnings({{"NCCL_IB_HCA", "mlx5_0"}}),
              containsText("mlx5_0 (missing); this host's active RDMA ports are: none"));
 }
