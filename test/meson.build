@@ -10,6 +10,7 @@ if get_option('tests').allowed()
   subdir('gpu')
   subdir('cli')
   subdir('nccl_tests')
+  subdir('layout')
 endif
 
 # The wrap is used only with -Dtests=enabled, so a default build never needs the network.

@@ -50,7 +50,9 @@ class Check(CommandTest):
 
     def test_a_requirement_that_is_not_met(self):
         for need in ["rdma", "gpudirect"]:
-            self.refuses(f"init returned.*NCCL_NET_UCX_REQUIRE asks for {need}", "check", NCCL_NET_UCX_REQUIRE=need)
+            self.refuses(
+                f"init returned.*NCCL_NET_UCX_REQUIRE asks for {need}", "check", NCCL_NET_UCX_REQUIRE=need
+            )
 
     def test_odd_values_that_nccl_runs_with(self):
         odd = {"NCCL_SOCKET_FAMILY": "IPv4", "NCCL_IB_TIMEOUT": 1000, "NCCL_IB_RETRY_CNT": 10000}

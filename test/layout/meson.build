@@ -1,0 +1,1 @@
+test('includes', find_program('test_includes.py'), suite: 'scripts')
