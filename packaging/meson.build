@@ -19,3 +19,4 @@ endforeach
 install_data('../scripts/nccl-tests-compare', install_dir: get_option('bindir'), install_mode: 'rwxr-xr-x')
 install_man('nccl-tests-compare.1')
 install_data('slurm/nccl-tests-compare.sbatch', install_dir: get_option('datadir') / 'doc/nccl-ucx/examples')
+install_data('prometheus/nccl-ucx.rules.yml', install_dir: get_option('datadir') / 'nccl-ucx/prometheus')

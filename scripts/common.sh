@@ -100,15 +100,18 @@ configure_tests() {
   ninja -C "$test_build" build.ninja >/dev/null
 }
 
+# Only a Debian machine can fetch Debian's packages, and elsewhere their tests are skipped.
+is_debian() { grep -qsx ID=debian /etc/os-release; }
+
 fetch_for_tests() {
   "$root/scripts/fetch" ucx "$pinned_ucx" >/dev/null
+  if is_debian; then "$root/scripts/fetch" prometheus >/dev/null; fi
   [[ $(uname -m) == x86_64 ]] || return 0
   local release
   while read -r release _; do
     "$root/scripts/fetch" nccl "$release" >/dev/null
   done <"$root/test/nccl/releases"
-  # Only a Debian machine can fetch it, and elsewhere its tests are skipped.
-  if grep -qsx ID=debian /etc/os-release; then "$root/scripts/fetch" rccl >/dev/null; fi
+  if is_debian; then "$root/scripts/fetch" rccl >/dev/null; fi
 }
 
 prepare_tests() {

@@ -1,0 +1,102 @@
+# Example alerts on the metrics of `nccl-ucx top --prometheus`. The thresholds are a starting point.
+groups:
+  - name: nccl-ucx
+    rules:
+      - alert: NcclUcxPeerLost
+        expr: nccl_ucx_finding{kind="lostPeer"}
+        labels: {severity: critical}
+        annotations:
+          summary: "A job lost its connections with process {{ $labels.pid }} on {{ $labels.host }}"
+
+      - alert: NcclUcxPortDown
+        expr: nccl_ucx_finding{kind=~"noCarrier|deadPort"}
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Port {{ $labels.port }} of {{ $labels.host }} passes no traffic"
+
+      - alert: NcclUcxLinkDown
+        expr: nccl_ucx_finding{kind="deadLink"}
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Nothing is acknowledged between {{ $labels.host }} and {{ $labels.peer_host }}"
+
+      - alert: NcclUcxFailedOver
+        expr: nccl_ucx_finding{kind="failover"}
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "Traffic from {{ $labels.host }} to {{ $labels.peer_host }} has left port {{ $labels.port }}"
+
+      # Changes of the counter, not its increase: one outage moves every link of every process on the port.
+      - alert: NcclUcxPortFlapping
+        expr: max by (host, port) (changes(nccl_ucx_failovers_total[1h])) >= 3
+        labels: {severity: warning}
+        annotations:
+          summary: "Port {{ $labels.port }} of {{ $labels.host }} has failed {{ $value }} times in an hour"
+
+      # This finding comes and goes with a job's phases, so it counts if most scrapes have it.
+      - alert: NcclUcxSlowLink
+        expr: >
+          count_over_time(nccl_ucx_finding{kind=~"slowPort|slowLink"}[10m])
+            / on (job, instance) group_left count_over_time(nccl_ucx_processes[10m]) > 0.5
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Port {{ $labels.port }} of {{ $labels.host }}{{ with $labels.peer_host }}, towards {{ . }},{{ end }} is slow"
+
+      # A host's findings compare only its own links. This compares the ports of all the hosts of a job.
+      - record: port:nccl_ucx_sending_seconds:rate5m
+        expr: sum by (job_id, host, port) (rate(nccl_ucx_sending_seconds_total{job_id!=""}[5m]))
+      - record: port:nccl_ucx_send_speed_bytes:rate5m
+        expr: >
+          sum by (job_id, host, port) (rate(nccl_ucx_sent_bytes_total[5m]))
+            / (port:nccl_ucx_sending_seconds:rate5m > 0)
+      - alert: NcclUcxPortSlowerThanJob
+        expr: >
+          port:nccl_ucx_send_speed_bytes:rate5m
+            < on (job_id) group_left quantile by (job_id) (0.5, port:nccl_ucx_send_speed_bytes:rate5m) / 4
+          and port:nccl_ucx_sending_seconds:rate5m > 0.5
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Port {{ $labels.port }} of {{ $labels.host }} sends at under a quarter of the usual speed in job {{ $labels.job_id }}"
+
+      # Likewise for ranks. A late one moves as much as the others, but finds its peers ready, while they wait.
+      - record: process:nccl_ucx_pending_seconds:rate5m
+        expr: sum by (job_id, host, rank, pid) (rate(nccl_ucx_pending_seconds_total{job_id!=""}[5m]))
+      - record: process:nccl_ucx_peer_wait_seconds:rate5m
+        expr: sum by (job_id, host, rank, pid) (rate(nccl_ucx_peer_wait_seconds_total{job_id!=""}[5m]))
+      - record: process:nccl_ucx_sent_bytes:rate5m
+        expr: sum by (job_id, host, rank, pid) (rate(nccl_ucx_sent_bytes_total{job_id!=""}[5m]))
+      - alert: NcclUcxLateRank
+        expr: >
+          process:nccl_ucx_pending_seconds:rate5m
+            < on (job_id) group_left () (quantile by (job_id) (0.5, process:nccl_ucx_peer_wait_seconds:rate5m) > 0.4) / 4
+          and process:nccl_ucx_sent_bytes:rate5m
+            > on (job_id) group_left quantile by (job_id) (0.5, process:nccl_ucx_sent_bytes:rate5m) / 2
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Job {{ $labels.job_id }} keeps waiting for process {{ $labels.pid }} on {{ $labels.host }}"
+
+      - alert: NcclUcxRankStopped
+        expr: nccl_ucx_finding{kind="stoppedRank"}
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Process {{ $labels.pid }} on {{ $labels.host }} is not running"
+
+      - alert: NcclUcxJobStuck
+        expr: max by (job_id, host) (nccl_ucx_oldest_request_age_seconds) > 300
+        labels: {severity: critical}
+        annotations:
+          summary: "A request on {{ $labels.host }} has been pending for 5 minutes; run nccl-ucx top on all the job's hosts"
+
+      # The textfile collector goes on serving the last page.
+      - alert: NcclUcxMetricsStale
+        expr: time() - nccl_ucx_collected_timestamp_seconds > 300
+        labels: {severity: warning}
+        annotations:
+          summary: "nccl-ucx top --prometheus has not run on {{ $labels.instance }} for 5 minutes"
