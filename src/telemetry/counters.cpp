@@ -16,11 +16,28 @@ namespace {
 
 constexpr std::chrono::milliseconds kWriteInterval{90};
 
+// A process may end its last communicator and start another, and to a monitor its counts must only grow.
+struct EarlierCounts {
+  std::mutex mutex;
+  uint64_t process = 0;
+  std::map<std::string, Totals> ports;
+};
+// Never destroyed, since NCCL's threads may still call while the process exits.
+EarlierCounts* const earlierCounts = new EarlierCounts;
+
 }  // namespace
 
+Counters::~Counters() {
+  if (origin_.process == 0) return;  // never opened
+  const std::lock_guard lock(earlierCounts->mutex);
+  earlierCounts->process = origin_.process;
+  earlierCounts->ports = std::move(ports_);
+}
+
 void Counters::open(Origin origin) {
-  const std::scoped_lock lock(writeMutex_, mutex_);
+  const std::scoped_lock lock(writeMutex_, mutex_, earlierCounts->mutex);
   origin_ = std::move(origin);
+  if (earlierCounts->process == origin_.process) ports_ = earlierCounts->ports;
   file_ = FileDescriptor::from([] { return memfd_create(kCountersName, MFD_CLOEXEC); });
   if (file_ && fchmod(file_.get(), S_IRUSR) == 0) return;
   log::info("%s; `nccl-ucx top` will not show this process", systemError("cannot make a memfd").what());

@@ -12,6 +12,11 @@ namespace nccl_ucx::telemetry {
 // which only this user and root can open through /proc, and which ends with the process. Any thread may call.
 class Counters {
  public:
+  Counters() = default;
+  Counters(const Counters&) = delete;
+  Counters& operator=(const Counters&) = delete;
+  ~Counters();
+
   // Until this is called, nothing is published. The job goes on without a memfd if it cannot have one.
   void open(Origin origin);
 
