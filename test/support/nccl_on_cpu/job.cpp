@@ -13,6 +13,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <map>
 #include <new>
 #include <thread>
@@ -24,10 +25,10 @@ namespace nccl_ucx::test {
 namespace {
 
 constexpr const char* kUsage =
-    R"(Usage: nccl-job [-n RANKS] [-g GPUS] [-p GPUS] [-e LARGEST_BYTES] [-t SECONDS] [-N NAMESPACE]... [STEP...]
+    R"(Usage: nccl-job [-n RANKS] [-g GPUS] [-p GPUS] [-e LARGEST_BYTES] [-t SECONDS] [-l RANK] [-N NAMESPACE]... [STEP...]
 Creates a communicator (2 ranks by default), takes the steps in order, and destroys it.
 -g gives the GPUs in each host, and -p those in each process, a thread for each (both 1 by default).
-Each -N names the file of a network namespace, for the next process to enter.
+Each -N names the file of a network namespace, for the next process to enter. It takes that name as its host's.
   sendrecv    every rank sends to every rank, from 0 bytes to the largest size (default 16 MiB)
   alltoall, allgather, reducescatter, broadcast, reduce
               that collective, at the same sizes (alltoall needs NCCL 2.28)
@@ -39,7 +40,8 @@ Each -N names the file of a network namespace, for the next process to enter.
   gin         connect NCCL's GIN and give it windows, with send/recv beside it (NCCL 2.30.7)
   many        thousands of small sends
   allreduce   sums of several types and sizes
-  steady      sums of the largest size for -t seconds (default 10), with the throughput in each
+  steady      sums of the largest size for -t seconds (default 10), with the throughput in each;
+              the rank that -l names comes half a second late to every one
   split       traffic on a child communicator
   recreate    destroy the communicator and create another
   abort       abort it with a receive pending, and create another
@@ -54,6 +56,7 @@ struct Job {
   int gpusInProcess = 1;
   size_t largest = 16 << 20;
   int seconds = 10;
+  int lateRank = -1;
   std::vector<const char*> namespaces;  // set before the ranks are forked
   std::atomic<int> lastRound = INT_MAX;
   nccl::UniqueId id{};
@@ -68,7 +71,9 @@ struct Job {
 
 // UCX lists interfaces from sysfs, which shows those of the namespace that mounted it.
 void enterNamespace(const char* file) {
-  if (setns(open(file, O_RDONLY | O_CLOEXEC), CLONE_NEWNET) != 0 || unshare(CLONE_NEWNS) != 0 ||
+  const std::string name = std::filesystem::path(file).filename();
+  if (setns(open(file, O_RDONLY | O_CLOEXEC), CLONE_NEWNET) != 0 ||
+      unshare(CLONE_NEWNS | CLONE_NEWUTS) != 0 || sethostname(name.data(), name.size()) != 0 ||
       mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0 ||
       mount("sysfs", "/sys", "sysfs", 0, nullptr) != 0) {
     throw std::system_error(errno, std::generic_category(), std::string("cannot enter ") + file);
@@ -168,8 +173,10 @@ class Rank {
       if (rank_ == 0) job_.lastRound = round + 3;
     });
     try {
-      for (; round <= job_.lastRound; ++round, bytes += job_.largest)
+      for (; round <= job_.lastRound; ++round, bytes += job_.largest) {
+        if (rank_ == job_.lateRank) usleep(500'000);
         world().sum<float>(job_.largest / 4, nccl::kFloat, true);
+      }
     } catch (const std::exception& error) {
       giveUp(rank_, error);
     }
@@ -311,6 +318,7 @@ void runRank(Job& job, int number, const std::vector<std::string>& steps) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);  // when one rank fails, the parent returns and the rest end with it
   const int first = number * job.gpusInProcess;
   setenv("NCCL_HOSTID", ("host" + std::to_string(first / job.gpusInHost)).c_str(), 1);
+  setenv("RANK", std::to_string(first).c_str(), 1);  // as a launcher would
   try {
     if (number < std::ssize(job.namespaces)) enterNamespace(job.namespaces[number]);
     std::vector<std::jthread> others;
@@ -326,13 +334,14 @@ void runRank(Job& job, int number, const std::vector<std::string>& steps) {
 
 int run(int argc, char** argv) {
   Job& job = *new (mmap(nullptr, sizeof(Job), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)) Job;
-  for (int option = 0; (option = getopt(argc, argv, "n:g:p:e:t:N:")) != -1;) {
+  for (int option = 0; (option = getopt(argc, argv, "n:g:p:e:t:l:N:")) != -1;) {
     if (option == '?') throw std::invalid_argument("unknown option");
     if (option == 'n') job.ranks = std::stoi(optarg);
     if (option == 'g') job.gpusInHost = std::stoi(optarg);
     if (option == 'p') job.gpusInProcess = std::stoi(optarg);
     if (option == 'e') job.largest = std::stoul(optarg);
     if (option == 't') job.seconds = std::stoi(optarg);
+    if (option == 'l') job.lateRank = std::stoi(optarg);
     if (option == 'N') job.namespaces.push_back(optarg);
   }
   if (job.ranks < 2) throw std::invalid_argument("a job needs 2 ranks or more");
