@@ -5,6 +5,8 @@ loader_dep = declare_dependency(
   dependencies: system_deps,
 )
 
+subdir('top')
+
 # All three are used header-only. The wraps are fetched only with -Dcli=enabled.
 fmt_dep = dependency('fmt', version: '>=8', required: get_option('cli'), include_type: 'system')
 cli11_dep = dependency('CLI11', version: '>=2.1', required: get_option('cli'), include_type: 'system')
@@ -74,6 +76,8 @@ cli_lib = static_library('cli',
 )
 cli_dep = declare_dependency(dependencies: cli_headers_dep, link_with: cli_lib)
 
+top_lib = static_library('top', top_sources, dependencies: cli_dep)
+
 nccl_ucx_command = executable('nccl-ucx',
   'commands/bench.cpp',
   'commands/check.cpp',
@@ -81,11 +85,12 @@ nccl_ucx_command = executable('nccl-ucx',
   'commands/info.cpp',
   'commands/plugin_arguments.cpp',
   'commands/replay.cpp',
+  'commands/top.cpp',
   'main.cpp',
   dependencies: [cli_dep, cli11_dep],
   install: true,
   link_args: cxx_runtime_args,
-  link_with: own_plugin_lib,
+  link_with: [own_plugin_lib, top_lib],
 )
 
 install_man('nccl-ucx.1')

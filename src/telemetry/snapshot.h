@@ -63,7 +63,8 @@ struct PendingRequest {
 
 // One communicator's traffic between one of our ports and one of a peer's.
 struct LinkCounters {
-  uint64_t id = 0;    // unique in the process
+  uint64_t id = 0;  // unique in the process
+  uint64_t communicator = 0;
   uint64_t time = 0;  // of this count, on the host's monotonic clock
   uint64_t peerProcess = 0;
   uint32_t peerPid = 0;
@@ -84,9 +85,9 @@ struct LinkCounters {
   PendingRequest oldest;  // with this peer
 
   static void fields(auto& wire, auto& self) {
-    wire(self.id, self.time, self.peerProcess, self.peerPid, self.peerHost, self.port, self.peerPort,
-         self.homePort, self.homePeerPort, self.isTcp, self.totals, self.recentAckTimes, self.state,
-         self.failure, self.openPaths, self.connectingPaths, self.brokenPaths, self.oldest);
+    wire(self.id, self.communicator, self.time, self.peerProcess, self.peerPid, self.peerHost, self.port,
+         self.peerPort, self.homePort, self.homePeerPort, self.isTcp, self.totals, self.recentAckTimes,
+         self.state, self.failure, self.openPaths, self.connectingPaths, self.brokenPaths, self.oldest);
   }
 };
 

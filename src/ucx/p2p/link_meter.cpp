@@ -54,19 +54,16 @@ std::vector<uint32_t> LinkMeter::recentAckTimes() const {
   return times;
 }
 
-// The median of the last three, so that one hiccup does not count.
-Clock::duration LinkMeter::usualAckTime() const {
-  std::array<uint32_t, 3> last{};
-  for (size_t i = 0; i < last.size(); ++i)
-    last[i] = ackTimes_[(totals.ackSamples - 1 - i) % ackTimes_.size()];
-  std::ranges::sort(last);
-  return std::chrono::microseconds(last[1]);
+// The least of the last three, since the others may have waited behind stripes that are counted too.
+Clock::duration LinkMeter::unqueuedAckTime() const {
+  const auto back = [&](size_t steps) { return ackTimes_[(totals.ackSamples - steps) % ackTimes_.size()]; };
+  return std::chrono::microseconds(std::min({back(1), back(2), back(3)}));
 }
 
-// Nothing shows how long a copy stays in a socket's buffer, so each counts for the usual time.
+// Nothing shows how long a copy stays in a socket's buffer, so each counts for what the timed ones took.
 Clock::duration LinkMeter::tickSending(Clock::duration elapsed) {
   if (const uint32_t copied = std::exchange(copied_, 0); isTcp_ && copied > 0) {
-    const Clock::duration each = usualAckTime();
+    const Clock::duration each = unqueuedAckTime();
     leftInKernel_ = std::max(leftInKernel_, each + std::min((copied - 1) * each, elapsed));
   }
   const Clock::duration sampled = sample_ == Sample::Running ? time_.now() - sampleStart_ : Clock::duration();

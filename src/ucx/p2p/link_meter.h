@@ -55,7 +55,7 @@ class LinkMeter {
   void startSample(Stripe& stripe);
   void onTimedReleased(const Stripe& stripe);
   void finishSample();
-  Clock::duration usualAckTime() const;
+  Clock::duration unqueuedAckTime() const;
 
   const TimeSource& time_;
   const bool isTcp_;

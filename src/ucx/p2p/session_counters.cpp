@@ -53,6 +53,7 @@ void Session::addCounters(Clock::time_point now, std::vector<telemetry::LinkCoun
   for (Rail& rail : rails_) {
     telemetry::LinkCounters& link = links.emplace_back();
     link.id = id++;
+    link.communicator = routing().from.worker;
     link.time = microsecondsOf(now.time_since_epoch());
     link.peerProcess = peer_->info.process;
     link.peerPid = peer_->info.pid;

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+
+namespace nccl_ucx::cli::top {
+
+// A process, and perhaps one of its ports.
+struct Place {
+  std::string host;
+  uint32_t pid = 0;
+  uint64_t process = 0;
+  int rank = -1;
+  std::string port{};
+};
+
+// Something that holds a job up. It is about a link, from one place to another, or about one place alone.
+struct Finding {
+  // The gravest first.
+  enum class Kind : uint8_t {
+    LostPeer,
+    NoCarrier,
+    StoppedRank,
+    DeadPort,
+    DeadLink,
+    SlowPort,
+    SlowLink,
+    LateRank,
+    Deadlock,
+    UnseenPeer,
+    Failover
+  };
+  static constexpr std::array kKindNames{"lostPeer", "noCarrier",  "stoppedRank", "deadPort",
+                                         "deadLink", "slowPort",   "slowLink",    "lateRank",
+                                         "deadlock", "unseenPeer", "failover"};
+
+  const char* kindName() const { return kKindNames.at(static_cast<size_t>(kind)); }
+
+  Kind kind;
+  std::string text;
+  Place from;
+  std::optional<Place> to{};
+  double severity = 0;  // orders those of one kind
+};
+
+}  // namespace nccl_ucx::cli::top

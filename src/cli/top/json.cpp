@@ -1,0 +1,101 @@
+#include "cli/top/json.h"
+
+#include "cli/top/names.h"
+
+namespace nccl_ucx::cli::top {
+namespace {
+
+double secondsOf(uint64_t microseconds) {
+  return static_cast<double>(microseconds) / 1e6;
+}
+
+Json numberOrNull(std::optional<double> number) {
+  return number ? Json(*number) : Json();
+}
+
+Json jsonOf(const Place& place) {
+  Json json;
+  json["host"] = place.host;
+  json["pid"] = place.pid;
+  json["rank"] = place.rank < 0 ? Json() : Json(place.rank);
+  json["port"] = orNull(place.port);
+  return json;
+}
+
+Json jsonOf(const Totals& totals) {
+  Json json;
+  json["sentBytes"] = totals.sentBytes;
+  json["sentMessages"] = totals.sentMessages;
+  json["receivedBytes"] = totals.receivedBytes;
+  json["receivedMessages"] = totals.receivedMessages;
+  json["sendingSeconds"] = secondsOf(totals.sendingTime);
+  json["receivingSeconds"] = secondsOf(totals.receivingTime);
+  json["pendingSeconds"] = secondsOf(totals.pendingTime);
+  json["peerWaitSeconds"] = secondsOf(totals.peerWaitTime);
+  json["failovers"] = totals.failovers;
+  json["errors"] = totals.errors;
+  return json;
+}
+
+Json jsonOf(const Link& link, int peerRank) {
+  Json json = jsonOf(link.totals);
+  json["port"] = link.port;
+  json["homePort"] = link.homePort;
+  json["peer"] = jsonOf(Place{link.peerHost, link.peerPid, link.peerProcess, peerRank, link.peerPort});
+  json["state"] = nameOf(link.state);
+  json["failure"] = orNull(link.failure);
+  json["paths"]["open"] = link.openPaths;
+  json["paths"]["connecting"] = link.connectingPaths;
+  json["paths"]["broken"] = link.brokenPaths;
+  json["sentBytesPerSecond"] = link.perSecond(&Totals::sentBytes);
+  json["receivedBytesPerSecond"] = link.perSecond(&Totals::receivedBytes);
+  json["speedBytesPerSecond"] = numberOrNull(link.sendSpeed());
+  json["ackSeconds"] = numberOrNull(link.ackTime());
+  json["networkShare"] = link.networkShare();
+  json["lateShare"] = link.peerShare();
+  json["waitsFor"] = mainWaitOf(link) ? Json(mainWaitOf(link)) : Json();
+  Json& oldest = json["oldestRequest"];
+  if (link.oldest.awaited == telemetry::Awaited::Nothing) return json;
+  oldest["kind"] = telemetry::isSend(link.oldest.awaited) ? "send" : "receive";
+  oldest["bytes"] = link.oldest.size;
+  oldest["seconds"] = link.oldestSeconds();
+  oldest["waitsFor"] = nameOf(link.oldest.awaited);
+  return json;
+}
+
+Json jsonOf(const Process& process, const std::map<uint64_t, int>& ranks) {
+  Json json;
+  json["host"] = process.origin.host;
+  json["pid"] = process.origin.pid;
+  json["rank"] = process.origin.rank < 0 ? Json() : Json(process.origin.rank);
+  json["job"] = orNull(process.origin.job);
+  json["stopped"] = process.stopped;
+  json["ports"] = json["links"] = Json::array();
+  for (const auto& [name, totals] : process.ports) json["ports"].emplace_back(jsonOf(totals))["name"] = name;
+  std::vector<Link> links = process.links;
+  std::ranges::stable_sort(links, isWorse);
+  for (const Link& link : links) {
+    const auto rank = ranks.find(link.peerProcess);
+    json["links"].push_back(jsonOf(link, rank == ranks.end() ? -1 : rank->second));
+  }
+  return json;
+}
+
+}  // namespace
+
+void addJson(const View& view, Json& document) {
+  document["hosts"] = view.hosts;
+  document["findings"] = document["processes"] = Json::array();
+  for (const Finding& finding : view.findings) {
+    Json& json = document["findings"].emplace_back();
+    json["kind"] = finding.kindName();
+    json["text"] = finding.text;
+    json[finding.to ? "from" : "process"] = jsonOf(finding.from);
+    if (finding.to) json["to"] = jsonOf(*finding.to);
+  }
+  std::map<uint64_t, int> ranks;
+  for (const Process& process : view.processes) ranks[process.origin.process] = process.origin.rank;
+  for (const Process& process : view.processes) document["processes"].push_back(jsonOf(process, ranks));
+}
+
+}  // namespace nccl_ucx::cli::top

@@ -1,0 +1,92 @@
+#include "cli/top/monitor.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <thread>
+
+#include "base/clock.h"
+#include "base/file_descriptor.h"
+#include "base/status.h"
+#include "cli/host/console.h"
+
+namespace nccl_ucx::cli::top {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Room for a quarter of a million links.
+constexpr off_t kLargestCounters = 64 << 20;
+
+// Processes come and go during the search, and most belong to other users, so errors only end a listing.
+template <class Visitor>
+void forEachEntry(const fs::path& folder, Visitor goesOn) {
+  std::error_code error;
+  fs::directory_iterator entry(folder, error);
+  while (!error && entry != fs::directory_iterator() && goesOn(entry->path())) entry.increment(error);
+}
+
+FileDescriptor openCounters(const fs::path& process) {
+  const fs::path wanted = std::string("/memfd:") + telemetry::kCountersName + " (deleted)";
+  FileDescriptor file;
+  forEachEntry(process / "fd", [&](const fs::path& descriptor) {
+    std::error_code ignored;
+    if (fs::read_symlink(descriptor, ignored) != wanted) return true;
+    file = FileDescriptor::from(
+        [&] { return open(descriptor.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY); });
+    return false;
+  });
+  return file;
+}
+
+// Empty for a process that has made no connection yet.
+std::optional<telemetry::Snapshot> readCounters(const FileDescriptor& file) {
+  for (int attempt = 0; attempt < 10; ++attempt) {
+    struct stat status {};
+    if (fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0)
+      return std::nullopt;
+    if (status.st_size > kLargestCounters) throw std::runtime_error("its counters take more than 64 MiB");
+    std::string bytes(status.st_size, '\0');
+    if (pread(file.get(), bytes.data(), bytes.size(), 0) < 0) throw systemError("cannot read its counters");
+    if (auto snapshot = telemetry::decodeSnapshot(bytes)) return snapshot;
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));  // it was being written
+  }
+  throw std::runtime_error("its counters are damaged");
+}
+
+std::map<uint64_t, telemetry::Snapshot> readAll() {
+  std::map<uint64_t, telemetry::Snapshot> all;
+  forEachEntry("/proc", [&](const fs::path& process) {
+    const std::string pid = process.filename();
+    if (pid.find_first_not_of("0123456789") != std::string::npos) return true;
+    try {
+      const FileDescriptor file = openCounters(process);
+      if (auto snapshot = file ? readCounters(file) : std::nullopt)
+        all.emplace(snapshot->origin.process, std::move(*snapshot));
+    } catch (const std::runtime_error& error) {
+      console::warn("left out process " + pid + ": " + error.what());
+    }
+    return true;
+  });
+  return all;
+}
+
+}  // namespace
+
+Monitor::Monitor() : last_(readAll()) {}
+
+std::vector<Process> Monitor::look() {
+  const uint64_t now = std::chrono::floor<std::chrono::microseconds>(Clock::now().time_since_epoch()).count();
+  std::map<uint64_t, telemetry::Snapshot> latest = readAll();
+  std::vector<Process> processes;
+  for (const auto& [id, snapshot] : latest) {
+    const auto before = last_.find(id);
+    processes.push_back(compare(before == last_.end() ? nullptr : &before->second, snapshot, now));
+  }
+  last_ = std::move(latest);
+  return processes;
+}
+
+}  // namespace nccl_ucx::cli::top
