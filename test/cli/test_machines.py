@@ -2,6 +2,7 @@
 
 import json
 import os
+import pty
 import re
 import signal
 import socket
@@ -24,13 +25,13 @@ class TwoMachines(CommandTest):
         next(line for line in client.stdout if "(us)" in line)
         return server, client
 
-    def test_listen_and_connect_despite_strangers(self):
+    def test_listen_and_connect_despite_other_connections(self):
         server, address = self.listen("--json")
         host, port = address.split(":")
         for babble in [b"", b"GET / HTTP/1.0\r\n\r\n", b"[0,6,{}]\n", b"[" * 100000]:
-            stranger = socket.create_connection((host, int(port)))
-            self.addCleanup(stranger.close)
-            stranger.sendall(babble)
+            other = socket.create_connection((host, int(port)))
+            self.addCleanup(other.close)
+            other.sendall(babble)
         self.refuses("only one side has --against", "bench", "--connect", address, "--against", "A=1")
         report = self.json("bench", "--connect", address, "-e", 16, *QUICK)
         self.assertEqual((len(report["nodes"]), [row["bytes"] for row in report["sizes"]]), (2, [8, 16]))
@@ -59,6 +60,27 @@ class TwoMachines(CommandTest):
             self.refuses("cannot listen.*in use", "bench", "--listen", address)
             self.refuses(f"{address}.*silent for 1 s", "bench", "--connect", address, "-T", 1)
 
+    def test_progress_in_a_log_and_on_a_terminal(self):
+        _, address = self.listen()
+        client = self.start("bench", "--connect", address, "--json", *ENDLESS)
+        self.assertRegex(client.stderr.readline(), r"^nccl-ucx: \[\d+ s\] \S[^\x1b]*\n")
+        client.kill()
+
+        screen, terminal = pty.openpty()
+        self.addCleanup(os.close, screen)
+        self.addCleanup(os.close, terminal)
+        with socket.create_server(("127.0.0.1", 0)) as silent:
+            address = f"127.0.0.1:{silent.getsockname()[1]}"
+            prefix = ["sh", "-c", f'exec "$@" 2>{os.ttyname(terminal)}', "sh"]
+            client = self.start("bench", "--connect", address, "--json", prefix=prefix)
+            shown = ""
+            while shown.count("connecting") < 2:
+                shown += os.read(screen, 4096).decode()
+        self.assertFalse(json.loads(self.finish(client, 1)[0])["ok"])
+        while "\n" not in shown:
+            shown += os.read(screen, 4096).decode()
+        self.assertRegex(shown, rf"^(\r\[\d+ s\] connecting to {address}\x1b\[K)+\r\x1b\[Knccl-ucx: error")
+
     def test_either_side_killed(self):
         for victim in range(2):
             sides = self.busy_pair()
@@ -83,7 +105,7 @@ class Cluster(CommandTest):
     def setUp(self):
         super().setUp()
         self.environment["NCCL_SOCKET_IFNAME"] = "eth0"
-        switch = self.new_host("switch")
+        switch = self.switch = self.new_host("switch")
         self.on(switch, "ip link add bridge0 up type bridge")
         self.hosts = [self.new_host(f"node{number}") for number in range(1, 5)]
         for number, host in enumerate(self.hosts, 1):
@@ -162,6 +184,26 @@ class Cluster(CommandTest):
             [(link["from"], link["to"], link["error"]) for link in report["links"]],
             [("node1", "node2", None), ("node2", "node1", None)],
         )
+
+    def test_rank_0_says_which_ranks_it_waits_for(self):
+        job = {"SLURM_PROCID": 0, "SLURM_STEP_NUM_TASKS": 3, "SLURM_STEP_NODELIST": "10.77.0.[1-3]"}
+        leader = self.start("bench", prefix=self.enter(self.hosts[0]), **job)
+        self.assertRegex(leader.stderr.readline(), r"\[\d+ s\] 1 of 3 ranks have connected; waiting for 1 2$")
+
+    def test_a_wrong_mtu_is_told_from_a_dead_link(self):
+        # With segmentation offload, a veth passes long packets whatever its MTU.
+        for number, host in enumerate(self.hosts[:3], 1):
+            self.on(host, "ip link set eth0 mtu 9000 gso_max_segs 1")
+            self.on(self.switch, f"ip link set port{number} mtu {1500 if number == 2 else 9000}")
+        self.on(self.switch, "bridge link set dev port2 isolated on && bridge link set dev port3 isolated on")
+        report = self.srun(self.hosts[:3], "-e", "16K", "-T", 3, *QUICK, status=1)
+        errors = {link["from"] + link["to"]: link["error"] for link in report["links"]}
+        ends = r"between node\d \(eth0, MTU 9000\) and node\d \(eth0, MTU 9000\)"
+        self.assertRegex(
+            errors["node1node2"], f"^wrong MTU {ends}: messages of 1024 bytes pass, but those of 2048"
+        )
+        self.assertRegex(errors["node2node3"], f"^dead link {ends}")
+        self.assertIsNone(errors["node1node3"])
 
     def test_a_failed_link_leaves_the_rest_tested(self):
         self.on(self.hosts[1], "ip route add unreachable 10.77.0.3")

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "cli/bench/link_test.h"
 #include "cli/control/traffic.h"
 #include "cli/host/console.h"
 
@@ -32,6 +33,16 @@ double value(const Work& work, uint64_t count, const Timing& timing) {
 }
 
 }  // namespace
+
+Pairs startPairs(Node& first, Node& second, const BenchOptions& options) {
+  Pairs pairs;
+  for (size_t i = 0; i < options.candidates.size(); ++i) {
+    pairs.emplace_back(first, second, static_cast<int>(i), options,
+                       i ? pairs[0].deviceNames() : Pair::DeviceNames{});
+    if (&first != &second) testLink(pairs.back(), options);
+  }
+  return pairs;
+}
 
 int depthFor(uint64_t bytes, const BenchOptions& options) {
   return static_cast<int>(std::clamp<uint64_t>(kBufferTarget / slotBytes(bytes), 1, options.depth));

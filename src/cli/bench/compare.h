@@ -6,6 +6,11 @@
 
 namespace nccl_ucx::cli {
 
+// A pair for each candidate, all on the device of the first where they have it. Between two nodes, each has
+// passed the link test.
+using Pairs = std::deque<Pair>;
+Pairs startPairs(Node& first, Node& second, const BenchOptions& options);
+
 // The options' depth, lowered for large messages so that a connection's buffer stays moderate.
 int depthFor(uint64_t bytes, const BenchOptions& options);
 

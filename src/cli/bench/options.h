@@ -16,6 +16,7 @@ struct BenchOptions : PluginOptions {
   int connections = 2;
   int depth = 8;
   std::chrono::milliseconds time{};
+  std::chrono::seconds linkTimeout{10};  // for the first messages between two nodes
   bool suite = false;
   bool scale = false;
   int ranks = 16;

@@ -6,6 +6,7 @@
 #include "cli/bench/text.h"
 #include "cli/host/console.h"
 #include "cli/host/pinning.h"
+#include "cli/host/progress.h"
 
 namespace nccl_ucx::cli {
 namespace {
@@ -47,6 +48,7 @@ void runLaunched(const Launch& launch, const NodeSetup& setup, const BenchOption
   }
   std::deque<Node> nodes;
   nodes.emplace_back(setup);
+  const Progress progress;
   const std::string missing =
       acceptRanks(rendezvous, [&](Peer peer) { nodes.emplace_back(std::move(peer), setup.timeout); });
   if (!missing.empty()) console::fail(missing);
@@ -66,7 +68,9 @@ void runBench(const BenchOptions& options, BenchReport& report) {
 
   std::deque<Node> nodes;
   nodes.emplace_back(setup);
+  std::optional<Progress> progress;
   if (options.connect) {
+    progress.emplace();
     nodes.emplace_back(connectToPeer(*options.connect, describeNode(setup), setup.timeout), setup.timeout);
   } else if (hasOnlyOneCpu()) {
     console::warn("both sides share one CPU, so the figures are too low; allow two, as with `srun -c 2`");

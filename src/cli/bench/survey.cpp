@@ -8,6 +8,7 @@
 #include "cli/bench/text.h"
 #include "cli/control/inspect.h"
 #include "cli/host/console.h"
+#include "cli/host/progress.h"
 
 namespace nccl_ucx::cli {
 namespace {
@@ -85,6 +86,7 @@ void findDifferences(const std::vector<Node*>& nodes, std::vector<Facts>& facts,
 // Compares the nodes' set-ups, and returns those on which the plugin starts.
 std::vector<Node*> inspectAll(const std::vector<Node*>& nodes, const BenchOptions& options,
                               BenchReport& report) {
+  const Step step(formatted("starting the plugin on %zu nodes", nodes.size()));
   std::vector<std::optional<Inspection>> infos(nodes.size());
   inParallel(nodes.size(), [&](size_t i) {
     try {
@@ -197,7 +199,11 @@ void runSurvey(std::deque<Node>& ranks, const BenchOptions& options, BenchReport
   for (const Node* node : nodes) report.nodes.push_back(node->name);
   if (nodes.size() < 2) throw std::runtime_error("fewer than two nodes can be tested");
 
-  for (const std::vector<Match>& batch : schedule(nodes, options.partners)) {
+  const std::vector<std::vector<Match>> batches = schedule(nodes, options.partners);
+  size_t pairs = 0;
+  for (const std::vector<Match>& batch : batches) pairs += batch.size();
+  for (const std::vector<Match>& batch : batches) {
+    const Step step(formatted("%zu of %zu pairs tested", report.links.size() / 2, pairs));
     std::vector<Outcome> outcomes(batch.size());
     inParallel(batch.size(),
                [&](size_t i) { outcomes[i] = play(*batch[i].first, *batch[i].second, options); });

@@ -101,6 +101,7 @@ BenchCommand::BenchCommand(CLI::App& program)
 void BenchCommand::prepare() {
   arguments_.apply();
   options_.launch = launch;
+  if (app.count("--timeout")) options_.linkTimeout = options_.timeout;
   if (app.count("--listen")) options_.listen = listen_;
   if (app.count("--connect")) options_.connect = connect_;
   if (app.count("--rendezvous")) options_.rendezvous = rendezvous_;

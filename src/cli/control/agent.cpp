@@ -6,6 +6,7 @@
 #include "base/port_name.h"
 #include "base/text.h"
 #include "cli/host/console.h"
+#include "cli/host/progress.h"
 
 namespace nccl_ucx::cli {
 namespace {
@@ -21,8 +22,9 @@ bool blamesPeer(const Failure& failure) {
 std::string namesOf(const std::vector<Agent*>& agents) {
   constexpr size_t kMostNamed = 4;
   std::vector<std::string> names;
+  std::set<std::string_view> seen;
   for (const Agent* agent : agents) {
-    if (std::ranges::count(names, agent->name) == 0) names.push_back(agent->name);
+    if (seen.insert(agent->name).second) names.push_back(agent->name);
   }
   if (names.size() > kMostNamed) {
     names[kMostNamed - 1] = formatted("%zu more", names.size() - kMostNamed + 1);
@@ -48,7 +50,10 @@ int findDevice(const std::vector<Device>& devices, const std::string& wanted, co
 }  // namespace
 
 Agent::Agent(Node& node, Start start, bool verbose)
-    : name(node.name), node_(node), id_(node.addAgent([this](Body message) { take(std::move(message)); })) {
+    : name(node.name),
+      timeout(node.timeout()),
+      node_(node),
+      id_(node.addAgent([this](Body message) { take(std::move(message)); })) {
   start.verbose = verbose;
   ask(start);
 }
@@ -64,28 +69,32 @@ void Agent::await(const std::vector<Agent*>& agents, const std::string& activity
   std::vector<int> descriptors;
   descriptors.reserve(nodes.size());
   for (const Node* node : nodes) descriptors.push_back(node->descriptor());
-  const std::chrono::seconds timeout = agents.at(0)->node_.timeout();
+  const std::chrono::seconds timeout = agents.at(0)->timeout;
+  const Step step(namesOf(agents) + ": " + activity);
 
-  Agent* bereft = nullptr;  // the first to have lost its peer
+  Agent* lostPeer = nullptr;  // the first that did
   for (auto deadline = Clock::now() + timeout;; awaitInput(descriptors, deadline)) {
     for (Node* node : nodes) node->deliver();
     std::vector<Agent*> awaited;
     for (Agent* agent : agents) {
-      if (!bereft) deadline = std::max(deadline, agent->lastProgress_ + timeout);
+      if (!lostPeer) deadline = std::max(deadline, agent->lastProgress_ + timeout);
       if (agent->inbox_.empty()) {
         awaited.push_back(agent);
       } else if (const auto* failure = std::get_if<Failure>(&agent->inbox_.front())) {
-        if (!blamesPeer(*failure)) agent->fail(agent->name, failure->cause, activity);
-        if (bereft) continue;
-        bereft = agent;
+        if (!blamesPeer(*failure))
+          throw std::runtime_error(agent->explain(agent->name, failure->cause, activity));
+        if (lostPeer) continue;
+        lostPeer = agent;
         deadline = Clock::now() + kCauseWait;
       }
     }
     if (!awaited.empty() && Clock::now() < deadline) continue;
-    if (bereft) bereft->fail(bereft->name, std::get<Failure>(bereft->inbox_.front()).cause, activity);
+    if (lostPeer)
+      throw NetworkFailure(
+          lostPeer->explain(lostPeer->name, std::get<Failure>(lostPeer->inbox_.front()).cause, activity));
     if (awaited.empty()) break;
-    awaited[0]->fail(namesOf(awaited), formatted("no progress for %ld s (see --timeout)", timeout.count()),
-                     activity);
+    throw NetworkFailure(awaited[0]->explain(
+        namesOf(awaited), formatted("no progress for %ld s (see --timeout)", timeout.count()), activity));
   }
   for (Agent* agent : agents) {
     for (const std::string& warning : std::exchange(agent->warnings_, {}))
@@ -106,7 +115,7 @@ void Agent::take(Body message) {
   }
 }
 
-void Agent::fail(const std::string& who, const std::string& cause, const std::string& activity) {
+std::string Agent::explain(const std::string& who, const std::string& cause, const std::string& activity) {
   std::string text = who + ", while " + activity + ": " + cause;
   // A plugin explains a failure in its last warning.
   std::vector<std::string> warnings = std::exchange(warnings_, {});
@@ -115,7 +124,7 @@ void Agent::fail(const std::string& who, const std::string& cause, const std::st
     warnings.pop_back();
   }
   for (const std::string& warning : warnings) console::warn(node_.name + ": " + warning);
-  throw std::runtime_error(text);
+  return text;
 }
 
 DeviceChoice chooseDevice(const std::vector<Device>& devices, const std::string& wanted,

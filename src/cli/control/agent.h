@@ -6,6 +6,11 @@
 
 namespace nccl_ucx::cli {
 
+// The agents stopped making progress, or one lost its peer though the peer did not fail.
+struct NetworkFailure : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 // The coordinator's view of an agent. Destroying it kills the process, if that still runs.
 class Agent {
  public:
@@ -21,14 +26,15 @@ class Agent {
   void ask(Body request) { node_.send({id_, std::move(request)}); }
 
   // The next reply of each agent. Throws with the first cause if one fails, or once none has made progress
-  // for the nodes' timeout. `activity` completes "while ...".
+  // for their timeout. `activity` completes "while ...".
   template <class Reply>
   static std::vector<Reply> replies(const std::vector<Agent*>& agents, const std::string& activity) {
     await(agents, activity);
     std::vector<Reply> replies;
     for (Agent* agent : agents) {
       auto* reply = std::get_if<Reply>(&agent->inbox_.front());
-      if (!reply) agent->fail(agent->name, "the process ended too soon", activity);
+      if (!reply)
+        throw std::runtime_error(agent->explain(agent->name, "the process ended too soon", activity));
       replies.push_back(std::move(*reply));
       agent->inbox_.pop_front();
     }
@@ -59,11 +65,12 @@ class Agent {
 
   // What messages call it.
   std::string name;
+  std::chrono::seconds timeout;  // at first, its node's
 
  private:
   static void await(const std::vector<Agent*>& agents, const std::string& activity);
   void take(Body message);
-  [[noreturn]] void fail(const std::string& who, const std::string& cause, const std::string& activity);
+  std::string explain(const std::string& who, const std::string& cause, const std::string& activity);
 
   Node& node_;
   int id_;

@@ -5,6 +5,7 @@
 #include <cstdarg>
 #include <cstdio>
 #include <deque>
+#include <fstream>
 #include <thread>
 
 #include "cli/control/bare_socket.h"
@@ -33,6 +34,12 @@ void forwardLog(int level, unsigned long, const char*, int, const char* format, 
 
 void forwardFinding(int kind, const char* name, const char* value, const char* reason) {
   sendMessage(*upstream, {0, InitFinding{static_cast<findings::Kind>(kind), name, value, reason}});
+}
+
+int mtuOf(const std::string& device) {
+  int mtu = 0;
+  std::ifstream("/sys/class/net/" + device + "/mtu") >> mtu;
+  return mtu;
 }
 
 class Worker {
@@ -78,7 +85,7 @@ class Worker {
       ncclNetProperties_v12_t found;
       require("getProperties", plugin_->getProperties(device, &found));
       reply.devices.push_back({found.name, found.pciPath ? found.pciPath : "", found.speed, found.maxRecvs,
-                               (found.ptrSupport & NCCL_PTR_CUDA) != 0});
+                               (found.ptrSupport & NCCL_PTR_CUDA) != 0, mtuOf(found.name)});
     }
     return reply;
   }

@@ -40,6 +40,7 @@ Pair::Pair(Node& first, Node& second, int candidate, const PluginOptions& option
     devices_[side] = prepareDevice({both_[side]}, choice);
     const Device& device = choice.device;
     deviceNames_[side] = device.name;
+    if (choice.members.size() == 1) mtus_[side] = device.mtu;
     if (onGpu && !device.cuda) {
       throw std::runtime_error(where + ": " + loaded.name + " does not take " + options.vendor->runtime +
                                " memory on " + device.name + "; `nccl-ucx info` says why");
@@ -51,6 +52,11 @@ Pair::Pair(Node& first, Node& second, int candidate, const PluginOptions& option
 std::string Pair::place() const {
   return first_.name == second_.name ? "on " + first_.name
                                      : "between " + first_.name + " and " + second_.name;
+}
+
+std::string Pair::describeSide(size_t side) const {
+  const std::string mtu = mtus_[side] > 0 ? formatted(", MTU %d", mtus_[side]) : "";
+  return both_[side]->name + " (" + deviceNames_[side] + mtu + ")";
 }
 
 double Pair::open(int forward, int backward, uint64_t bufferBytes) {
@@ -99,15 +105,6 @@ std::vector<Usage> Pair::usage() {
 
 void Pair::finish() {
   Agent::askAll<Done>(both_, Finish{}, "shutting down");
-}
-
-Pairs startPairs(Node& first, Node& second, const PluginOptions& options) {
-  Pairs pairs;
-  for (size_t i = 0; i < options.candidates.size(); ++i) {
-    pairs.emplace_back(first, second, static_cast<int>(i), options,
-                       i ? pairs[0].deviceNames() : Pair::DeviceNames{});
-  }
-  return pairs;
 }
 
 void requireMemory(const Node& node, uint64_t bytes, const std::string& cure) {

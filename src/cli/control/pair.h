@@ -36,6 +36,10 @@ class Pair {
 
   // "on node1", or "between node1 and node2".
   std::string place() const;
+  // "node1 (eth0, MTU 9000)", for side 0 or 1.
+  std::string describeSide(size_t side) const;
+
+  void setTimeout(std::chrono::seconds timeout) { first_.timeout = second_.timeout = timeout; }
 
   // Opens a group of connections, and returns the seconds that took. Only the newest group carries traffic.
   double open(int forward, int backward, uint64_t bufferBytes);
@@ -51,13 +55,10 @@ class Pair {
   std::vector<Agent*> both_{&first_, &second_};
   std::array<int, 2> devices_{};
   DeviceNames deviceNames_;
+  std::array<int, 2> mtus_{};
   Participant participant_;
   uint64_t runs_ = 0;
 };
-
-// A pair for each candidate, all on the device of the first where they have it.
-using Pairs = std::deque<Pair>;
-Pairs startPairs(Node& first, Node& second, const PluginOptions& options);
 
 // Throws if buffers of `bytes` in all would exhaust the node.
 void requireMemory(const Node& node, uint64_t bytes, const std::string& cure);

@@ -79,6 +79,7 @@ struct Device {
   int speed = 0;
   int maxRecvs = 0;
   bool cuda = false;
+  int mtu = 0;  // of an IP interface
 };
 struct Devices {
   std::vector<Device> devices;

@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "cli/host/console.h"
 #include "cli/host/errors.h"
+#include "cli/host/progress.h"
 #include "cli/host/tcp.h"
 
 namespace nccl_ucx::cli {
@@ -162,6 +163,15 @@ Endpoint readAddressFile(const Launch& launch, const std::string& ownHost) {
   return endpoint;
 }
 
+// " 2 5", as far as it fits in a message.
+std::string absentRanks(const std::set<int>& present, int size) {
+  std::string ranks;
+  for (int rank = 0; rank < size && ranks.size() < 200; ++rank) {
+    if (!present.contains(rank)) ranks += formatted(" %d", rank);
+  }
+  return ranks;
+}
+
 Hello helloOfRank(const Rendezvous& rendezvous) {
   Hello hello = rendezvous.own;
   hello.job = rendezvous.launch.job;
@@ -194,6 +204,7 @@ Peer acceptPeer(const std::string& address, const Hello& own, std::chrono::secon
 }
 
 Peer connectToPeer(const std::string& address, const Hello& own, std::chrono::seconds timeout) {
+  const Step step("connecting to " + address);
   return dial([&] { return parseRemote(address, "--connect", kDefaultPort); }, own, timeout);
 }
 
@@ -212,7 +223,10 @@ std::string acceptRanks(const Rendezvous& rendezvous, const std::function<void(P
   }
 
   std::set<int> present{0};
+  Step step("");
   while (std::ssize(present) < launch.size) {
+    step.update(formatted("%zu of %d ranks have connected; waiting for%s", present.size(), launch.size,
+                          absentRanks(present, launch.size).c_str()));
     auto peer = listener.accept(Clock::now() + rendezvous.timeout);
     if (!peer) break;
     const int rank = peer->hello.rank;
@@ -220,14 +234,10 @@ std::string acceptRanks(const Rendezvous& rendezvous, const std::function<void(P
   }
   if (!agreed) std::remove(file.c_str());
 
-  std::string missing;
-  for (int rank = 0; rank < launch.size && missing.size() < 200; ++rank) {
-    if (!present.contains(rank)) missing += formatted(" %d", rank);
-  }
-  if (missing.empty()) return "";
+  if (std::ssize(present) == launch.size) return "";
   return formatted("%ld of %d ranks did not reach rank 0 on port %d within %ld s:%s",
                    launch.size - std::ssize(present), launch.size, endpoint.port, rendezvous.timeout.count(),
-                   missing.c_str());
+                   absentRanks(present, launch.size).c_str());
 }
 
 Peer connectToRankZero(const Rendezvous& rendezvous) {

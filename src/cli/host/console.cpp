@@ -1,27 +1,43 @@
 #include "cli/host/console.h"
 
+#include <sys/ioctl.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cctype>
 #include <cstdio>
 #include <mutex>
+#include <utility>
+
+#include "base/clock.h"
 
 namespace nccl_ucx::cli::console {
 namespace {
 
-std::mutex mutex;
+constexpr std::chrono::seconds kStatusInterval{5};
+
+std::recursive_mutex mutex;
 bool silent = false;
+bool statusOnScreen = false;
+Clock::time_point nextLoggedStatus;  // the first is due at once
 std::vector<std::string> seenWarnings;
 std::vector<std::string> seenErrors;
 
 // Peers and files supply some of the text, and must not drive the terminal.
-void write(std::FILE* stream, std::string line) {
+std::string printable(std::string line) {
   for (size_t i = 0; i < line.size(); ++i) {
     const auto byte = static_cast<unsigned char>(line[i]);
     // U+0080 to U+009F are controls too.
     if (byte == 0xc2 && (line[i + 1] & 0xe0) == 0x80) line.replace(i, 2, "?");
     if (std::iscntrl(byte)) line[i] = std::isspace(byte) ? ' ' : '?';
   }
-  std::fprintf(stream, "%s\n", line.c_str());
+  return line;
+}
+
+void write(std::FILE* stream, const std::string& line) {
+  const std::lock_guard lock(mutex);
+  clearStatus();
+  std::fprintf(stream, "%s\n", printable(line).c_str());
   std::fflush(stream);
 }
 
@@ -44,6 +60,25 @@ void print(const std::string& line) {
 
 void note(const std::string& line) {
   write(stderr, "nccl-ucx: " + line);
+}
+
+void status(const std::string& line) {
+  const std::lock_guard lock(mutex);
+  winsize window{};
+  if (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0) {
+    // A line that wraps could not be rewritten.
+    const int width = window.ws_col > 0 ? window.ws_col : 80;
+    std::fprintf(stderr, "\r%.*s\033[K", width - 1, printable(line).c_str());
+    statusOnScreen = true;
+  } else if (Clock::now() >= nextLoggedStatus) {
+    note(line);
+    nextLoggedStatus = Clock::now() + kStatusInterval;
+  }
+}
+
+void clearStatus() {
+  const std::lock_guard lock(mutex);
+  if (std::exchange(statusOnScreen, false)) std::fputs("\r\033[K", stderr);
 }
 
 void warn(const std::string& text) {

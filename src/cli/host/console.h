@@ -11,6 +11,11 @@ void silence();
 void print(const std::string& line);
 void note(const std::string& line);
 
+// What is going on, on standard error. A terminal gets one line, which is rewritten in place and gives way to
+// other output. A log gets the first, and then one every few seconds.
+void status(const std::string& line);
+void clearStatus();
+
 // Each distinct warning and error is shown once, and kept for the JSON document and the exit code.
 void warn(const std::string& text);
 void fail(const std::string& text);

@@ -27,12 +27,17 @@ Addresses resolve(const std::string& host, int port) {
   return {found, freeaddrinfo};
 }
 
-FileDescriptor openSocket(int family, int flags = 0) {
-  return FileDescriptor::from([=] { return socket(family, SOCK_STREAM | SOCK_CLOEXEC | flags, 0); });
-}
-
 void setOption(const FileDescriptor& socket, int level, int option, int value) {
   setsockopt(socket.get(), level, option, &value, sizeof value);
+}
+
+// Small segments cross a link with a wrong MTU, so that the command can diagnose that link from both ends.
+FileDescriptor openSocket(int family, int flags = 0) {
+  constexpr int kSegmentBytes = 1024;
+  FileDescriptor opened =
+      FileDescriptor::from([=] { return socket(family, SOCK_STREAM | SOCK_CLOEXEC | flags, 0); });
+  setOption(opened, IPPROTO_TCP, TCP_MAXSEG, kSegmentBytes);
+  return opened;
 }
 
 }  // namespace
