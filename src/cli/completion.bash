@@ -4,11 +4,12 @@
 _nccl_ucx() {
   local word=${COMP_WORDS[COMP_CWORD]} choices=
   case $COMP_CWORD:${COMP_WORDS[COMP_CWORD - 1]}:$word in
-    1:*) choices='info check bench replay --help --version' ;;
+    1:*) choices='info check bench top report replay --help --version' ;;
     *:--memory:*) choices='host cuda rocm' ;;
     *:--library:*) choices='nccl rccl' ;;
     *:--table:*) choices='5 6 7 8 9 10 11 12' ;;
-    *:--rows:*) choices='ping ping-8 ping-4k ping-64k ping-512k stream stream-4k stream-128k stream-1m both-1m many-128k hol-8' ;;
+    *:--rows:*) [[ ${COMP_WORDS[1]} == bench ]] &&
+      choices='ping ping-8 ping-4k ping-64k ping-512k stream stream-4k stream-128k stream-1m both-1m many-128k hol-8' ;;
     *:--connect:* | *:--rendezvous:*) choices=$(compgen -A hostname) ;;
     *:*:-*)
       choices=$("${COMP_WORDS[0]}" "${COMP_WORDS[1]}" --help 2>/dev/null |
@@ -18,5 +19,5 @@ _nccl_ucx() {
   mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$word")
 }
 
-# With no match, Bash offers file names, which --plugin, --against and replay take.
+# With no match, Bash offers file names, which --plugin, --against, report and replay take.
 complete -o default -F _nccl_ucx nccl-ucx

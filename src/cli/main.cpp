@@ -12,12 +12,12 @@ namespace nccl_ucx::cli {
 namespace {
 
 constexpr const char* kMainFooter = R"(Examples:
-  nccl-ucx info                 what loads here, and why
-  nccl-ucx check                does it work here?
-  nccl-ucx bench                how fast is it?
-  nccl-ucx bench --help         a subcommand's options
+  nccl-ucx check                test this node
+  srun -N 8 nccl-ucx bench      test the links between eight nodes
+  nccl-ucx top                  see why a running job is slow
+  nccl-ucx bench --help         list a subcommand's options
 
-Exit status: 0 passed, perhaps with warnings; 1 failed; 2 wrong usage.)";
+Exit status: 0 passed, perhaps with warnings; 1 failed; 2 a mistake on the command line.)";
 
 // CLI11 would list beside each option all those that it excludes.
 struct BriefHelp : CLI::Formatter {
@@ -43,7 +43,9 @@ void fillClosedStreams() {
 
 class Program {
  public:
-  Program() : app_("Tests and measures NCCL net plugins, with no GPU, NCCL or MPI needed.", "nccl-ucx") {
+  Program()
+      : app_("Checks, measures and monitors the network of NCCL jobs. It needs no GPU, NCCL or MPI.",
+             "nccl-ucx") {
     app_.footer(kMainFooter)->require_subcommand(0, 1);
     app_.formatter(std::make_shared<BriefHelp>())->get_formatter()->column_width(31);
     app_.add_flag("--json")->group("");  // it may come before the subcommand too

@@ -10,10 +10,10 @@ constexpr const char* kBenchExamples = R"(Examples:
   nccl-ucx bench -b 8 -e 64M -f 4                   two processes on this machine
   nccl-ucx bench --listen                           on node1, and then
   nccl-ucx bench --connect node1                    on node2
-  srun -N 8 nccl-ucx bench                          find slow links and odd nodes
-  nccl-ucx bench --suite --against ofi              beside libnccl-net-ofi.so
-  nccl-ucx bench --against NCCL_NET_UCX_FLOWS=1     beside another setting
-  nccl-ucx bench --device 0+1 --against-device 0    two ports fused, beside one)";
+  srun -N 8 nccl-ucx bench                          find bad links and nodes that differ
+  nccl-ucx bench --suite --against ofi              compare with libnccl-net-ofi.so
+  nccl-ucx bench --against NCCL_NET_UCX_FLOWS=1     compare with another setting
+  nccl-ucx bench --device 0+1 --against-device 0    compare two fused ports with one)";
 
 uint64_t parseSize(const std::string& text, const std::string& flag) {
   const int64_t bytes = parseBytes(cleaned(text)).value_or(-1);
@@ -45,22 +45,25 @@ class BenchCommand final : public Command {
 };
 
 BenchCommand::BenchCommand(CLI::App& program)
-    : Command(program, "bench", "Measure latency and bandwidth", kBenchExamples) {
-  arguments_.addDevice("The device, or A+B to fuse some (default: the first)");
-  arguments_.addMemory("Where the buffers are (default: host)");
+    : Command(program, "bench", "Measure latency and bandwidth, and find slow or broken links",
+              kBenchExamples) {
+  arguments_.addDevice("The device; A+B fuses two (default: the first)");
+  arguments_.addMemory("The kind of memory for the buffers (default: host)");
   arguments_.addComparison();
   const std::vector<CLI::Option*> shape = {
       app.add_option("-b,--minbytes", minBytes_, "The smallest message (default: 8)")->type_name("SIZE"),
-      app.add_option("-e,--maxbytes", maxBytes_, "The largest, up to 1G (default: 8M; launched: 1M)")
+      app.add_option("-e,--maxbytes", maxBytes_,
+                     "The largest, up to 1G (default: 8M; under srun or mpirun: 1M)")
           ->type_name("SIZE"),
       addNumber(app, "-f,--stepfactor", options_.stepFactor, "The factor between sizes (default: 2)", 2,
                 1 << 30),
-      addNumber(app, "--connections", options_.connections, "Connections each way (default: 2)", 1,
+      addNumber(app, "--connections", options_.connections, "Connections in each direction (default: 2)", 1,
                 kMaxConnections),
-      addNumber(app, "--depth", options_.depth, "Messages in flight on each (default: 8)", 1, kMaxDepth)};
+      addNumber(app, "--depth", options_.depth, "Messages in flight on each connection (default: 8)", 1,
+                kMaxDepth)};
   auto* iterations = addNumber(app, "-n,--iters", options_.iterations,
-                               "Messages a connection in each round (default: by --time)", 1, 10'000'000);
-  addNumber(app, "--time", time_, "Milliseconds for each round (default: 20; suite, launched: 60)", 1,
+                               "Messages on each connection in a round, instead of --time", 1, 10'000'000);
+  addNumber(app, "--time", time_, "Milliseconds for each round (default: 20; --suite, srun, mpirun: 60)", 1,
             3'600'000)
       ->excludes(iterations);
   addNumber(app, "-w,--warmup_iters", options_.warmup, "Untimed messages before each round (default: 8)", 0,
@@ -69,7 +72,8 @@ BenchCommand::BenchCommand(CLI::App& program)
       "--no-pin", [this] { options_.pin = false; }, "Do not pin each polling thread to one CPU");
 
   const std::vector<CLI::Option*> fixed = {
-      app.add_flag("--suite", options_.suite, "Run ten rows of traffic like NCCL's, not a range of sizes"),
+      app.add_flag("--suite", options_.suite,
+                   "Measure ten traffic patterns like NCCL's, not a range of sizes"),
       app.add_option("--rows", options_.rows, "Only these rows of the suite, such as ping,stream-4k")
           ->delimiter(',')
           ->transform(tidyWord())
@@ -78,16 +82,17 @@ BenchCommand::BenchCommand(CLI::App& program)
   for (CLI::Option* option : fixed) {
     for (CLI::Option* other : shape) option->excludes(other);
   }
-  addNumber(app, "--ranks", options_.ranks, "Processes in the meshes of --scale (default: 16)", 2, 1024);
+  addNumber(app, "--ranks", options_.ranks, "The number of processes for --scale (default: 16)", 2, 1024);
   app.add_flag_callback(
-      "--no-bare", [this] { options_.bare = false; }, "Leave bare sockets out of the suite");
+      "--no-bare", [this] { options_.bare = false; }, "Leave bare TCP sockets out of the suite");
 
-  auto* listen = app.add_option("--listen", listen_, "Serve one run of --connect (default port: 18517)")
+  auto* listen = app.add_option("--listen", listen_, "Wait for one run of --connect (default port: 18517)")
                      ->expected(0, 1)
                      ->type_name("[[HOST:]PORT]");
-  auto* connect = app.add_option("--connect", connect_, "Run against the machine that listens")
-                      ->type_name("HOST[:PORT]")
-                      ->excludes(listen);
+  auto* connect =
+      app.add_option("--connect", connect_, "Measure between this machine and one that runs --listen")
+          ->type_name("HOST[:PORT]")
+          ->excludes(listen);
   app.add_option("--rendezvous", rendezvous_, "Under srun or mpirun: where the ranks find rank 0")
       ->type_name("HOST[:PORT]")
       ->excludes(listen)
@@ -95,7 +100,7 @@ BenchCommand::BenchCommand(CLI::App& program)
   addNumber(app, "--partners", options_.partners,
             "Under srun or mpirun: test each node with N others (default: 7)", 1, 1'000'000);
   addNumber(app, "--slow-below", options_.slowPercent,
-            "Flag a link under N% of a good one's speed (default: 70)", 1, 100);
+            "Call a link slow below N% of a good link's bandwidth (default: 70)", 1, 100);
 }
 
 void BenchCommand::prepare() {

@@ -13,7 +13,7 @@ namespace {
 constexpr const char* kCheckExamples = R"(Examples:
   nccl-ucx check
   nccl-ucx check --device mlx5_0:1 --memory cuda
-  nccl-ucx check || exit 1              in a Slurm prolog)";
+  nccl-ucx check --strict || exit 1     in a Slurm prolog)";
 
 // Sizes on both sides of where transports change their method, and odd ones, which expose a lost tail.
 constexpr std::array<uint64_t, 10> kSizes = {0, 1, 8, 1000, 4096, 32771, 65536, 524288, 1048576, 4194301};
@@ -124,9 +124,10 @@ void runCheck(const PluginOptions& options, CheckReport& report) {
 class CheckCommand final : public Command {
  public:
   explicit CheckCommand(CLI::App& program)
-      : Command(program, "check", "Move checked data between two processes on each device", kCheckExamples) {
-    arguments_.addDevice("Only this device, or A+B fused");
-    arguments_.addMemory("Only this memory (default: all that a device takes)");
+      : Command(program, "check", "Test that each device of this node delivers correct data",
+                kCheckExamples) {
+    arguments_.addDevice("Check only this device; A+B fuses two (default: all)");
+    arguments_.addMemory("Check only this memory (default: all that a device supports)");
   }
 
   void prepare() override { arguments_.apply(); }

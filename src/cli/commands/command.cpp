@@ -4,8 +4,8 @@ namespace nccl_ucx::cli {
 
 Command::Command(CLI::App& program, const char* name, const char* summary, const char* examples)
     : app(*program.add_subcommand(name, summary)->footer(examples)) {
-  app.add_flag("--json", json, "Print one JSON document");
-  app.add_flag("--strict", strict, "Exit with 1 on warnings too");
+  app.add_flag("--json", json, "Print one JSON document instead of text");
+  app.add_flag("--strict", strict, "Treat warnings as failures");
 }
 
 CLI::Validator tidyWord() {

@@ -237,7 +237,7 @@ void runInfo(const PluginOptions& options, const std::map<std::string, std::stri
 class InfoCommand final : public Command {
  public:
   explicit InfoCommand(CLI::App& program)
-      : Command(program, "info", "Show what loads here, the devices, the settings and any traps",
+      : Command(program, "info", "Show the plugin, devices and settings that a job would get here",
                 kInfoExamples) {}
 
   void prepare() override { fromFiles_ = arguments_.apply(); }

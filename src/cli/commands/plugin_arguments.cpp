@@ -36,17 +36,17 @@ const Vendor& chooseVendor(const std::string& library, const std::string& memory
 
 PluginArguments::PluginArguments(CLI::App& command, PluginOptions& options, int defaultTimeout)
     : command_(command), options_(options), timeout_(defaultTimeout) {
-  command_.add_option("--plugin", plugin_, "A path, or the X of libnccl-net-X.so (default: ours)")
+  command_.add_option("--plugin", plugin_, "A path, or the X of libnccl-net-X.so (default: nccl-ucx's own)")
       ->type_name("PLUGIN");
-  command_.add_option("--library", library_, "Load it as this would (default: by the machine's GPUs)")
+  command_.add_option("--library", library_, "Load the plugin as this library would (default: detected)")
       ->transform(tidyWord())
       ->check(CLI::IsMember({"nccl", "rccl"}).description(""))
       ->type_name("nccl|rccl");
-  addNumber(command_, "--table", table_, "Call it through this ABI version (default: its newest)", 5, 12);
+  addNumber(command_, "--table", table_, "Use plugin ABI version N (default: the newest)", 5, 12);
   addNumber(command_, "-T,--timeout", timeout_,
             formatted("Give up after N seconds without progress (default: %d)", defaultTimeout).c_str(), 1,
             86400, parseSeconds);
-  command_.add_flag("-v,--verbose", options_.verbose, "Show the plugin's INFO lines");
+  command_.add_flag("-v,--verbose", options_.verbose, "Show the plugin's log, as NCCL_DEBUG=INFO would");
 }
 
 void PluginArguments::addDevice(const char* help) {
@@ -62,15 +62,15 @@ void PluginArguments::addMemory(const char* help) {
 }
 
 void PluginArguments::addComparison() {
-  command_.add_option("--against", against_, "Interleave another plugin or setting; may be repeated")
+  command_.add_option("--against", against_, "Compare with another plugin or setting; may be repeated")
       ->type_name("PLUGIN|NAME=VALUE")
       ->allow_extra_args(false);
   command_
-      .add_option("--against-device", againstDevice_, "Interleave another device, or give it to --against")
+      .add_option("--against-device", againstDevice_, "Compare with another device, or run --against on it")
       ->type_name("DEVICE");
-  addNumber(command_, "--rounds", options_.rounds, "Report the median of N rounds (default: 3; suite: 5)", 1,
-            10000);
-  addNumber(command_, "-c,--check", options_.checks, "Passes with checked data; 0 for none (default: 1)", 0,
+  addNumber(command_, "--rounds", options_.rounds,
+            "Report the median of N rounds (default: 3; bench --suite: 5)", 1, 10000);
+  addNumber(command_, "-c,--check", options_.checks, "Untimed passes that compare every byte (default: 1)", 0,
             1'000'000);
 }
 

@@ -13,10 +13,10 @@ constexpr const char* kReplayExamples = R"(Examples:
 class ReplayCommand final : public Command {
  public:
   explicit ReplayCommand(CLI::App& program)
-      : Command(program, "replay", "Play a job's recorded traffic back, a process for each rank",
+      : Command(program, "replay", "Send a recorded job's traffic again, to try another setting",
                 kReplayExamples) {
     app.add_option("FILE", files_, "The traces of all the job's processes")->required()->type_name("");
-    arguments_.addDevice("The device (default: as recorded, or else the first)");
+    arguments_.addDevice("The device (default: the recorded one, or else the first)");
     arguments_.addComparison();
   }
 
