@@ -79,6 +79,7 @@ cli_lib = static_library('cli',
 cli_dep = declare_dependency(dependencies: cli_headers_dep, link_with: cli_lib)
 
 top_lib = static_library('top', top_sources, dependencies: cli_dep)
+subdir('report')
 
 nccl_ucx_command = executable('nccl-ucx',
   'commands/bench.cpp',
@@ -87,12 +88,13 @@ nccl_ucx_command = executable('nccl-ucx',
   'commands/info.cpp',
   'commands/plugin_arguments.cpp',
   'commands/replay.cpp',
+  'commands/report.cpp',
   'commands/top.cpp',
   'main.cpp',
   dependencies: [cli_dep, cli11_dep],
   install: true,
   link_args: cxx_runtime_args,
-  link_with: [own_plugin_lib, top_lib],
+  link_with: [own_plugin_lib, report_lib, top_lib],
 )
 
 install_man('nccl-ucx.1')

@@ -139,6 +139,7 @@ class Reader final : public Json::json_sax_t {
       if (phase == "b" && (category == "send" || category == "receive")) addTransfer(category == "send");
       if (phase == "M" && !arguments_.text("connection").empty()) describeEnd();
       if (phase == "i" && event_.text("name") == "events lost") trace_.lostEvents = true;
+      if (phase == "i" && category == "fault") addFault();
     } catch (const std::runtime_error& error) {
       badEvent_ = formatted("in event %zu, %s", eventCount_, error.what());
     }
@@ -156,6 +157,15 @@ class Reader final : public Json::json_sax_t {
     described.peer = arguments_.text("peer");
     described.peerName = arguments_.text("peerName");
     described.device = arguments_.text("device");
+  }
+
+  void addFault() {
+    TracedFault& fault = trace_.faults.emplace_back();
+    fault.time = event_.number("ts", 0, 0x1p62);
+    fault.name = event_.text("name");
+    fault.device = arguments_.text("device");
+    fault.peerName = arguments_.text("peerName");
+    fault.text = arguments_.text("text");
   }
 
   void addTransfer(bool sends) {
@@ -234,6 +244,11 @@ Trace readTrace(const std::string& file) {
     if (end.connection.empty())
       refuse(formatted("is damaged: no event describes the connection with \"tid\": %ld", number));
   }
+  trace.host = header.text("host");
+  if (const auto pid = header.find("pid"); pid && *pid >= 0 && *pid <= UINT32_MAX)
+    trace.pid = static_cast<int64_t>(*pid);
+  if (const auto rank = header.find("rank"); rank && *rank >= 0 && *rank <= INT32_MAX)
+    trace.rank = static_cast<int>(*rank);
   return trace;
 }
 

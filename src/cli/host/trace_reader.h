@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -28,16 +29,30 @@ struct TracedEnd {
   std::vector<Transfer> transfers;  // in the file's order
 };
 
+// A failover, a link that came back, a lost peer or a stall.
+struct TracedFault {
+  double time = 0;  // microseconds, on its process's clock
+  std::string name;
+  std::string device;
+  std::string peerName;
+  std::string text;
+};
+
 // What one process recorded.
 struct Trace {
   std::string file;
   std::string process;
+  std::string host;
+  int64_t pid = 0;
+  std::optional<int> rank;  // the launcher's
   std::map<int64_t, TracedEnd> ends;
+  std::vector<TracedFault> faults;
   bool cutShort = false;
   bool lostEvents = false;
 };
 
-// Streams the file, keeping only what a replay needs. Throws with the cause if it is not a trace of ours.
+// Streams the file, keeping only what a replay or a report needs. Throws with the cause if it is not a trace
+// of ours.
 Trace readTrace(const std::string& file);
 
 }  // namespace nccl_ucx::cli
