@@ -7,20 +7,25 @@ odd_plugin = shared_module('nccl-net-odd', 'odd_plugin.cpp',
   include_directories: includes,
 )
 
+made_up_jobs = executable('made-up-jobs', 'made_up_jobs.cpp', snapshot_sources, '../../src/base/text.cpp',
+  include_directories: includes,
+)
+
 cli_environment = {
   'NCCL_PLUGIN_UNDER_TEST': plugin.full_path(),
   'NCCL_UCX_COMMAND': nccl_ucx_command.full_path(),
   'NCCL_UCX_LIBDIR_FROM_BINDIR': libdir_from_bindir,
+  'NCCL_UCX_MADE_UP_JOBS': made_up_jobs.full_path(),
   'NCCL_UCX_ODD_PLUGIN': odd_plugin.full_path(),
   'PYTHONDONTWRITEBYTECODE': '1',
 }
-cli_depends = [plugin, nccl_ucx_command, odd_plugin]
+cli_depends = [plugin, nccl_ucx_command, odd_plugin, made_up_jobs]
 if has_nccl_on_cpu
   cli_environment += {'NCCL_UCX_RIG': nccl_on_cpu_dir}
   cli_depends += [nccl_job, gpu_stand_in, nccl_on_cpu, builtin_plugin]
 endif
 
-cli_tests = ['usage', 'info', 'check', 'bench', 'scale', 'machines', 'replay', 'report']
+cli_tests = ['usage', 'info', 'check', 'bench', 'scale', 'machines', 'replay', 'report', 'prometheus']
 if has_verbs
   cli_tests += 'rccl'
   cli_environment += {'NCCL_UCX_ROCM_RUNTIME': rccl_on_cpu_dir}

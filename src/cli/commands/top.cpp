@@ -3,6 +3,7 @@
 #include "cli/commands/commands.h"
 #include "cli/host/console.h"
 #include "cli/top/json.h"
+#include "cli/top/prometheus.h"
 #include "cli/top/screen.h"
 #include "cli/top/table.h"
 
@@ -20,18 +21,22 @@ class TopCommand final : public Command {
       : Command(program, "top", "Show running jobs, and the link or rank that holds them up", kTopExamples) {
     app.add_flag("--once", once_, "Print one table and exit");
     addNumber(app, "-d,--interval", interval_, "Measure over N seconds (default: 3)", 1, 3600, parseSeconds);
-    addNumber(app, "--rows", rows_, "Show the N worst links (default: 20)", 1, 1'000'000);
+    auto* rows = addNumber(app, "--rows", rows_, "Show the N worst links (default: 20)", 1, 1'000'000);
     auto* local = app.add_flag("--local", local_, "Only this host, even under srun or mpirun");
-    app.add_option("--rendezvous", address_, "Under srun or mpirun: where the ranks find rank 0")
-        ->type_name("HOST[:PORT]")
-        ->excludes(local);
+    auto* rendezvous =
+        app.add_option("--rendezvous", address_, "Under srun or mpirun: where the ranks find rank 0")
+            ->type_name("HOST[:PORT]")
+            ->excludes(local);
     addNumber(app, "-T,--timeout", timeout_, "Leave out a host that is silent for N seconds (default: 20)", 1,
               86400, parseSeconds);
+    app.add_flag("--prometheus", prometheus_, "Print this host's metrics for Prometheus and exit")
+        ->excludes(rows, rendezvous);
   }
 
-  bool spansRanks() const override { return !local_; }
+  bool spansRanks() const override { return !local_ && !prometheus_; }
 
   void prepare() override {
+    if (json && prometheus_) throw UsageError("give either --json or --prometheus");
     if (address_ && !launch) throw UsageError("--rendezvous needs two or more ranks under srun or mpirun");
   }
 
@@ -42,10 +47,14 @@ class TopCommand final : public Command {
     if (rendezvous && rendezvous->launch.rank > 0) return top::serveRankZero(*rendezvous, interval);
 
     top::Cluster cluster(rendezvous);
-    if (once_ || json) {
+    if (once_ || json || prometheus_) {
       std::this_thread::sleep_for(interval);
       view_ = cluster.look();
-      for (const std::string& line : top::tabulate(view_, rows_, SIZE_MAX)) console::print(line);
+      if (prometheus_) {
+        top::printPrometheus(view_.processes, view_.findings);
+      } else {
+        for (const std::string& line : top::tabulate(view_, rows_, SIZE_MAX)) console::print(line);
+      }
     } else {
       watch(cluster, interval);
     }
@@ -67,6 +76,7 @@ class TopCommand final : public Command {
 
   bool once_ = false;
   bool local_ = false;
+  bool prometheus_ = false;
   int interval_ = 3;
   int timeout_ = 20;
   size_t rows_ = 20;

@@ -23,17 +23,6 @@ Clock::time_point nextLoggedStatus;  // the first is due at once
 std::vector<std::string> seenWarnings;
 std::vector<std::string> seenErrors;
 
-// Peers and files supply some of the text, and must not drive the terminal.
-std::string printable(std::string line) {
-  for (size_t i = 0; i < line.size(); ++i) {
-    const auto byte = static_cast<unsigned char>(line[i]);
-    // U+0080 to U+009F are controls too.
-    if (byte == 0xc2 && (line[i + 1] & 0xe0) == 0x80) line.replace(i, 2, "?");
-    if (std::iscntrl(byte)) line[i] = std::isspace(byte) ? ' ' : '?';
-  }
-  return line;
-}
-
 void write(std::FILE* stream, const std::string& line) {
   const std::lock_guard lock(mutex);
   clearStatus();
@@ -49,6 +38,16 @@ void complain(std::vector<std::string>& seen, const char* kind, const std::strin
 }
 
 }  // namespace
+
+std::string printable(std::string line) {
+  for (size_t i = 0; i < line.size(); ++i) {
+    const auto byte = static_cast<unsigned char>(line[i]);
+    // U+0080 to U+009F are controls too.
+    if (byte == 0xc2 && (line[i + 1] & 0xe0) == 0x80) line.replace(i, 2, "?");
+    if (std::iscntrl(byte)) line[i] = std::isspace(byte) ? ' ' : '?';
+  }
+  return line;
+}
 
 void silence() {
   silent = true;

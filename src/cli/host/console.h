@@ -6,6 +6,9 @@
 // Results go to standard output and complaints to standard error. Any thread may call these.
 namespace nccl_ucx::cli::console {
 
+// Without control characters. Peers and files supply some of the text, and must not drive the terminal.
+std::string printable(std::string line);
+
 // Leaves standard output to the JSON document.
 void silence();
 void print(const std::string& line);

@@ -1,13 +1,10 @@
 #include "cli/top/json.h"
 
 #include "cli/top/names.h"
+#include "cli/top/units.h"
 
 namespace nccl_ucx::cli::top {
 namespace {
-
-double secondsOf(uint64_t microseconds) {
-  return static_cast<double>(microseconds) / 1e6;
-}
 
 Json numberOrNull(std::optional<double> number) {
   return number ? Json(*number) : Json();

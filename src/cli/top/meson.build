@@ -12,6 +12,7 @@ top_sources = diagnosis_sources + snapshot_sources + files(
   'cluster.cpp',
   'json.cpp',
   'monitor.cpp',
+  'prometheus.cpp',
   'screen.cpp',
   'table.cpp',
 )

@@ -7,6 +7,10 @@
 // Figures as people read them, to about three digits.
 namespace nccl_ucx::cli::top {
 
+inline double secondsOf(uint64_t microseconds) {
+  return static_cast<double>(microseconds) / 1e6;
+}
+
 inline std::string scaled(double value, const std::array<const char*, 4>& units) {
   size_t unit = 0;
   for (; value >= 999.5 && unit + 1 < units.size(); ++unit) value /= 1000;

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <span>
+
+#include "cli/top/finding.h"
+#include "cli/top/process.h"
+
+namespace nccl_ucx::cli::top {
+
+// Prints a page in Prometheus's text format. docs/prometheus.md lists the metrics, and bounds their number.
+void printPrometheus(std::span<const Process> processes, std::span<const Finding> findings);
+
+}  // namespace nccl_ucx::cli::top

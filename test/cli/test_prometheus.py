@@ -1,0 +1,219 @@
+"""`nccl-ucx top --prometheus`, with Prometheus's own tools as the judges. Each run has a PID namespace of its
+own, so it sees no other test's processes."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+import urllib.request
+from pathlib import Path
+
+from support import COMMAND, PATIENCE, PLUGIN, ROOT, CommandTest
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "nccl-ucx")
+TOOLS = CACHE / "prometheus-2.42.0/usr/bin"
+RULES = ROOT / "packaging/prometheus/nccl-ucx.rules.yml"
+MANUAL = (ROOT / "docs/prometheus.md").read_text()
+ALONE = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc", "--kill-child"]
+TOP = ["top", "--prometheus", "--interval", "1"]
+
+
+def made_up(processes=1, ports=1, peers=1, name="n"):
+    return [*ALONE, os.environ["NCCL_UCX_MADE_UP_JOBS"], str(processes), str(ports), str(peers), name]
+
+
+class Page:
+    def __init__(self, text):
+        self.text = text
+        self.families = set(re.findall(r"^# TYPE nccl_ucx_(\w+)", text, re.M))
+        self.samples = []
+        for name, labels, value in re.findall(r"^nccl_ucx_(\w+)(?:\{(.*)\})? (\S+)$", text, re.M):
+            pairs = re.findall(r'(\w+)="((?:[^"\\]|\\.)*)"', labels)
+            unescaped = {key: re.sub(r"\\(.)", lambda m: m[1].replace("n", "\n"), raw) for key, raw in pairs}
+            self.samples.append((name, unescaped, int(value) if value.isdigit() else float(value)))
+
+    def series(self):
+        return {(name, tuple(sorted(labels.items()))): value for name, labels, value in self.samples}
+
+    def labels(self, wanted):
+        return [labels for name, labels, _ in self.samples if name == wanted]
+
+    def by(self, wanted, label):
+        return {labels.get(label): value for name, labels, value in self.samples if name == wanted}
+
+    def value(self, wanted):
+        (value,) = [value for name, _, value in self.samples if name == wanted]
+        return value
+
+
+class Prometheus(CommandTest):
+    def promtool(self, *arguments, page=None):
+        result = subprocess.run(
+            [TOOLS / "promtool", *arguments], input=page, text=True, capture_output=True, timeout=PATIENCE
+        )
+        self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
+
+    def checked(self, text):
+        self.promtool("check", "metrics", page=text)
+        page = Page(text)
+        self.assertEqual(len(page.series()), len(page.samples), "a series is there twice")
+        return page
+
+    def page(self, prefix, **variables):
+        output, complaints = self.finish(self.start(*TOP, prefix=prefix, **variables))
+        self.assertEqual(complaints, "")
+        return self.checked(output)
+
+    def test_a_host_with_no_job_has_a_page_even_under_a_launcher(self):
+        page = self.page(ALONE, OMPI_COMM_WORLD_SIZE=2, OMPI_COMM_WORLD_RANK=1)
+        self.assertEqual(page.value("processes"), 0)
+        self.assertEqual(set(page.by("findings", "kind").values()), {0})
+        self.assertAlmostEqual(page.value("collected_timestamp_seconds"), time.time(), delta=PATIENCE)
+        self.assertIn(f"The other {len(page.samples)} series", MANUAL)
+
+    def test_values_are_exact_and_in_base_units(self):
+        page = self.page(made_up())
+        expected = {
+            "sent_bytes_total": 2**60 + 1,
+            "sent_messages_total": 2,
+            "received_bytes_total": 3,
+            "received_messages_total": 4,
+            "sending_seconds_total": 5.000001,
+            "receiving_seconds_total": 6,
+            "peer_wait_seconds_total": 7,
+            "pending_seconds_total": 8,
+            "ack_seconds_count": 9,
+            "ack_seconds_sum": 1e-5,
+            "failovers_total": 11,
+            "errors_total": 12,
+            "oldest_request_age_seconds": 1.5,
+            "link_send_speed_bytes_per_second": 1e9,
+            "link_ack_seconds": 250e-6,
+            "link_network_wait_ratio": 0.1,
+            "link_peer_wait_ratio": 0.05,
+            "link_oldest_request_age_seconds": 1.5,
+        }
+        self.assertEqual({name: page.value(name) for name in expected}, expected)
+        own = {"host": "n", "job_id": "n0", "rank": "0", "pid": "1000", "process": f"{1:016x}", "port": "n0"}
+        self.assertEqual(page.labels("sent_bytes_total"), [own])
+        peer = {"peer_host": f"n-peer{1 << 32}", "peer_pid": "2000", "peer_port": "n"}
+        self.assertEqual(page.labels("link_ack_seconds"), [own | peer])
+        self.assertEqual(page.by("paths", "state"), {"open": 6, "connecting": 4, "broken": 2})
+        self.assertEqual({state: n for state, n in page.by("links", "state").items() if n}, {"up": 2})
+        self.assertEqual(page.by("omitted", "what"), {"ports": 0, "links": 1, "findings": 0})
+        self.assertEqual(page.labels("finding"), [])
+
+    def test_findings_name_their_culprits_and_the_rules_and_manual_match_the_page(self):
+        page = self.page(made_up(peers=7))
+        found = {
+            labels.pop("kind"): {key: value for key, value in labels.items() if value}
+            for labels in page.labels("finding")
+        }
+        peers = [f"n-peer{1 << 32 | peer}" for peer in range(7)]
+        expected = {
+            "failover": {"host": "n", "port": "n0", "peer_host": peers[2], "peer_port": "n"},
+            "stoppedRank": {"host": peers[3], "pid": "2003"},
+            "deadLink": {"host": "n", "port": "n0", "peer_host": peers[4], "peer_port": "n"},
+            "noCarrier": {"host": "n", "port": "n0"},
+            "lostPeer": {"host": peers[6], "pid": "2006"},
+        }
+        self.assertEqual(found, expected)
+        kinds = page.by("findings", "kind")
+        self.assertEqual({kind: count for kind, count in kinds.items() if count}, dict.fromkeys(expected, 1))
+
+        rules = RULES.read_text()
+        self.assertLessEqual(set(re.findall(r"(?<!:)nccl_ucx_(\w+)", rules)), {s[0] for s in page.samples})
+        self.assertLessEqual(set("|".join(re.findall(r'kind=~?"(.*?)"', rules)).split("|")), set(kinds))
+        named = re.findall(r"\$labels\.(\w+)", rules) + ", ".join(re.findall(r"by \((.*?)\)", rules)).split(
+            ", "
+        )
+        self.assertLessEqual(set(named) - {"instance"}, {key for s in page.samples for key in s[1]})
+
+        first_cells = " ".join(re.findall(r"^\| (`.*?) \|", MANUAL, re.M))
+        alerts = set(re.findall(r"alert: (\w+)", rules))
+        self.assertEqual(set(re.findall(r"`(\w+)`", first_cells)), page.families | alerts)
+        cases = ROOT / "test/cli/prometheus_rules.yml"
+        self.assertEqual(set(re.findall(r"alertname: (\w+)", cases.read_text())), alerts)
+        self.promtool("test", "rules", cases)
+
+    def test_the_number_of_series_is_bounded(self):
+        page = self.page(made_up(processes=10, ports=14, peers=14))
+        self.assertIn(f"at most {len(page.samples):,} series", MANUAL)
+        findings = sum(page.by("findings", "kind").values())
+        self.assertEqual(page.by("omitted", "what"), {"ports": 12, "links": 272, "findings": findings - 32})
+        self.assertEqual({int(link["peer_pid"]) for link in page.labels("link_ack_seconds")}, {2006, 2013})
+
+    def test_names_that_become_equal_make_one_series(self):
+        page = self.page(made_up(ports=3, name="x" * 127 + "é" + "y" * 5000))
+        self.assertEqual([labels["port"] for labels in page.labels("errors_total")], ["x" * 127 + "\ufffd"])
+        self.assertEqual(page.by("omitted", "what")["ports"], 2)
+
+    def test_odd_names_stay_text_through_the_node_exporter(self):
+        name = 'a"} 1\n# b\\n\\ é\t\x1b[0m\u009b' + os.fsdecode(b"\xff\xc3")
+        shown = 'a"} 1\n# b\\n\\ é ?[0m?\ufffd\ufffd'
+        (recipe,) = re.findall(r"^\* \* \* \* \* root cd \S+ && (.*)", MANUAL, re.M)
+        recipe = recipe.replace("--prometheus", "--prometheus --interval 1")
+        path = f"{COMMAND.parent}:{os.environ['PATH']}"
+        self.finish(self.start("-c", recipe, prefix=made_up(2, 2, 7, name), command="sh", PATH=path))
+        written = self.checked((self.folder / "nccl-ucx.prom").read_text(encoding="utf-8"))
+
+        exporter = self.start(
+            "--web.listen-address=127.0.0.1:0",
+            "--collector.disable-defaults",
+            "--collector.textfile",
+            f"--collector.textfile.directory={self.folder}",
+            command=TOOLS / "prometheus-node-exporter",
+        )
+        address = next(m[1] for line in exporter.stderr if (m := re.search(r"address=(127\S+)", line)))
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with direct.open(f"http://{address}/metrics", timeout=PATIENCE) as response:
+            served = Page(response.read().decode())
+        self.assertIn("\nnode_textfile_scrape_error 0\n", served.text)
+        self.assertEqual(served.series(), {key: float(value) for key, value in written.series().items()})
+        self.assertEqual(
+            {(labels["host"], labels["job_id"], labels["port"]) for labels in served.labels("errors_total")},
+            {(shown, shown + job, shown + port) for job in "01" for port in "01"},
+        )
+
+    def test_a_full_disk_is_a_failure(self):
+        script = 'exec "$@" >/dev/full'
+        self.refuses("cannot write", *TOP, prefix=[*ALONE, "sh", "-c", script, "sh"])
+
+    def test_flags_that_it_cannot_honour_are_refused(self):
+        for flags in (["--json"], ["--rows", "5"], ["--rendezvous", "localhost"]):
+            self.refuses("--prometheus", *TOP, *flags, status=2)
+        self.refuses("--prometheus", "--json", *TOP, status=2)
+
+    def test_the_counters_of_a_real_job_grow(self):
+        rig = Path(os.environ.get("NCCL_UCX_RIG") or self.skipTest("the stand-in needs x86-64"))
+        libraries = self.library_folder("plugin", libnccl_net=PLUGIN)
+        script = """
+            "$1/nccl-on-cpu" "$1/nccl-job" -e 1000000 -t 600 steady >job.log 2>&1 &
+            shift
+            sent='^nccl_ucx_sent_bytes_total.* [1-9]'
+            until [ "$(grep -sc "$sent" first)" = 2 ]; do
+                kill -0 $! || { cat job.log; exit 1; }
+                "$@" >first || exit
+            done
+            cp first second
+            while grep "$sent" first | grep -qxFf - second; do "$@" >second || exit; done
+            cat second"""
+        second = self.page(
+            [*ALONE, "sh", "-c", script, "sh", rig],
+            LD_LIBRARY_PATH=f"{libraries}:{CACHE / 'nccl-2.28.9/lib'}",
+            NCCL_NET="UCX",
+            SLURM_JOB_ID=4711,
+        )
+        first = self.checked((self.folder / "first").read_text())
+        counters = {key: value for key, value in first.series().items() if key[0].endswith("_total")}
+        for key, value in counters.items():
+            self.assertGreaterEqual(second.series()[key], value, key)
+        ports = [(labels["job_id"], labels["port"]) for labels in second.labels("sent_bytes_total")]
+        self.assertEqual(ports, [("4711", "lo")] * 2)
+        self.assertEqual(len(second.labels("link_peer_wait_ratio")), 2)
+
+
+if not TOOLS.is_dir():
+    print("Skipped: first run scripts/fetch prometheus")
+    sys.exit(77)
