@@ -73,7 +73,7 @@ groups:
       - alert: NcclUcxLateRank
         expr: >
           process:nccl_ucx_pending_seconds:rate5m
-            < on (job_id) group_left () (quantile by (job_id) (0.5, process:nccl_ucx_peer_wait_seconds:rate5m) > 0.4) / 4
+            < on (job_id) group_left () (quantile by (job_id) (0.5, process:nccl_ucx_peer_wait_seconds:rate5m) > 0.4) / 2
           and process:nccl_ucx_sent_bytes:rate5m
             > on (job_id) group_left quantile by (job_id) (0.5, process:nccl_ucx_sent_bytes:rate5m) / 2
         for: 2m

@@ -114,7 +114,7 @@ tests:
       - {series: 'nccl_ucx_sent_bytes_total{job_id="8",host="c",pid="42"}', values: 0+900x10}
       - {series: 'nccl_ucx_pending_seconds_total{job_id="8",host="a",pid="42"}', values: 0+55x10}
       - {series: 'nccl_ucx_pending_seconds_total{job_id="8",host="b",pid="42"}', values: 0+55x10}
-      - {series: 'nccl_ucx_pending_seconds_total{job_id="8",host="c",pid="42"}', values: 0+5x10}
+      - {series: 'nccl_ucx_pending_seconds_total{job_id="8",host="c",pid="42"}', values: 0+17x10}
       - {series: 'nccl_ucx_peer_wait_seconds_total{job_id="8",host="a",pid="42"}', values: 0+50x10}
       - {series: 'nccl_ucx_peer_wait_seconds_total{job_id="8",host="b",pid="42"}', values: 0+50x10}
       - {series: 'nccl_ucx_peer_wait_seconds_total{job_id="8",host="c",pid="42"}', values: 0+1x10}
