@@ -66,14 +66,18 @@ Body decodeBody(size_t kind, const Json& members) {
 
 }  // namespace
 
-bool sendMessage(Channel& channel, const Message& message) {
-  Json line = {message.agent, message.body.index(), nullptr};
-  std::visit(
-      [&]<class Kind>(const Kind& body) {
-        if constexpr (!std::is_empty_v<Kind>) line[2] = body;
-      },
-      message.body);
-  return channel.send(line);
+bool sendMessage(Channel& channel, const Message& message) noexcept {
+  try {
+    Json line = {message.agent, message.body.index(), nullptr};
+    std::visit(
+        [&]<class Kind>(const Kind& body) {
+          if constexpr (!std::is_empty_v<Kind>) line[2] = body;
+        },
+        message.body);
+    return channel.send(line);
+  } catch (const std::exception&) {
+    return false;
+  }
 }
 
 std::optional<Message> receiveMessage(Channel& channel) {

@@ -176,7 +176,7 @@ struct Message {
 };
 
 // As Channel's own. `receiveMessage` also throws on a value that is not a message.
-bool sendMessage(Channel& channel, const Message& message);
+bool sendMessage(Channel& channel, const Message& message) noexcept;
 std::optional<Message> receiveMessage(Channel& channel);
 
 }  // namespace nccl_ucx::cli
