@@ -20,9 +20,7 @@ struct Link : telemetry::LinkCounters {
   }
   // The part of the interval, from 0 to 1.
   double shareOf(uint64_t Totals::*spent) const { return std::min(perSecond(spent) / 1e6, 1.0); }
-  double networkShare() const {
-    return std::max(shareOf(&Totals::sendingTime), shareOf(&Totals::receivingTime));
-  }
+  double networkShare() const { return std::max(shareOf(&Totals::pendingTime) - peerShare(), 0.0); }
   double peerShare() const { return shareOf(&Totals::peerWaitTime); }
   double oldestSeconds() const { return static_cast<double>(oldest.age) / 1e6; }
   // Bytes a second while data was on its way to the peer. Empty if that time is too short to measure.

@@ -49,7 +49,7 @@ std::string statusOf(const Process& process, const Link& link) {
   if (link.state == LinkState::Stalled) status += ", which is stalled";
   if (link.state == LinkState::NoCarrier) status += ", which has no carrier";
   if (link.oldestSeconds() >= 2) {
-    status += formatted("; a %s of %u bytes for %.0f s",
+    status += formatted("; a %s of %u bytes is %.0f s old",
                         telemetry::isSend(link.oldest.awaited) ? "send" : "receive", link.oldest.size,
                         link.oldestSeconds());
   }

@@ -14,7 +14,8 @@ namespace nccl_ucx::ucx::p2p {
 // TCP a stripe is let go as soon as the kernel has it, so the receiver is asked for one.
 class LinkMeter {
  public:
-  LinkMeter(const TimeSource& time, bool isTcp) : time_(time), isTcp_(isTcp), inFlight_(time) {}
+  LinkMeter(const TimeSource& time, bool isOn, bool isTcp)
+      : time_(time), isTcp_(isTcp), inFlight_(time, isOn) {}
 
   void onQueued(Stripe& stripe) {
     inFlight_.hold();

@@ -30,8 +30,8 @@ struct Peer {
         window(settings.eagerWindow, process.budget),
         unexpected(window.largest()),
         time(process.time),
-        sendWait(time),
-        receiveWait(time) {}
+        sendWait(time, settings.counters),
+        receiveWait(time, settings.counters) {}
 
   const oob::PeerInfo info;
   const Settings& settings;

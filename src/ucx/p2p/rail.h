@@ -20,7 +20,7 @@ class Rail {
         peer_(peer),
         position_{std::move(links), home},
         group_(group),
-        meter_(peer.time, local().isTcp()),
+        meter_(peer.time, peer.settings.counters, local().isTcp()),
         control_(path(oob::PathRole::Control)) {}
 
   // The ports of its home.

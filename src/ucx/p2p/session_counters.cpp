@@ -14,7 +14,7 @@ constexpr std::chrono::milliseconds kStalledTime{2500};
 
 }  // namespace
 
-// A wait is the peer's doing only while no data is on its way.
+// A wait is the peer's doing only while no data is on its way, in either direction.
 void Session::countTime(Clock::time_point now) {
   const Clock::duration elapsed = now - std::exchange(lastCounted_, now).value_or(now);
   const Clock::duration sendWait = std::min(peer_->sendWait.take(), elapsed);
@@ -28,7 +28,8 @@ void Session::countTime(Clock::time_point now) {
     if (const std::optional<Record> report = rail.meter().takeReport()) rail.control().post(*report);
   }
   const Clock::duration pending = std::max(receiveWait, std::min(sendWait + sending, elapsed));
-  const Clock::duration peerWait = std::max(sendWait - sending, receiveWait - receiving);
+  const Clock::duration peerWait =
+      std::max({sendWait - sending, receiveWait - receiving - sending, Clock::duration()});
   for (Rail& rail : rails_) {
     rail.meter().totals.pendingTime += microsecondsOf(pending);
     rail.meter().totals.peerWaitTime += microsecondsOf(peerWait);

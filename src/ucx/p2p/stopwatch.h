@@ -10,7 +10,8 @@ namespace nccl_ucx::ucx::p2p {
 // coarse clock makes most short spans 0 and a few too long, which is right on average.
 class Stopwatch {
  public:
-  explicit Stopwatch(const TimeSource& time) : time_(time) {}
+  // One that is off is held for ever, and so never reads the clock.
+  Stopwatch(const TimeSource& time, bool isOn) : time_(time), holders_(isOn ? 0 : 1) {}
 
   void hold() {
     if (holders_++ == 0) since_ = time_.coarseNow();
@@ -29,7 +30,7 @@ class Stopwatch {
 
  private:
   const TimeSource& time_;
-  unsigned holders_ = 0;
+  unsigned holders_;
   Clock::time_point since_;
   Clock::duration total_{};
 };
