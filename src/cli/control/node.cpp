@@ -39,7 +39,7 @@ Node::~Node() {
     while (Clock::now() < deadline) {
       if (!channel_->receive()) awaitInput({descriptor()}, deadline);
     }
-  } catch (const std::runtime_error&) {
+  } catch (const std::exception&) {
     // The node has closed its end.
   }
   if (pid_ != 0) reap(pid_);
