@@ -8,7 +8,7 @@ import subprocess
 
 from support import COMMAND, PLUGIN, QUICK, ROOT, CommandTest
 
-SUBCOMMANDS = ["info", "check", "bench", "replay"]
+SUBCOMMANDS = ["info", "check", "bench", "top", "report", "replay"]
 
 
 class Usage(CommandTest):
@@ -30,19 +30,21 @@ class Usage(CommandTest):
     def test_help_has_examples(self):
         self.assertRegex(self.text("--help"), "(?s)" + ".*".join(SUBCOMMANDS) + ".*Examples:.*Exit status")
         for name in SUBCOMMANDS:
-            self.assertRegex(self.text(name, "--help"), f"(?s)--json.*--plugin.*Examples:.*nccl-ucx {name}")
+            self.assertRegex(self.text(name, "--help"), f"(?s)--json.*--strict.*Examples:.*nccl-ucx {name}")
 
     def test_version(self):
         self.assertEqual(self.text("--version").split(), ["nccl-ucx", (ROOT / "VERSION").read_text().strip()])
 
     def test_every_flag_is_documented_and_completed(self):
         manual = (ROOT / "src/cli/nccl-ucx.1").read_text().replace("\\-", "-")
-        docs = (ROOT / "docs/command.md").read_text() + (ROOT / "docs/tracing.md").read_text()
+        docs = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
         for name in SUBCOMMANDS:
             flags = self.flags(name)
-            self.assertIn("--timeout", flags)
+            self.assertIn("--json", flags)
+            self.assertEqual("--plugin" in flags, name not in ["top", "report"])
             self.assertEqual(self.complete(name, "--"), flags)
             self.assertEqual([flag for flag in flags if flag not in manual or flag not in docs], [])
+        self.assertEqual(self.complete(""), {*SUBCOMMANDS, "--help", "--version"})
         self.assertEqual(self.complete("be"), {"bench"})
         self.assertEqual(self.complete("check", "--memory", ""), {"host", "cuda", "rocm"})
 
