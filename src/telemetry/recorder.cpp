@@ -85,7 +85,7 @@ bool Recorder::awaitFlush(std::unique_lock<std::mutex>& lock) {
     if (changed_.wait_for(lock, kHangTime, [&] { return flushesDone_ >= flush; })) return true;
     if (appends != appends_) continue;
     appendsWhenHung_ = appends;
-    log::warn("the trace may lack its end: its file system has not answered for %ld s",
+    log::warn("the trace may be incomplete: its file system has not answered for %ld s",
               static_cast<long>(kHangTime.count()));
   }
   return false;

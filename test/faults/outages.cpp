@@ -164,7 +164,7 @@ TEST_CASE("a close that cannot deliver within the peer timeout says so", "[tcp][
       const Stopwatch watch;
       link.sender.close();
       EXPECT_LE(watch.elapsed(), 2s + scaled(5s));
-      rank.expectWarning({"may lack the last messages", show(rank.pid(1))});
+      rank.expectWarning({"may not have received the last messages", show(rank.pid(1))});
     } else {
       EXPECT_EQ(receiveInOutage(rank, link).outcome(), ncclRemoteError);
       rank.expectWarning({"lost ", show(rank.pid(0))});

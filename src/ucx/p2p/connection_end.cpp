@@ -66,7 +66,7 @@ void ConnectionEnd::onOverrun(const Record& record) {
 }
 
 void ConnectionEnd::rejectRecord() {
-  throw Error(Status::Remote, "it sent a record that makes no sense");
+  throw Error(Status::Remote, "it sent a malformed packet");
 }
 
 Status ConnectionEnd::reportFailure() {
@@ -89,11 +89,11 @@ Status ConnectionEnd::reportFailure() {
   peer_.errors += first;
   if (first && state_ == State::Overrun) {
     log::warn(
-        "a send of %u bytes met a receive of %u bytes, with %s; check that all ranks pass the same "
-        "counts, and register their buffers alike",
+        "a send of %u bytes does not fit its receive of %u bytes, on the connection with %s; check that all "
+        "ranks pass the same counts, and register their buffers in the same way",
         overrunMessage_, overrunBuffer_, peer);
   } else if (first) {
-    log::warn("the connection with %s was aborted: memory was deregistered under a transfer", peer);
+    log::warn("the connection with %s was aborted: memory was deregistered during a transfer", peer);
   }
   return Status::InvalidUsage;
 }

@@ -8,7 +8,7 @@ namespace nccl_ucx::ucx::p2p {
 namespace {
 
 constexpr std::chrono::milliseconds kCountInterval{450};
-constexpr const char* kStartedAfresh = "it has given up on its earlier connections to this rank; see its log";
+constexpr const char* kStartedAfresh = "it has already dropped its connections to this rank; see its log";
 
 }  // namespace
 

@@ -84,7 +84,7 @@ bool Failover::follow(Rail& rail, const oob::EndpointAddress& frame, Clock::time
   const Position& position = rail.position();
   if (!isBefore(position.epoch, frame.epoch)) return frame.epoch == position.epoch;
   if (frame.link >= position.links.size())
-    throw Error(Status::Remote, "it sent a frame with a value out of range");
+    throw Error(Status::Remote, "it sent a control message with a value out of range");
   if (histories_.contains(&rail)) {
     move(rail, frame.link, frame.epoch, now);
   } else {
@@ -152,8 +152,8 @@ void Failover::move(Rail& rail, uint8_t link, uint32_t epoch, Clock::time_point 
   const Link& from = position.link();
   const Link& to = position.links[link];
   const std::string peer = oob::nameOf(peer_.info, from.remote);
-  log::detail("the rail to %s moves from %s to %s, in epoch %u", peer.c_str(), from.local.name.c_str(),
-              to.local.name.c_str(), epoch);
+  log::detail("moving the traffic with %s from %s to %s (failover epoch %u)", peer.c_str(),
+              from.local.name.c_str(), to.local.name.c_str(), epoch);
 
   if (!std::exchange(history.isOut, true)) process_.linkEvents.onLeftHome(rail.local().name);
   if (!position.isHome() && link == position.home) {

@@ -57,7 +57,7 @@ void Path::reopen() try {
 // Puts whose stripes are still here are made again. Every other record is sent again from its copy.
 void Path::rewind(uint32_t received) {
   if (isBefore(received, acknowledged_) || isBefore(sent_, received))
-    throw Error(Status::Remote, "it sent a frame with a value out of range");
+    throw Error(Status::Remote, "it sent a control message with a value out of range");
   onAck(received);
   std::vector<std::byte> replayed;
   log_->forEach([&](const Record& record, Bytes body) {

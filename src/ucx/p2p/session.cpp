@@ -128,8 +128,9 @@ void Session::onFrame(const oob::Frame& frame, const std::shared_ptr<oob::Channe
   } else if (const auto* disconnect = std::get_if<oob::Disconnect>(&frame)) {
     if (disconnect->cause.empty())
       return drain(Evidence::PeerEnded, Status::Remote, "it has closed all its connections");
-    drain(Evidence::PeerAborted, Status::Remote,
-          "it gave up on this rank, and says: " + disconnect->cause.substr(0, 400));
+    drain(
+        Evidence::PeerAborted, Status::Remote,
+        "it dropped its connections to this rank, and reports: \"" + disconnect->cause.substr(0, 400) + '"');
   }
 }
 
@@ -147,7 +148,7 @@ void Session::onPacket(Path& path, const Envelope& envelope, Bytes records) try 
   if (state_ == State::Draining && evidence_ == Evidence::Certain) return;
   heardSinceTick_ = true;
   if (!forEachRecord(records, [&](const Record& record, Bytes body) { onRecord(path, record, body); })) {
-    throw Error(Status::Remote, "it sent a record that makes no sense");
+    throw Error(Status::Remote, "it sent a malformed packet");
   }
   if (peer_->credits.raiseLimit(envelope.creditLimit) && std::exchange(peer_->needsCredits, false)) {
     for (ConnectionEnd* end : ends_) end->onCredits();

@@ -200,7 +200,9 @@ void Session::reportStall(Clock::time_point now) {
   const std::string text = formatted(
       "a %s of %u bytes has waited %ld s for %s: %s", telemetry::isSend(oldest->awaited) ? "send" : "receive",
       oldest->size, secondsOf(now - oldest->since), peer_->description.c_str(), causeOf(oldest->awaited));
-  log::warn("%s. NCCL_NET_UCX_STALL_WARNING=0 silences this", text.c_str());
+  log::warn(
+      "%s. `nccl-ucx top` shows what each rank waits for; NCCL_NET_UCX_STALL_WARNING=0 silences this warning",
+      text.c_str());
   markFault("stall", text);
 }
 
@@ -239,7 +241,8 @@ void Session::drain(Evidence evidence, Status status, const std::string& reason)
         evidence == Evidence::Certain || (evidence == Evidence::PathError && !port.isTcp());
     if (status != Status::Remote || !mayBeTheLink || context_.transport.hasCarrier(port.index)) continue;
     peer_->failureStatus = Status::System;
-    peer_->failure = "its port " + port.name + " has no carrier; check the cable, the optic and the switch";
+    peer_->failure =
+        "this host's port " + port.name + " has no carrier; check the cable, the optic and the switch";
   }
   quietTicks_ = 0;
   forEachPath([](Path& path) { path.stopWriting(); });
@@ -303,14 +306,14 @@ bool Session::shouldAwaitClose(const ConnectionEnd& end, Clock::time_point since
 
 void Session::endClose(ConnectionEnd& end) {
   if (end.isMemoryInUse()) {
-    fail(Status::Remote, "transfers were aborted on this host while the other did not answer");
+    fail(Status::Remote, "this rank aborted its transfers, and the peer did not confirm the abort in time");
     close();
   } else if (end.owesDelivery() && state_ == State::Active) {
     closing_ = Closing::GivenUp;
   } else if (end.owesDelivery() && evidence_ >= Evidence::PeerAborted && closing_ == Closing::Orderly &&
              !peer_->warnedOfLoss) {
     closing_ = Closing::GivenUp;
-    log::warn("closed the connections with %s, which may lack the last messages: %s",
+    log::warn("closed the connections with %s, which may not have received the last messages: %s",
               peer_->description.c_str(), peer_->failure.c_str());
   }
 }
