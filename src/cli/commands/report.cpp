@@ -19,12 +19,13 @@ class ReportCommand final : public Command {
            "-o,--output", [this](const std::string& path) { options_.page = path; },
            "Write the HTML page to this file")
         ->type_name("FILE");
+    app.get_option("--strict")->description("Exit with 1 on findings and warnings too");
   }
 
   void run() override {
     options_.json = json;
     options_.strict = strict;
-    members_ = report::run(options_);
+    report::run(options_, members_);
   }
 
   void addJson(Json& document) const override { document.update(members_); }

@@ -21,11 +21,10 @@ std::string slownessText(const Analysis& analysis, const SlowLink& slow) {
            timeText(std::max(0.0, analysis.timeline.sinceStart(receiver, slow.sample.span.begin))) + " and " +
            timeText(analysis.timeline.sinceStart(receiver, slow.sample.span.end));
   }
-  // Links that share their port get a share of its speed.
-  const double expected = slow.typicalSpeed / slow.sample.sharing();
   const double speed = slow.throughout ? *analysis.speeds[slow.link].speed() : slow.sample.speed();
-  return "ran at " + speedText(speed) + when + ". Going by the other links, it should reach " +
-         speedText(expected) + ".";
+  return "ran at " + speedText(speed) + when + ", where a typical link reaches " +
+         speedText(slow.expectedSpeed()) +
+         (slow.sample.sharing() > 1.5 ? " on a port that is shared as much." : ".");
 }
 
 Finding describe(const Analysis& analysis, const Bottleneck& bottleneck) {

@@ -62,24 +62,19 @@ class HeatMap {
     }
     lowest_ = std::min(lowest_, highest_ / kLeastRange);
     Html shapes = svg::rect(grid_, {"class", "blank"});
-    Html onTop;
+    // Frames are filled and lie under their cells, so that those of neighbours merge into one.
+    Html frames;
+    Html insides;
+    Html slowCells;
     for (const auto& [place, cell] : cells) {
       const svg::Box box = boxOf(place.first, place.second);
-      const double level = std::log(cell.value / lowest_) / std::log(highest_ / lowest_);
-      shapes.add(
-          svg::rect(box, {"fill", colourAt(level)}, tipOf(place, cell) + ": " + valueText_(cell.value)));
-      if (count_ <= kMostCellsWithValues) {
-        onTop.add(svg::label(box.x + box.width / 2, box.y + box.height / 2 + 4,
-                             channelAt(level, 1) < 140 ? "middle value light" : "middle value",
-                             valueText_(cell.value)));
-      }
-      const double margin = std::max(1.0, (18 - box.width) / 2);
-      if (cell.isSlow) {
-        onTop.add(svg::rect({box.x - margin, box.y - margin, box.width + 2 * margin, box.height + 2 * margin},
-                            {"class", "culprit"}));
-      }
+      (cell.isSlow ? slowCells : shapes).add(cellShape(box, cell.value, tipOf(place, cell)));
+      if (!cell.isSlow) continue;
+      const double margin = std::max(0.0, (12 - box.width) / 2);
+      frames.add(svg::rect(box.widened(margin + 3), {"class", "culprit"}));
+      insides.add(svg::rect(box.widened(margin), {"class", "blank"}));
     }
-    shapes.add(axes()).add(onTop);
+    shapes.add(frames).add(insides).add(slowCells).add(axes());
     if (!cells.empty()) shapes.add(legend());
     return svg::picture(kMapWidth, grid_.bottom() + 52, description, shapes);
   }
@@ -115,17 +110,27 @@ class HeatMap {
     return formatted("#%02x%02x%02x", channelAt(level, 0), channelAt(level, 1), channelAt(level, 2));
   }
 
+  Html cellShape(const svg::Box& box, double value, const std::string& tip) const {
+    const double level = std::log(value / lowest_) / std::log(highest_ / lowest_);
+    Html shape = svg::rect(box, {"fill", colourAt(level)}, tip + ": " + valueText_(value));
+    if (count_ > kMostCellsWithValues) return shape;
+    const bool isDark = channelAt(level, 1) < 140;
+    return shape.add(svg::label(box.x + box.width / 2, box.y + box.height / 2 + 4,
+                                isDark ? "middle value light" : "middle value", valueText_(value)));
+  }
+
   Html axes() const {
     Html shapes =
         svg::label(grid_.x + grid_.width / 2, 13, "middle axis", byRank_ ? "Receiving rank" : "Receiver");
     shapes.add(svg::turnedLabel(13, grid_.y + grid_.height / 2, -90, "middle axis",
                                 byRank_ ? "Sending rank" : "Sender"));
-    const size_t step = (count_ + kMostAxisLabels - 1) / kMostAxisLabels;
+    const size_t labels = inCell_ > 1 && !turned_ ? kMostAxisLabels / 2 : kMostAxisLabels;
+    const size_t step = (count_ + labels - 1) / labels;
     for (size_t i = 0; i < count_; i += step) {
       const svg::Box box = boxOf(i, i);
       const std::string text = axisLabel(i * inCell_);
       const double middle = box.x + box.width / 2;
-      shapes.add(svg::label(grid_.x - 6, box.y + box.height / 2 + 4, "end", text));
+      shapes.add(svg::label(grid_.x - 8, box.y + box.height / 2 + 4, "end", text));
       shapes.add(turned_ ? svg::turnedLabel(middle, grid_.y - 6, -45, "start", text)
                          : svg::label(middle, grid_.y - 7, "middle", text));
     }

@@ -37,8 +37,8 @@ table { border-collapse: collapse; width: 100%; font-size: 14px }
 th { text-align: left; color: #566172; font-weight: 600; white-space: nowrap }
 th, td { padding: 4px 14px 4px 6px; border-bottom: 1px solid #e1e5eb }
 .number { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums }
-.named { background: #fdf1e7; font-weight: 600 }
-.bar { width: 18% }
+.named { background: #fdf1e7 }
+.bar { width: 14% }
 .bar div { height: 10px; min-width: 1px; background: #0072b2 }
 .named .bar div { background: #d55e00 }
 .key { margin-left: 14px; white-space: nowrap }
@@ -49,7 +49,7 @@ text { font-size: 12px; fill: #566172 }
 .middle { text-anchor: middle } .end { text-anchor: end } .axis { font-weight: 600 }
 .value { font-size: 13px; fill: #10151c; pointer-events: none } .light { fill: #fff }
 .blank { fill: #f2f4f7 } .grid { stroke: #e1e5eb } .base { stroke: #8a94a3 }
-.culprit { fill: none; stroke: #e8590c; stroke-width: 3 }
+rect { shape-rendering: crispEdges } .culprit { fill: #e8590c }
 .curve { fill: #0072b2; fill-opacity: .25; stroke: #0072b2; stroke-width: 1.2 }
 .band { fill: currentColor; opacity: .2 }
 .pointer { stroke: currentColor; stroke-dasharray: 4 3 } .symbol { fill: currentColor; font-size: 15px }
@@ -87,7 +87,7 @@ Html rowWithBar(size_t names, const std::vector<std::string>& cells, double shar
 }
 
 Html heatMaps(const Analysis& analysis) {
-  std::string traffic = "The bytes that each rank sent to each other.";
+  std::string traffic = "The bytes sent from rank to rank.";
   std::string speed = "Bytes over the time in which both ends were ready and data was under way.";
   if (const size_t inCell = processesInCell(analysis.job); inCell > 1) {
     traffic += " A row or column stands for " + grouped(inCell) + " ranks.";
@@ -138,6 +138,8 @@ Html linkSection(const Analysis& analysis) {
   const Job& job = analysis.job;
   const std::vector<uint32_t> links = analysis.slowestLinks(kMostRows);
   double fastest = 0;
+  for (const Bottleneck& bottleneck : analysis.links.bottlenecks)
+    fastest = std::max(fastest, bottleneck.links[0].expectedSpeed());
   for (const uint32_t link : links) fastest = std::max(fastest, analysis.speeds[link].speed().value_or(0));
   Html rows =
       element("tr", {}, row("th", 2, {"From", "To", "Messages", "Traffic", "Under way", "Speed", ""}));

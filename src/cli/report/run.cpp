@@ -83,10 +83,11 @@ void printFindings(const Analysis& analysis) {
 
 }  // namespace
 
-Json run(const Options& options) {
+void run(const Options& options, Json& members) {
   if (options.page) checkPagePath(*options.page, options.traces);
   const Analysis analysis = analyse(options.traces);
   printFindings(analysis);
+  if (options.json) members = membersOf(analysis);
   if (options.page) {
     writePage(*options.page, pageOf(analysis, console::warnings()));
     console::print("");
@@ -94,7 +95,6 @@ Json run(const Options& options) {
   }
   if (options.strict && !analysis.findings.empty())
     console::fail("--strict allows no finding, and the report has " + grouped(analysis.findings.size()));
-  return options.json ? membersOf(analysis) : Json::object();
 }
 
 }  // namespace nccl_ucx::cli::report

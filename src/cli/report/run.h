@@ -15,7 +15,7 @@ struct Options {
   bool strict = false;  // a finding fails the command
 };
 
-// Prints the findings and writes the page. Returns the members of the JSON document, if that was asked for.
-Json run(const Options& options);
+// Prints the findings and writes the page. Sets the members of the JSON document, if that was asked for.
+void run(const Options& options, Json& members);
 
 }  // namespace nccl_ucx::cli::report

@@ -73,6 +73,9 @@ class TypicalSpeeds {
           return std::clamp<double>(link.queuedSpeed, *link.speed(), 2 * link.total.speed());
         }) {}
 
+  double overall(const Link& link, const Sample& sample) const { return overall_.of(link, sample); }
+
+  // What the link is held to.
   double of(const Link& link, const LinkSpeed& speed, const Sample& sample) const {
     const double queued = queued_.of(link, sample);
     const bool queueIsSlow =
@@ -96,7 +99,7 @@ std::optional<SlowLink> judgeLink(uint32_t number, const Link& link, const LinkS
       speed.samples, [&](const Sample& sample) { return sample.portSpeed() * kSlowdown < expected; });
   if (slowSamples >= 2 && 4 * slowSamples >= 3 * speed.samples.size() && isSlow(speed.total) &&
       speed.total.time >= kLeastShareOfWait * speed.receiveTime) {
-    return SlowLink{number, speed.total, true, expected};
+    return SlowLink{number, speed.total, true, typical.overall(link, speed.total)};
   }
 
   Sample longest;
@@ -115,7 +118,7 @@ std::optional<SlowLink> judgeLink(uint32_t number, const Link& link, const LinkS
       !isSlow(longest)) {
     return {};
   }
-  return SlowLink{number, longest, false, typical.of(link, speed, longest)};
+  return SlowLink{number, longest, false, typical.overall(link, longest)};
 }
 
 // A port's links in each direction.
@@ -192,7 +195,7 @@ LinkVerdict findBottlenecks(const Job& job, const std::vector<LinkSpeed>& speeds
   std::vector<SlowLink> slow;
   for (uint32_t i = 0; i < speeds.size(); ++i) {
     if (speeds[i].samples.empty()) continue;
-    if (typical.of(job.links[i], speeds[i], speeds[i].total) > 0) ++verdict.compared;
+    if (typical.overall(job.links[i], speeds[i].total) > 0) ++verdict.compared;
     if (const auto link = judgeLink(i, job.links[i], speeds[i], typical)) slow.push_back(*link);
   }
   // When most links have a slow episode, the cause is not in any of them.

@@ -14,7 +14,9 @@ struct SlowLink {
   bool throughout = true;
   double typicalSpeed = 0;  // of the ports of the links that it was compared with
 
-  double slowdown() const { return typicalSpeed / sample.portSpeed(); }
+  // Links that share their port get a share of its speed.
+  double expectedSpeed() const { return typicalSpeed / sample.sharing(); }
+  double slowdown() const { return expectedSpeed() / sample.speed(); }
 };
 
 // One slow link, or several with a port in common.

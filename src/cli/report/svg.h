@@ -14,6 +14,7 @@ struct Box {
 
   double right() const { return x + width; }
   double bottom() const { return y + height; }
+  Box widened(double by) const { return {x - by, y - by, width + 2 * by, height + 2 * by}; }
 };
 
 inline Html picture(double width, double height, const std::string& description, const Html& content) {

@@ -62,9 +62,8 @@ std::string counted(uint64_t count, const std::string& noun) {
 }
 
 std::string grouped(uint64_t count) {
-  std::string text = std::to_string(count);
-  for (size_t end = text.size(); end > 3; end -= 3) text.insert(end - 3, ",");
-  return text;
+  if (count < 1000) return std::to_string(count);
+  return grouped(count / 1000) + formatted(",%03d", static_cast<int>(count % 1000));
 }
 
 std::string someOf(const std::vector<std::string>& names) {
