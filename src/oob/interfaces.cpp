@@ -17,15 +17,6 @@ namespace {
 using Interfaces = std::vector<Interface>;
 
 // Null if it is usable.
-const char* whyUnusable(const Interface& interface, SocketFamily family) {
-  if (!interface.running) return "it is down";
-  if (family != SocketFamily::Any &&
-      (family == SocketFamily::Ipv4) != (interface.address.family == AF_INET)) {
-    return "it has no address of the family in NCCL_SOCKET_FAMILY";
-  }
-  return nullptr;
-}
-
 bool holds(const Interfaces& interfaces, const std::string& device) {
   return std::ranges::count(interfaces, device, &Interface::device) != 0;
 }
@@ -102,6 +93,15 @@ std::vector<Interface> systemInterfaces() {
     interfaces.push_back({each->ifa_name, address, Address::from(*each->ifa_netmask), running});
   }
   return interfaces;
+}
+
+const char* whyUnusable(const Interface& interface, SocketFamily family) {
+  if (!interface.running) return "it is down";
+  if (family != SocketFamily::Any &&
+      (family == SocketFamily::Ipv4) != (interface.address.family == AF_INET)) {
+    return "it has no address of the family in NCCL_SOCKET_FAMILY";
+  }
+  return nullptr;
 }
 
 InterfaceChoice chooseInterfaces(const std::vector<Interface>& interfaces, const Settings& settings) {

@@ -24,6 +24,9 @@ struct Interface {
 // Every IP address of this machine, in the kernel's order.
 std::vector<Interface> systemInterfaces();
 
+// Null if it can be used.
+const char* whyUnusable(const Interface& interface, SocketFamily family);
+
 struct InterfaceChoice {
   struct Dropped {
     std::string name;

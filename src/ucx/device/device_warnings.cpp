@@ -16,8 +16,14 @@ struct Candidate {
   bool up;
 };
 
-// "mlx5_9 (missing), mlx5_1 (down)". A prefix is content with one match that is up, but mlx5_10 does not make
-// up for an mlx5_1 that is down.
+// As mlx5_10 is to mlx5_1: the prefix matches it, but it cannot make up for the device that was named.
+bool hasLongerNumber(std::string_view name, std::string_view prefix) {
+  const auto isDigit = [](unsigned char each) { return std::isdigit(each) != 0; };
+  return !prefix.empty() && name.size() > prefix.size() &&
+         std::ranges::all_of(name.substr(prefix.size() - 1), isDigit);
+}
+
+// "mlx5_9 (missing), mlx5_1 (down)". A prefix is content with one match that is up.
 std::string absentOf(const oob::NameFilter& filter, const std::vector<Candidate>& candidates,
                      const char* down) {
   if (filter.excludes()) return {};
@@ -27,7 +33,7 @@ std::string absentOf(const oob::NameFilter& filter, const std::vector<Candidate>
     bool exists = false;
     bool up = false;
     for (const Candidate& each : candidates) {
-      if (!filter.matches(entry, each.name, each.port)) continue;
+      if (!filter.matches(entry, each.name, each.port) || hasLongerNumber(each.name, entry.name)) continue;
       if (isWholeName && std::isdigit(static_cast<unsigned char>(each.name[entry.name.size()]))) continue;
       exists = true;
       up = up || each.up;
@@ -68,7 +74,7 @@ void warnOfNamedInterfaces(const Machine& machine, const Settings& settings) {
   // Only sysfs has those without an address.
   for (const std::string& name : machine.sysfs.interfaces()) candidates.push_back({name, kAnyPort, false});
   for (const oob::Interface& each : machine.interfaces)
-    candidates.push_back({each.name, kAnyPort, each.running});
+    candidates.push_back({each.name, kAnyPort, !oob::whyUnusable(each, settings.socketFamily)});
   const std::string absent =
       absentOf(oob::NameFilter(settings.socketInterfaces), candidates, "down, or without an address");
   if (absent.empty()) return;

@@ -161,6 +161,8 @@ TEST_CASE("a named port that is missing, down or unusable draws a warning", "[de
              containsText("used: mlx5_1:1 (down") && containsText("mlx5_7:1 (missing)"));
   CHECK_THAT(GpuNode(std::vector<Adapter>()).warnings({{"NCCL_IB_HCA", "mlx5_0"}}),
              containsText("mlx5_0 (missing); this host's active RDMA ports are: none"));
+  CHECK_THAT(GpuNode({{.name = "mlx5_0"}, {.name = "mlx5_10"}}).warnings({{"NCCL_IB_HCA", "mlx5_0,mlx5_1"}}),
+             containsText("used: mlx5_1 (missing);"));
 }
 
 TEST_CASE("a named interface that is missing or down draws a warning", "[devices]") {
@@ -178,6 +180,11 @@ TEST_CASE("a named interface that is missing or down draws a warning", "[devices
   for (const char* list : {"", "eth", "=eth0", "^eth1,docker", "ib0"}) CHECK(warnings(list).empty());
   CHECK_THAT(warnings("eth0,eth1,eth2,eth3"), containsText("eth1 (down") && containsText("eth2 (down") &&
                                                   containsText("eth3 (missing)") && !containsText("eth0 ("));
+
+  node.add(interfaceAt("enp129s0", "fe80::1"));
+  CHECK(warnings("enp1").empty());
+  CHECK_THAT(node.warnings({{"NCCL_SOCKET_IFNAME", "eth0,enp129s0"}, {"NCCL_SOCKET_FAMILY", "AF_INET"}}),
+             containsText("enp129s0 (down, or without an address)"));
 }
 
 TEST_CASE("NCCL_NET_UCX_REQUIRE fails what would fall back", "[devices]") {
