@@ -117,6 +117,19 @@ class Culprits(ReportTest):
             self.assertEqual(finding["kind"], "slowPort")
             self.assertEqual(finding["process"], {"host": "node5", "pid": 1005, "rank": 5, "port": "eth0"})
 
+    def test_a_port_that_has_most_of_the_links(self):
+        self.assertEqual(self.culprits(Job(3).ring(slow_from(0, 1))), [("slowPort", 1)])
+        for slowdown, expected in [(1, []), (10, [("slowPort", 2)])]:
+            tree = Job(4, acknowledged=True)
+            for pair in [(0, 2), (2, 1), (2, 3), (3, 1), (1, 0)]:
+                each = TRANSIT * (3 * slowdown if 2 in pair else 2)
+                tree.stream(*pair, each).stream(*reversed(pair), each)
+            self.assertEqual(self.culprits(tree), expected)
+
+    def test_links_that_could_not_be_timed_are_not_called_healthy(self):
+        files = Job(4).ring(slow_from(1), size=8000).write(self.folder)
+        self.assertIn("No link could be judged", self.text("report", *files))
+
     def test_one_link_of_an_all_to_all(self):
         self.assertEqual(self.culprits(Job(8).all_to_all()), [])
         job = Job(8).all_to_all(lambda *link: 10 if link == (2, 6) else 1)
@@ -187,7 +200,7 @@ class Culprits(ReportTest):
     def test_findings_are_printed_and_fail_only_with_strict(self):
         files = Job(4).ring(slow_from(1)).write(self.folder)
         self.assertRegex(
-            self.text("report", *files), "Slow link: .*rank 1 .* to rank 2 .* 10 Mbit/s.* .* 100 Mbit/s"
+            self.text("report", *files), "Slow link: .*rank 1 .* to rank 2 .* 10 Mbit/s.* 99.1 Mbit/s"
         )
         self.assertEqual(len(self.report(files, "--strict", status=1)["findings"]), 1)
         self.assertIn("Slow link", self.page().text)
@@ -337,4 +350,18 @@ class Output(ReportTest):
         self.text("report", *STORED, "-o", "latest.html")
         self.assertIn("Message sizes", self.page().text)
         self.assertEqual((self.folder / "report.html").stat().st_mode & 0o777, 0o600)
-        self.assertIn("<!DOCTYPE html>", self.text("report", *STORED, "-o", "/dev/stdout"))
+        (self.folder / "report.html").unlink()
+        self.text("report", *STORED, "-o", "latest.html")
+        self.assertIn("Message sizes", self.page().text)
+        for name in ["/dev/stdout", "-"]:
+            self.assertRegex(self.text("report", *STORED, "-o", name), r"(?s)^<!DOCTYPE html>.*</html>\s*$")
+        self.assertSome(self.json("report", *STORED, "-o", "-", status=2)["errors"], "standard output")
+
+    def test_a_log_behind_a_standard_stream_keeps_what_it_has(self):
+        for name, number in [("/dev/stdout", 1), ("/dev/stderr", 2)]:
+            script = f'(echo before >&{number}; "$@"; echo after >&{number}) {number}>job.log'
+            self.text("report", *STORED, "-o", name, prefix=["sh", "-c", script, "sh"])
+            self.assertRegex((self.folder / "job.log").read_text(), r"(?s)^before\n<!DOCTYPE html>.*after\n$")
+
+    def test_a_byte_that_is_not_utf8_does_not_reach_the_terminal(self):
+        self.refuses("a\ufffd2J", "report", "a\udc9b2J")

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "base/clock.h"
+#include "cli/host/json.h"
 
 namespace nccl_ucx::cli::console {
 namespace {
@@ -40,6 +41,9 @@ void complain(std::vector<std::string>& seen, const char* kind, const std::strin
 }  // namespace
 
 std::string printable(std::string line) {
+  // A terminal may take a byte that is not UTF-8 for a control.
+  if (!std::ranges::all_of(line, isascii))
+    line = Json::parse(Json(line).dump(-1, ' ', false, Json::error_handler_t::replace)).get<std::string>();
   for (size_t i = 0; i < line.size(); ++i) {
     const auto byte = static_cast<unsigned char>(line[i]);
     // U+0080 to U+009F are controls too.

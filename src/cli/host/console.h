@@ -6,7 +6,7 @@
 // Results go to standard output and complaints to standard error. Any thread may call these.
 namespace nccl_ucx::cli::console {
 
-// Without control characters. Peers and files supply some of the text, and must not drive the terminal.
+// UTF-8 without control characters. Peers and files supply some of the text, and must not drive the terminal.
 std::string printable(std::string line);
 
 // Leaves standard output to the JSON document.

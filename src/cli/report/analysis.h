@@ -12,8 +12,6 @@
 
 namespace nccl_ucx::cli::report {
 
-constexpr const char* kNothingFound = "No slow link, late rank or fault was found";
-
 struct Finding {
   std::string kind;  // as in the JSON document
   std::string title;
@@ -35,6 +33,12 @@ struct Analysis {
   std::string summary;  // the size of the job
   std::string scope;    // how much of it could be judged
 
+  // What to say if there is no finding.
+  const char* nothingFound() const {
+    return links.compared > 0 ? "No slow link, late rank or fault was found"
+                              : "No late rank or fault was found. No link could be judged: that takes the "
+                                "traces of both ends, and messages of 16 KiB or more";
+  }
   // The first `count` links: those found slow, then the others by rising speed, then those with no speed.
   std::vector<uint32_t> slowestLinks(size_t count) const;
 };

@@ -66,7 +66,9 @@ Html card(const char* style, const std::string& title, const std::string& text) 
 Html findingCards(const Analysis& analysis, const std::vector<std::string>& warnings) {
   Html cards;
   for (const Finding& finding : analysis.findings) cards.add(card("card", finding.title, finding.text));
-  if (analysis.findings.empty()) cards.add(card("card well", kNothingFound, analysis.scope));
+  if (analysis.findings.empty())
+    cards.add(card(analysis.links.compared > 0 ? "card well" : "card warning", analysis.nothingFound(),
+                   analysis.scope));
   for (size_t i = 0; i < std::min(warnings.size(), kMostWarningsListed); ++i)
     cards.add("div", {{"class", "card warning"}}, "Warning: " + warnings[i]);
   return cards;

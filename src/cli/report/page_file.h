@@ -11,4 +11,7 @@ void checkPagePath(const std::string& path, const std::vector<std::string>& trac
 // An earlier file of that name stays until the new one is whole.
 void writePage(const std::string& path, const std::string& page);
 
+// Whether it is "-", or another name for where standard output goes.
+bool isStandardOutput(const std::string& path);
+
 }  // namespace nccl_ucx::cli::report

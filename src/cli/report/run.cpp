@@ -1,6 +1,7 @@
 #include "cli/report/run.h"
 
 #include "cli/host/console.h"
+#include "cli/host/errors.h"
 #include "cli/report/analysis.h"
 #include "cli/report/page.h"
 #include "cli/report/page_file.h"
@@ -78,13 +79,18 @@ void printFindings(const Analysis& analysis) {
   console::print(analysis.scope);
   console::print("");
   for (const Finding& finding : analysis.findings) console::print(finding.title + ": " + finding.text);
-  if (analysis.findings.empty()) console::print(std::string(kNothingFound) + ".");
+  if (analysis.findings.empty()) console::print(std::string(analysis.nothingFound()) + ".");
 }
 
 }  // namespace
 
 void run(const Options& options, Json& members) {
   if (options.page) checkPagePath(*options.page, options.traces);
+  if (options.page && isStandardOutput(*options.page)) {
+    if (options.json)
+      throw UsageError("--json and -o " + *options.page + " would both write to standard output");
+    console::silence();
+  }
   const Analysis analysis = analyse(options.traces);
   printFindings(analysis);
   if (options.json) members = membersOf(analysis);

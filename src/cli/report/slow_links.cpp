@@ -16,16 +16,19 @@ constexpr double kLeastShareOfWait = 0.25;
 constexpr size_t kFewestSamplesInEpisode = 4;
 constexpr double kShortestEpisode = 2e6;
 
+// The places of some timed links in the job's list.
+using LinkSet = std::vector<uint32_t>;
+
 // The median speed of the links that a given one can be expected to match: those with at most about twice
 // its bytes in flight. Links within a host name are kept apart, since they may be loopback.
 class MedianSpeeds {
  public:
-  MedianSpeeds(const Job& job, const std::vector<LinkSpeed>& speeds, double (*speedOf)(const LinkSpeed&))
+  MedianSpeeds(const Job& job, const std::vector<LinkSpeed>& speeds, const LinkSet& links, size_t fewest,
+               double (*speedOf)(const LinkSpeed&))
       : job_(job) {
     std::array<std::array<std::vector<double>, kClasses>, 2> classes;
-    for (size_t i = 0; i < speeds.size(); ++i) {
+    for (const uint32_t i : links) {
       const LinkSpeed& link = speeds[i];
-      if (link.samples.empty()) continue;
       classes[isLocal(job.links[i])][classOf(link.total)].push_back(speedOf(link) * link.total.sharing());
     }
     for (const bool local : {false, true}) {
@@ -34,7 +37,7 @@ class MedianSpeeds {
         const std::vector<double>& added = classes[local][i];
         if (i > 0) medians_[local][i] = medians_[local][i - 1];
         all.insert(all.end(), added.begin(), added.end());
-        if (added.empty() || all.size() < 2) continue;
+        if (added.empty() || all.size() < fewest) continue;
         const auto middle = all.begin() + std::ssize(all) / 2;
         std::ranges::nth_element(all, middle);
         medians_[local][i] = *middle;
@@ -66,9 +69,9 @@ class MedianSpeeds {
 // messages still show it. Only a link whose own queue moves slowly is held to that higher speed.
 class TypicalSpeeds {
  public:
-  TypicalSpeeds(const Job& job, const std::vector<LinkSpeed>& speeds)
-      : overall_(job, speeds, [](const LinkSpeed& link) { return *link.speed(); }),
-        queued_(job, speeds, [](const LinkSpeed& link) {
+  TypicalSpeeds(const Job& job, const std::vector<LinkSpeed>& speeds, const LinkSet& links, size_t fewest)
+      : overall_(job, speeds, links, fewest, [](const LinkSpeed& link) { return *link.speed(); }),
+        queued_(job, speeds, links, fewest, [](const LinkSpeed& link) {
           // Messages that are noticed together seem to have taken no time.
           return std::clamp<double>(link.queuedSpeed, *link.speed(), 2 * link.total.speed());
         }) {}
@@ -119,6 +122,32 @@ std::optional<SlowLink> judgeLink(uint32_t number, const Link& link, const LinkS
     return {};
   }
   return SlowLink{number, longest, false, typical.overall(link, longest)};
+}
+
+// In a small tree one port has most of the links, and so sets the median. Its links are held to the rest, and
+// count as slow if most of them are.
+void judgeBusyPorts(const Job& job, const std::vector<LinkSpeed>& speeds, const LinkSet& timed,
+                    std::vector<SlowLink>& slow) {
+  std::map<uint64_t, LinkSet> byPort;
+  for (const uint32_t i : timed) {
+    for (const uint64_t port : std::set{job.portOf(job.links[i].from), job.portOf(job.links[i].to)})
+      byPort[port].push_back(i);
+  }
+  for (const auto& [port, own] : byPort) {
+    if (2 * own.size() < timed.size()) continue;
+    LinkSet rest;
+    std::ranges::set_difference(timed, own, std::back_inserter(rest));
+    const TypicalSpeeds typical(job, speeds, rest, 1);
+    std::vector<SlowLink> found;
+    for (const uint32_t i : own) {
+      const auto link = judgeLink(i, job.links[i], speeds[i], typical);
+      if (link && link->throughout) found.push_back(*link);
+    }
+    if (2 * found.size() <= own.size()) continue;
+    for (const SlowLink& link : found) {
+      if (std::ranges::count(slow, link.link, &SlowLink::link) == 0) slow.push_back(link);
+    }
+  }
 }
 
 // A port's links in each direction.
@@ -190,17 +219,21 @@ std::vector<Bottleneck> groupByPort(const Job& job, const std::vector<LinkSpeed>
 }  // namespace
 
 LinkVerdict findBottlenecks(const Job& job, const std::vector<LinkSpeed>& speeds) {
-  const TypicalSpeeds typical(job, speeds);
+  LinkSet timed;
+  for (uint32_t i = 0; i < speeds.size(); ++i) {
+    if (!speeds[i].samples.empty()) timed.push_back(i);
+  }
+  const TypicalSpeeds typical(job, speeds, timed, 2);  // a link is among them, and needs one other
   LinkVerdict verdict;
   std::vector<SlowLink> slow;
-  for (uint32_t i = 0; i < speeds.size(); ++i) {
-    if (speeds[i].samples.empty()) continue;
+  for (const uint32_t i : timed) {
     if (typical.overall(job.links[i], speeds[i].total) > 0) ++verdict.compared;
     if (const auto link = judgeLink(i, job.links[i], speeds[i], typical)) slow.push_back(*link);
   }
   // When most links have a slow episode, the cause is not in any of them.
   if (2 * slow.size() > verdict.compared)
     std::erase_if(slow, [](const SlowLink& link) { return !link.throughout; });
+  judgeBusyPorts(job, speeds, timed, slow);
   std::ranges::sort(slow, std::greater(), &SlowLink::slowdown);
   verdict.bottlenecks = groupByPort(job, speeds, slow);
   std::ranges::sort(verdict.bottlenecks, std::greater(),
