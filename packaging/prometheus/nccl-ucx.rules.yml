@@ -63,23 +63,25 @@ groups:
         annotations:
           summary: "Port {{ $labels.port }} of {{ $labels.host }} sends at under a quarter of the usual speed in job {{ $labels.job_id }}"
 
-      # Likewise for ranks. A late one moves as much as the others, but finds its peers ready, while they wait.
+      # Likewise for ranks. A late one receives as much as the others, but finds its peers ready, while they wait.
+      # In a ring some of a host's ranks only send, and never wait, so a host counts by the rank that waits most.
       - record: process:nccl_ucx_pending_seconds:rate5m
         expr: sum by (job_id, host, rank, pid) (rate(nccl_ucx_pending_seconds_total{job_id!=""}[5m]))
-      - record: process:nccl_ucx_peer_wait_seconds:rate5m
-        expr: sum by (job_id, host, rank, pid) (rate(nccl_ucx_peer_wait_seconds_total{job_id!=""}[5m]))
-      - record: process:nccl_ucx_sent_bytes:rate5m
-        expr: sum by (job_id, host, rank, pid) (rate(nccl_ucx_sent_bytes_total{job_id!=""}[5m]))
+      - record: host:nccl_ucx_peer_wait_seconds:max_rate5m
+        expr: >
+          max by (job_id, host) (sum by (job_id, host, rank, pid) (rate(nccl_ucx_peer_wait_seconds_total{job_id!=""}[5m])))
+      - record: process:nccl_ucx_received_bytes:rate5m
+        expr: sum by (job_id, host, rank, pid) (rate(nccl_ucx_received_bytes_total{job_id!=""}[5m])) > 0
       - alert: NcclUcxLateRank
         expr: >
           process:nccl_ucx_pending_seconds:rate5m
-            < on (job_id) group_left () (quantile by (job_id) (0.5, process:nccl_ucx_peer_wait_seconds:rate5m) > 0.4) / 2
-          and process:nccl_ucx_sent_bytes:rate5m
-            > on (job_id) group_left quantile by (job_id) (0.5, process:nccl_ucx_sent_bytes:rate5m) / 2
+            < on (job_id) group_left () (quantile by (job_id) (0.5, host:nccl_ucx_peer_wait_seconds:max_rate5m) > 0.4) / 2
+          and process:nccl_ucx_received_bytes:rate5m
+            > on (job_id) group_left quantile by (job_id) (0.5, process:nccl_ucx_received_bytes:rate5m) / 2
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "Job {{ $labels.job_id }} keeps waiting for process {{ $labels.pid }} on {{ $labels.host }}"
+          summary: "Job {{ $labels.job_id }} keeps waiting for process {{ $labels.pid }} on {{ $labels.host }}, or for another rank there"
 
       - alert: NcclUcxRankStopped
         expr: nccl_ucx_finding{kind="stoppedRank"}

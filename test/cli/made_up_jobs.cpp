@@ -32,6 +32,7 @@ LinkCounters linkTo(uint32_t peer, const Origin& origin, const Shape& shape) {
   link.totals.sentBytes = link.time * 100;
   link.totals.sendingTime = link.time / 10;
   link.totals.peerWaitTime = link.time / 20;
+  link.totals.pendingTime = link.totals.sendingTime + link.totals.peerWaitTime;
   link.totals.ackSamples = link.time;
   link.recentAckTimes = {250};
   link.state = static_cast<LinkState>(peer % 7);

@@ -109,15 +109,25 @@ tests:
       - {series: 'nccl_ucx_sending_seconds_total{job_id="7",host="b",port="ib0"}', values: 0+6x10}
       - {series: 'nccl_ucx_sending_seconds_total{job_id="7",host="c",port="ib0"}', values: 0+55x10}
       # In another job, the others wait for host c.
-      - {series: 'nccl_ucx_sent_bytes_total{job_id="8",host="a",pid="42"}', values: 0+900x10}
-      - {series: 'nccl_ucx_sent_bytes_total{job_id="8",host="b",pid="42"}', values: 0+900x10}
-      - {series: 'nccl_ucx_sent_bytes_total{job_id="8",host="c",pid="42"}', values: 0+900x10}
+      - {series: 'nccl_ucx_received_bytes_total{job_id="8",host="a",pid="42"}', values: 0+900x10}
+      - {series: 'nccl_ucx_received_bytes_total{job_id="8",host="b",pid="42"}', values: 0+900x10}
+      - {series: 'nccl_ucx_received_bytes_total{job_id="8",host="c",pid="42"}', values: 0+900x10}
       - {series: 'nccl_ucx_pending_seconds_total{job_id="8",host="a",pid="42"}', values: 0+55x10}
       - {series: 'nccl_ucx_pending_seconds_total{job_id="8",host="b",pid="42"}', values: 0+55x10}
       - {series: 'nccl_ucx_pending_seconds_total{job_id="8",host="c",pid="42"}', values: 0+17x10}
       - {series: 'nccl_ucx_peer_wait_seconds_total{job_id="8",host="a",pid="42"}', values: 0+50x10}
       - {series: 'nccl_ucx_peer_wait_seconds_total{job_id="8",host="b",pid="42"}', values: 0+50x10}
       - {series: 'nccl_ucx_peer_wait_seconds_total{job_id="8",host="c",pid="42"}', values: 0+1x10}
+      # Each host has a second rank, which only sends.
+      - {series: 'nccl_ucx_received_bytes_total{job_id="8",host="a",pid="43"}', values: 0x10}
+      - {series: 'nccl_ucx_received_bytes_total{job_id="8",host="b",pid="43"}', values: 0x10}
+      - {series: 'nccl_ucx_received_bytes_total{job_id="8",host="c",pid="43"}', values: 0x10}
+      - {series: 'nccl_ucx_pending_seconds_total{job_id="8",host="a",pid="43"}', values: 0x10}
+      - {series: 'nccl_ucx_pending_seconds_total{job_id="8",host="b",pid="43"}', values: 0x10}
+      - {series: 'nccl_ucx_pending_seconds_total{job_id="8",host="c",pid="43"}', values: 0x10}
+      - {series: 'nccl_ucx_peer_wait_seconds_total{job_id="8",host="a",pid="43"}', values: 0x10}
+      - {series: 'nccl_ucx_peer_wait_seconds_total{job_id="8",host="b",pid="43"}', values: 0x10}
+      - {series: 'nccl_ucx_peer_wait_seconds_total{job_id="8",host="c",pid="43"}', values: 0x10}
     alert_rule_test:
       - alertname: NcclUcxSlowLink
         eval_time: 10m
@@ -130,7 +140,7 @@ tests:
         eval_time: 10m
         exp_alerts:
           - exp_labels: {severity: warning, job_id: 8, host: c, pid: 42}
-            exp_annotations: {summary: Job 8 keeps waiting for process 42 on c}
+            exp_annotations: {summary: "Job 8 keeps waiting for process 42 on c, or for another rank there"}
       - alertname: NcclUcxPortSlowerThanJob
         eval_time: 10m
         exp_alerts:

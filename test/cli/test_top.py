@@ -206,6 +206,18 @@ class Top(CommandTest):
 
 
 class Usage(CommandTest):
+    def test_a_terminal_without_a_size_gets_plain_tables(self):
+        reader, terminal = pty.openpty()
+        self.addCleanup(os.close, reader)
+        self.addCleanup(os.close, terminal)
+        command = [COMMAND, "top", "-d", "1"]
+        with subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=terminal, env=self.environment
+        ) as top:
+            shown = os.read(reader, 4096)
+            top.terminate()
+        self.assertNotIn(b"\x1b", shown)
+
     def test_mistakes(self):
         self.refuses("'0' is not a whole number from 1", "top", "-d", 0, status=2)
         self.refuses("--rendezvous needs two or more ranks", "top", "--rendezvous", "localhost", status=2)

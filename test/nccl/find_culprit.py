@@ -10,11 +10,19 @@ import tempfile
 from pathlib import Path
 
 SKIP = 77
-# The options of the rig and of the job, and the kinds of finding that are right, with the host that they name.
+# The options of the rig and of the job, its variables, the kinds of finding that are right, and their host.
 CASES = {
-    "healthy": ([], [], None, None),
-    "slow": (["--slow", "2"], [], {"slowPort", "slowLink"}, "node2"),
-    "late": ([], ["-l", "1"], {"lateRank"}, "node1"),
+    "healthy": ([], [], {}, None, None),
+    "slow": (["--slow", "2"], [], {}, {"slowPort", "slowLink"}, "node2"),
+    "slow-tree": (
+        ["--slow", "2"],
+        [],
+        {"NCCL_ALGO": "Ring;allreduce:Tree"},
+        {"slowPort", "slowLink"},
+        "node2",
+    ),
+    "late": ([], ["-l", "1"], {}, {"lateRank"}, "node1"),
+    "late-of-two": (["--gpus", "2"], ["-l", "2"], {"NCCL_CUMEM_ENABLE": "1"}, {"lateHost"}, "node1"),
 }
 
 
@@ -29,8 +37,10 @@ def check(tool, findings, kinds, host):
     for finding in findings:
         named = [finding[end] for end in ("process", "from", "to") if finding.get(end)]
         assert finding["kind"] in kinds, f"{tool} gave the wrong cause"
-        assert (host, int(host[-1])) in [(place["host"], place["rank"]) for place in named], (
-            f"{tool} named another"
+        named = [place for place in named if place["host"] == host]
+        assert named, f"{tool} named another host"
+        assert finding["kind"] == "lateHost" or named[0]["rank"] == int(host[-1]), (
+            f"{tool} named another rank"
         )
 
 
@@ -51,13 +61,16 @@ def main():
         alone = ["unshare", "--map-root-user", "--pid", "--fork", "--kill-child", "--mount-proc"]
         os.execvp("unshare", [*alone, sys.executable, *sys.argv])
 
-    of_rig, of_job, kinds, host = CASES[options.case]
+    of_rig, of_job, variables, kinds, host = CASES[options.case]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "libnccl-net.so").symlink_to(Path(os.environ["NCCL_PLUGIN_UNDER_TEST"]).resolve())
         environment = {name: value for name, value in os.environ.items() if not name.startswith("NCCL_")}
         environment.update(
-            NCCL_NET="UCX", NCCL_NET_UCX_TRACE=folder / "%h.json", LD_LIBRARY_PATH=f"{folder}:{nccl}"
+            variables,
+            NCCL_NET="UCX",
+            NCCL_NET_UCX_TRACE=folder / "%h.%p.json",
+            LD_LIBRARY_PATH=f"{folder}:{nccl}",
         )
         rig = [Path(__file__).resolve().parent / "four-hosts", *of_rig, options.rig / "nccl-on-cpu"]
         command = [*rig, options.rig / "nccl-job", *of_job, "-e500000", "-t7", "steady"]
@@ -66,7 +79,9 @@ def main():
             live = ask(options.command, "top", "--interval", "4")
             print(job.stdout.read())
         assert job.returncode == 0
-        assert [process["rank"] for process in live["processes"]] == [0, 1, 2, 3]
+        assert [process["rank"] for process in live["processes"]] == list(
+            range(8 if "--gpus" in of_rig else 4)
+        )
         check("top", live["findings"], kinds, host)
         recorded = ask(options.command, "report", *folder.glob("*.json"), "-o", folder / "job.html")
         check("report", recorded["findings"], kinds, host)

@@ -6,7 +6,7 @@
 
 namespace nccl_ucx::cli::top {
 
-// A process, and perhaps one of its ports.
+// A process, and perhaps one of its ports. With a `pid` of 0, a whole host.
 struct Place {
   std::string host;
   uint32_t pid = 0;
@@ -27,13 +27,14 @@ struct Finding {
     SlowPort,
     SlowLink,
     LateRank,
+    LateHost,
     Deadlock,
     UnseenPeer,
     Failover
   };
-  static constexpr std::array kKindNames{"lostPeer", "noCarrier",  "stoppedRank", "deadPort",
-                                         "deadLink", "slowPort",   "slowLink",    "lateRank",
-                                         "deadlock", "unseenPeer", "failover"};
+  static constexpr std::array kKindNames{"lostPeer", "noCarrier", "stoppedRank", "deadPort",
+                                         "deadLink", "slowPort",  "slowLink",    "lateRank",
+                                         "lateHost", "deadlock",  "unseenPeer",  "failover"};
 
   const char* kindName() const { return kKindNames.at(static_cast<size_t>(kind)); }
 

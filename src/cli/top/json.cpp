@@ -13,7 +13,7 @@ Json numberOrNull(std::optional<double> number) {
 Json jsonOf(const Place& place) {
   Json json;
   json["host"] = place.host;
-  json["pid"] = place.pid;
+  json["pid"] = place.pid == 0 ? Json() : Json(place.pid);
   json["rank"] = place.rank < 0 ? Json() : Json(place.rank);
   json["port"] = orNull(place.port);
   return json;

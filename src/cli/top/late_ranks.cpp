@@ -68,6 +68,21 @@ std::string whoWaitsFor(const Job& job, const Place& place) {
   return formatted("%zu %s for %s", count, count == 1 ? "rank waits" : "ranks wait", nameOf(place).c_str());
 }
 
+// The ranks of its host that wait as little as it does. One of them may hold the others up over NVLink.
+std::vector<std::string> suspectsBeside(const Process& late, const Job& job,
+                                        const std::unordered_map<uint64_t, double>& pending) {
+  std::vector<std::string> names;
+  for (const Process* process : job.processes()) {
+    const telemetry::Origin& origin = process->origin;
+    if (origin.host != late.origin.host ||
+        pending.at(origin.process) >= pending.at(late.origin.process) + kLateShare)
+      continue;
+    names.push_back(origin.rank < 0 ? formatted("process %u", origin.pid)
+                                    : formatted("rank %d", origin.rank));
+  }
+  return names;
+}
+
 Finding deadlock(std::span<const Process* const> cycle) {
   std::vector<std::string> names;
   for (const Process* process : cycle.first(std::min(cycle.size(), kMostInCycle)))
@@ -106,12 +121,22 @@ void findLateRanks(const Job& job, std::vector<Finding>& findings) {
             : formatted("%s waits for it %s of the time, and it waits for others %s",
                         nameOf(Job::placeOf(*waiter)).c_str(),
                         shareText(link->shareOf(&Totals::pendingTime)).c_str(), shareText(own).c_str());
-    findings.push_back({Finding::Kind::LateRank,
-                        whoWaitsFor(job, place) + ", which is late: " + evidence +
-                            ". Look at its computation, its input and its GPU",
-                        place,
-                        {},
-                        link->shareOf(&Totals::pendingTime) - own});
+    const double severity = link->shareOf(&Totals::pendingTime) - own;
+    if (const auto suspects = suspectsBeside(*late, job, pending); suspects.size() > 1) {
+      findings.push_back({Finding::Kind::LateHost,
+                          "host " + place.host + " is late: " + evidence + ". The cause is " +
+                              joined(suspects, " or ") + "; the plugin cannot see their waits for each other",
+                          {place.host},
+                          {},
+                          severity});
+    } else {
+      findings.push_back({Finding::Kind::LateRank,
+                          whoWaitsFor(job, place) + ", which is late: " + evidence +
+                              ". Look at its computation, its input and its GPU",
+                          place,
+                          {},
+                          severity});
+    }
   }
 }
 

@@ -20,10 +20,8 @@ constexpr size_t kLongestLabel = 128;
 
 // Prometheus refuses the whole page for one value that is not UTF-8.
 std::string labelValue(const std::string& text) {
-  const std::string valid =
-      Json::parse(Json(text.substr(0, kLongestLabel)).dump(-1, ' ', false, Json::error_handler_t::replace));
   std::string escaped;
-  for (const char byte : valid) {
+  for (const char byte : text.substr(0, kLongestLabel)) {
     if (byte == '\\' || byte == '"' || byte == '\n') escaped += '\\';
     escaped += byte == '\n' ? 'n' : byte;
   }

@@ -23,7 +23,8 @@ std::pair<size_t, size_t> screenSize() {
 
 }  // namespace
 
-Screen::Screen() : isTerminal_(isatty(STDOUT_FILENO)) {
+// mpirun gives a rank a terminal even if its own output is a pipe, but one without a size.
+Screen::Screen() : isTerminal_(screenSize().first != SIZE_MAX) {
   for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { interrupted = 1; });
   termios keyboard{};
   if (!isTerminal_ || tcgetpgrp(STDIN_FILENO) != getpgrp() || tcgetattr(STDIN_FILENO, &keyboard) != 0) return;

@@ -8,6 +8,10 @@ namespace nccl_ucx::cli::top {
 namespace {
 
 constexpr double kSlowFactor = 3;
+// The speed of a fast link is underestimated when its messages are copied. Far later acknowledgements make up
+// for that.
+constexpr double kFarLater = 10;
+constexpr double kSlowFactorIfFarLater = 2;
 // A link that is busy for less of the time holds nobody up.
 constexpr double kBusyShare = 0.3;
 constexpr double kBulkBytes = 16 << 10;
@@ -25,6 +29,10 @@ struct Flow {
   double sharers = 1;  // how many flows may have had a part of one of its ports meanwhile
 
   bool isBulk() const { return stripeBytes >= kBulkBytes; }
+  bool uses(const Place& port) const {
+    return (from.host == port.host && from.port == port.port) ||
+           (to.host == port.host && to.port == port.port);
+  }
   bool isComparableTo(const Flow& other) const {
     return isTcp == other.isTcp && (from.host == to.host) == (other.from.host == other.to.host);
   }
@@ -70,29 +78,33 @@ void countSharers(std::vector<Flow>& flows, Place Flow::*end) {
   }
 }
 
-bool hasLessSpeed(const Flow& flow, const Flow& other) {
-  return kSlowFactor * flow.speed <= other.speed &&
-         kSlowFactor * flow.speed * flow.sharers <= other.speed * other.sharers;
+bool hasLessSpeed(const Flow& flow, const Flow& other, double factor = kSlowFactor) {
+  return factor * flow.speed <= other.speed &&
+         factor * flow.speed * flow.sharers <= other.speed * other.sharers;
 }
 
 // Small messages make a low speed on any link, so each must also take longer.
 bool isSlowerThan(const Flow& flow, const Flow& other) {
-  const bool takesLonger = flow.stripeBytes / flow.speed >= kSlowFactor * other.stripeBytes / other.speed;
-  const bool answersLater =
-      flow.ackTime && other.ackTime ? *flow.ackTime >= 2 * *other.ackTime : flow.isBulk();
-  return hasLessSpeed(flow, other) && takesLonger && answersLater;
+  const bool isTimed = flow.ackTime && other.ackTime;
+  const double factor =
+      isTimed && *flow.ackTime >= kFarLater * *other.ackTime ? kSlowFactorIfFarLater : kSlowFactor;
+  const bool takesLonger = flow.stripeBytes / flow.speed >= factor * other.stripeBytes / other.speed;
+  const bool answersLater = isTimed ? *flow.ackTime >= 2 * *other.ackTime : flow.isBulk();
+  return hasLessSpeed(flow, other, factor) && takesLonger && answersLater;
 }
 
-// The usual speed of the flows that it is slower than, if those are half of all or more.
-std::optional<double> speedOfOthers(const Flow& flow, const std::vector<Flow>& flows) {
+// The usual speed of the flows that it is slower than, if those are half of all or more. Those through
+// `suspect` may be left out, since in a small tree one port has most of the flows.
+std::optional<double> speedOfOthers(const Flow& flow, const std::vector<Flow>& flows, const Place* suspect) {
   std::vector<double> speeds;
   size_t compared = 0;
   for (size_t i = 0; i < flows.size(); i += flows.size() / kMostCompared | 1) {
-    if (&flows[i] == &flow || !flow.isComparableTo(flows[i])) continue;
+    if (&flows[i] == &flow || !flow.isComparableTo(flows[i]) || (suspect && flows[i].uses(*suspect)))
+      continue;
     ++compared;
     if (isSlowerThan(flow, flows[i])) speeds.push_back(flows[i].speed);
   }
-  if (speeds.empty() || 2 * speeds.size() < compared) return std::nullopt;
+  if (speeds.size() < (suspect ? 2U : 1U) || 2 * speeds.size() < compared) return std::nullopt;
   std::ranges::sort(speeds);
   return speeds[speeds.size() / 2];
 }
@@ -123,7 +135,10 @@ void findSlowLinks(const Job& job, std::vector<Finding>& findings) {
   std::vector<Finding> slow;
   for (const Flow& flow : flows) {
     if (flow.share < kBusyShare) continue;
-    std::optional<double> usual = speedOfOthers(flow, flows);
+    std::optional<double> usual = speedOfOthers(flow, flows, nullptr);
+    for (const Place* suspect : {&flow.from, &flow.to}) {
+      if (!usual) usual = speedOfOthers(flow, flows, suspect);
+    }
     if (!usual) usual = speedOfOtherRail(flow, byPair[{flow.from.process, flow.to.process}]);
     if (!usual) continue;
     slow.push_back(

@@ -118,6 +118,34 @@ TEST_CASE("top blames the port that slow links have in common") {
   CHECK(job.findings() == (wholePort ? "slowPort node3" : "slowLink node3 node9"));
 }
 
+TEST_CASE("top finds the slow port that has most of the links of a small tree") {
+  WatchedJob job(4);
+  for (const auto& [parent, child] : {std::pair{0, 2}, {2, 1}, {2, 3}, {3, 1}, {1, 0}}) {
+    const double busy = parent == 2 || child == 2 ? 0.9 : 0.09;
+    job.send(parent, child, {.busy = busy, .receiverWaits = 0.9});
+    job.send(child, parent, {.busy = busy, .receiverWaits = 0.9});
+  }
+  CHECK(job.findings() == "slowPort node2");
+}
+
+TEST_CASE("top asks for less difference in speed if acknowledgements are far later") {
+  WatchedJob job = ringOf(
+      4, [](int from) { return WatchedJob::Traffic{.busy = from == 1 ? 1 : 0.4, .receiverWaits = 1}; });
+  CHECK(job.findings().empty());
+  for (top::Link& link : job.processes[1].links) {
+    for (uint32_t& time : link.recentAckTimes) time *= 10;
+  }
+  CHECK(job.findings() == "slowLink node1 node2");
+}
+
+TEST_CASE("top names the host if it cannot tell which of its ranks is late") {
+  WatchedJob job(8, 2);
+  for (int rank = 1; rank < 8; rank += 2)
+    job.send(rank, (rank + 1) % 8, {.busy = 0.1, .receiverWaits = rank == 1 ? 0.1 : 0.9});
+  REQUIRE(job.findings() == "lateHost node1");
+  CHECK_THAT(top::diagnose(job.processes)[0].text, containsText("rank 2 or rank 3"));
+}
+
 TEST_CASE("top finds the slow port of a fused device, though it finishes with the other") {
   WatchedJob job(2);
   job.send(0, 1, {.rail = "a"});
