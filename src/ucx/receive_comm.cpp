@@ -30,12 +30,13 @@ bool ReceiveComm::pollOpen() {
 
 Status ReceiveComm::receive(std::span<const Target> targets, Request*& request) {
   const auto guard = lockToTransfer();
-  request = receiver_->receive(targets);
-  if (!request) {
+  p2p::Receive* receive = receiver_->receive(targets);
+  if (!receive) {
     progress();
-  } else if (receiver_->hasRecordsToWrite()) {  // sends that wait to share a write can wait for `test`
+  } else if (receiver_->isUrgent(*receive)) {
     engine().pump();
   }
+  request = receive;
   return Status::Ok;
 }
 

@@ -37,6 +37,21 @@ TEST_CASE("on the tagged path a large message crosses it three times") {
           [](Rank& rank, Net& net) { expectCrossings(rank, net, {32 * kKiB}, 3); });
 }
 
+// The last three clear-to-sends are held back to share a packet, and no call follows that would write it.
+TEST_CASE("a burst of receives is filled though the receiver never tests them") {
+  runNets(2, {}, [](Rank& rank, Net& net) {
+    const Plan plan = steadyPlan(7, 32 * kKiB, 7);
+    Duplex link(net, rank.peer(), plan.slots);
+    link.exchange(plan);
+    std::deque<Request> requests;
+    for (const Message& message : plan.sends)
+      requests.push_back(rank.index() == 0 ? link.sender.send(message) : link.receiver.receive(message));
+    if (rank.index() == 1) rank.await(0);
+    for (Request& request : requests) request.wait();
+    if (rank.index() == 0) rank.signal(1);
+  });
+}
+
 TEST_CASE("each endpoint of a port has a path index of its own, across communicators") {
   runNets(2, {.environment = {{"NCCL_NET_UCX_FLOWS", "3"}}}, [](Rank& rank, Net& net) {
     const Plan plan = steadyPlan(1, 40 * kKiB, 1);

@@ -2,6 +2,7 @@ other_user = shared_library('other_user', 'ucx/other_user.cpp', dependencies: [u
 
 unit = executable('unit',
   '../../src/net/device_table.cpp',
+  'base/fair_mutex_test.cpp',
   'base/nccl_variables_test.cpp',
   'base/settings_test.cpp',
   'base/text_test.cpp',

@@ -76,7 +76,7 @@ class ConnectionEnd {
   void end(State cause);
   // Drops what is queued, and sends the Close if it is time.
   virtual void onEnded() = 0;
-  void failOverrun(uint32_t messageSize, uint32_t bufferSize);
+  [[gnu::cold, gnu::noinline]] void failOverrun(uint32_t messageSize, uint32_t bufferSize);
   void onOverrun(const Record& record);
 
   // To the other end.
@@ -90,7 +90,7 @@ class ConnectionEnd {
     return memory && memory->holds(data, size) ? *memory : withoutRegistration(registration, size);
   }
 
-  [[noreturn]] static void rejectRecord();
+  [[noreturn, gnu::cold, gnu::noinline]] static void rejectRecord();
   static void noteWait(Clock::time_point& firstSeen, Wait wait, std::optional<Wait>& oldest);
 
   Peer& peer_;
@@ -104,7 +104,7 @@ class ConnectionEnd {
   bool sessionEnded_ = false;
 
  private:
-  Memory& withoutRegistration(Registration* registration, size_t size);
+  [[gnu::noinline]] Memory& withoutRegistration(Registration* registration, size_t size);
 
   IdTable<ConnectionEnd>& ends_;
   const uint32_t id_;

@@ -10,6 +10,8 @@ namespace {
 // After this much a stripe lets the others on its path have a turn. It also bounds what an abort waits for.
 constexpr uint32_t kTurnSize = 4 << 20;
 constexpr uint32_t kMostSharing = 8;
+// On RDMA, a put of up to this much may hold up the completion message of the one before it.
+constexpr uint32_t kLargestPaired = 64 << 10;
 constexpr uint32_t kSmallestMtu = 1024;
 
 Record recordFor(const Stripe& stripe, uint32_t body) {
@@ -154,12 +156,12 @@ bool Path::completionsMayWait() const {
          placed_.front().state == Stripe::State::Queued;
 }
 
-// On TCP every write costs both sides a system call, so puts that are ready together share one completion
-// message.
+// Puts that are ready together share one completion message, which on TCP saves both sides a system call, and
+// on RDMA a work request.
 bool Path::putMayFollow() const {
   if (stripes_.empty() || stripes_.front().message->mode != OutgoingMessage::Mode::Put) return false;
-  if (!isTcp_) return completionsMayWait();
   const Stripe& next = stripes_.front();
+  if (!isTcp_) return completionsMayWait() || (placedCount_ == 1 && next.size <= kLargestPaired);
   return !tailDue_ && placedCount_ < kMostSharing &&
          placedBytes_ + (next.end - next.cursor) <= kLargestShared;
 }

@@ -7,7 +7,8 @@ Receiver::~Receiver() {
   receives_.forEach([&](Receive&) { --peer_.openReceives; });
 }
 
-Receive* Receiver::receive(std::span<const Target> targets) {
+// Flattened, like `onRecord`, to save the calls between its steps.
+[[gnu::flatten]] Receive* Receiver::receive(std::span<const Target> targets) {
   if (receives_.full()) return nullptr;
   // Whatever can be refused is refused before anything has changed.
   std::array<Memory*, kMaxGroupSize> memories;
@@ -76,7 +77,7 @@ void Receiver::release(Receive& receive, int* sizes) {
   receives_.release(receive);
 }
 
-void Receiver::onRecord(Path& path, const Record& record, Bytes body) {
+[[gnu::flatten]] void Receiver::onRecord(Path& path, const Record& record, Bytes body) {
   switch (record.kind) {
     case RecordKind::Data:
     case RecordKind::Eager:
@@ -179,7 +180,9 @@ bool Receiver::isExposed(const Buffer& buffer) const {
 
 void Receiver::sendCts(Buffer& buffer) {
   buffer.state = Buffer::State::CtsSent;
-  ++buffer.tag->ctsSent;
+  // A burst of receives writes at its 1st, 2nd, 4th and 8th, so the sender has more CTSs than are held back.
+  const unsigned sent = ++buffer.tag->ctsSent;
+  buffer.receive->hasUrgentCts |= (sent & (sent - 1)) == 0;
   // A NIC writes in order. A socket read may show a kernel an LL128 flag before its data.
   const bool mayBePolled =
       isTcp() && (buffer.polling == Polling::Unknown || !peer_.settings.marksPolledBuffers);

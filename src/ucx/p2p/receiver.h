@@ -42,6 +42,7 @@ struct Receive : Request {
 
   uint8_t count = 0;
   uint8_t unfilled = 0;
+  bool hasUrgentCts = false;
   Clock::time_point firstSeen{};
   std::array<Buffer, kMaxGroupSize> all;
 };
@@ -58,7 +59,10 @@ class Receiver final : public ConnectionEnd {
 
   // Null if too many are in flight. Also after a failure, since messages that came before it may be waiting.
   Receive* receive(std::span<const Target> targets);
-  bool hasRecordsToWrite() const { return controlPath().scheduled; }
+  // Whether what a new receive has posted should be written at once, or wait for `test` and share a packet.
+  bool isUrgent(const Receive& receive) const {
+    return controlPath().scheduled && (receive.hasUrgentCts || !direct_ || isTcp());
+  }
   // For a receive that is done.
   void release(Receive& receive, int* sizes);
 

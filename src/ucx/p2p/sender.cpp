@@ -53,7 +53,8 @@ Sender::~Sender() {
   sends_.forEach([&](Send&) { --peer_.openSends; });
 }
 
-Send* Sender::send(const Message& message) {
+// Flattened, like `onRecord`: the calls between its steps would cost a third as much again.
+[[gnu::flatten]] Send* Sender::send(const Message& message) {
   Memory& memory = memoryFor(message.memory, message.data, message.size);
   if (sends_.full()) return nullptr;
   Tag& tag = tags_[message.tag];
@@ -96,7 +97,7 @@ void Sender::requestCts(const Send& send, Tag& tag, uint32_t ahead) {
   post({.kind = RecordKind::Rts, .message = {send.id.tag, tag.requested}});
 }
 
-void Sender::onRecord(Path& /*path*/, const Record& record, Bytes body) {
+[[gnu::flatten]] void Sender::onRecord(Path& /*path*/, const Record& record, Bytes body) {
   switch (record.kind) {
     case RecordKind::Cts:
       return onCts(record, body);
