@@ -1,8 +1,15 @@
 #include "ucx/p2p/scheduler.h"
 
 namespace nccl_ucx::ucx::p2p {
+namespace {
 
-Scheduler::Scheduler(const std::vector<Rail*>& rails, uint8_t flow)
+// From here on, the kernel's send buffer limits a socket. UCX refills one only once a third of it is free,
+// where NCCL's Socket transport keeps it full, so a connection takes two sockets to keep up.
+constexpr std::chrono::milliseconds kLongRoundTrip{2};
+
+}  // namespace
+
+Scheduler::Scheduler(const std::vector<Rail*>& rails, uint8_t flow, std::chrono::microseconds roundTrip)
     : small_(&rails.front()->small()), isTcp_(rails.front()->local().isTcp()) {
   paths_.push_back(small_);
   float speeds = 0;
@@ -15,8 +22,12 @@ Scheduler::Scheduler(const std::vector<Rail*>& rails, uint8_t flow)
       Path* path = bulk.parallel.emplace_back(&rail->path(oob::PathRole::BulkOut, flow, i + port.isTcp()));
       if (path != bulk.first) paths_.push_back(path);
     }
-    mostStripes_ += std::max<size_t>(1, bulk.parallel.size());
     hasHelpers_ |= port.isTcp() && !bulk.parallel.empty();
+    if (port.isTcp() && bulk.parallel.empty() && roundTrip >= kLongRoundTrip) {
+      const auto secondFlow = static_cast<uint8_t>((flow + oob::kMaxFlows / 2) % oob::kMaxFlows);
+      bulk.parallel = {bulk.first, paths_.emplace_back(&rail->path(oob::PathRole::BulkOut, secondFlow))};
+    }
+    mostStripes_ += std::max<size_t>(1, bulk.parallel.size());
     const auto speed = static_cast<float>(std::max(1U, std::min(port.speed, rail->remote().speed)));
     loads_.push_back({speed});
     speeds += speed;

@@ -13,7 +13,7 @@ namespace nccl_ucx::ucx::p2p {
 class Scheduler {
  public:
   // Opens the paths.
-  Scheduler(const std::vector<Rail*>& rails, uint8_t flow);
+  Scheduler(const std::vector<Rail*>& rails, uint8_t flow, std::chrono::microseconds roundTrip);
 
   // Every path that a stripe may be on.
   const std::vector<Path*>& paths() const { return paths_; }

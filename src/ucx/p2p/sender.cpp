@@ -33,7 +33,7 @@ uint32_t creditsFor(const Stripe& stripe) {
 Sender::Sender(IdTable<ConnectionEnd>& ends, Peer& peer, std::vector<Rail*> rails, uint32_t receiverId,
                uint8_t flow)
     : ConnectionEnd(ends, peer, std::move(rails)),
-      scheduler_(rails_, flow),
+      scheduler_(rails_, flow, peer.roundTrip),
       placementWords_(1 + links().size()),
       packetRoom_(packetRoomOf(rails_)),
       largestCopied_(isTcp()   ? kLargestCopiedOnTcp
