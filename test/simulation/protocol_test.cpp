@@ -22,6 +22,15 @@ void expectSentToHaveArrived(const Stream& stream) {
   ensure(stream.receiving.done == due, "a sent message was lost");
 }
 
+void plainTcp(Dice& /*dice*/, Setup& setup) {
+  setup.fabric = Fabric::Tcp;
+  setup.ports = 1;
+  setup.parallelPaths = 0;
+  setup.direct = setup.gpuDirect = false;
+  setup.largest = 100000;
+  setup.settings.eagerWindow = 1 << 20;
+}
+
 }  // namespace
 
 TEST_CASE("every message arrives whole, however paths delay and overtake each other") {
@@ -32,6 +41,57 @@ TEST_CASE("every message arrives whole, however paths delay and overtake each ot
     expectAllDone(job, kLongEnough);
     closeAll(job);
   });
+}
+
+TEST_CASE("over a long round trip a TCP connection takes two sockets") {
+  forEachSeed(
+      [](Dice&, Job& job) {
+        const Stream& stream = job.connect(0, 40);
+        expectAllDone(job, kLongEnough);
+        const auto carriedBulk = [](const p2p::Path& path) {
+          return path.name().role == oob::PathRole::BulkOut && path.hasWritten(1);
+        };
+        ensure(std::ranges::count_if(stream.sender->rails().front()->paths(), carriedBulk) ==
+                   (job.network().roundTrip > 2ms ? 2 : 1),
+               "the wrong number of sockets carried data");
+      },
+      plainTcp, 20);
+}
+
+TEST_CASE("a distant sender keeps its credits through a pause, and gives them back once idle") {
+  forEachSeed(
+      [](Dice&, Job& job) {
+        job.network().roundTrip = 200ms;
+        const Stream& stream = job.connect(0, 40);
+        expectAllDone(job, kLongEnough);
+        const auto hasBorrowed = [&] {
+          p2p::SendCredits credits = stream.sender->peer().credits;
+          return credits.spend(stream.sender->peer().info.credits + 1);
+        };
+        job.pass(3s);
+        ensure(hasBorrowed(), "the window has closed in a short pause");
+        job.pass(15s);
+        ensure(!hasBorrowed(), "an idle sender keeps the receiver's budget");
+      },
+      plainTcp, 20);
+}
+
+TEST_CASE("paths that are slow to open draw few pings") {
+  forEachSeed(
+      [](Dice&, Job& job) {
+        int pings = 0;
+        job.network().onFrame = [&](const oob::Frame& frame) {
+          const auto* ping = std::get_if<oob::Ping>(&frame);
+          pings += ping && !ping->isAnswer;
+        };
+        job.network().cut(0);
+        job.connect(0, 1);
+        job.pass(20s);
+        ensure(pings > 0 && pings <= 6, "the wrong number of pings was sent");
+        job.network().mend(0);
+        expectAllDone(job, kLongEnough);
+      },
+      [](Dice&, Setup& setup) { setup.settings.peerTimeout = 30s; }, 20);
 }
 
 TEST_CASE("an abort stops all writes, and spares the other connections") {

@@ -29,7 +29,7 @@ class Endpoint {
   // Called from within progress. Neither may use or close an endpoint.
   class Observer {
    public:
-    // `completed` has grown, or a blocked endpoint has room again.
+    // `completed` has grown, or a blocked TCP endpoint has room again.
     virtual void onProgress() = 0;
     // Status::System if the fault is this host's.
     virtual void onError(Status status, const char* what) = 0;

@@ -114,6 +114,7 @@ void Engine::tick(Clock::time_point now) {
 void Engine::updateCounters(Clock::time_point now) {
   if (!context_.settings.counters) return;
   nextCount_ = now + kCountInterval;
+  context_.carriers.clear();
   std::vector<telemetry::LinkCounters> links;
   links.reserve(sessions_.size());
   for (const auto& [number, session] : sessions_) session->addCounters(now, links);

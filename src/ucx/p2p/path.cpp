@@ -159,7 +159,8 @@ bool Path::pump() {
     end(Status::System, "out of memory");
   }
   settle();
-  return (blocked && state_ < State::Broken) || ackDelay_ > 0;
+  // A socket calls back when it has room, and a queue pair does not.
+  return (blocked && !isTcp_ && state_ < State::Broken) || ackDelay_ > 0;
 }
 
 // Under failover a put may have to be made again. A NIC acknowledges one before it has written it, so on RDMA

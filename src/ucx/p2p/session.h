@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory>
 #include <optional>
 #include <unordered_set>
@@ -20,6 +21,7 @@ struct SessionContext : PathContext {
   const Settings& settings;
   ProcessContext& process;
   IdTable<ConnectionEnd> ends;
+  std::map<int, bool> carriers;  // of the ports, so that one update of the counters reads sysfs once for each
 };
 
 // All that passes between this worker and one other: the rails, the connections on them, and whether the peer
@@ -87,6 +89,7 @@ class Session final : private Path::Owner {
   void onSessionRecord(Path& path, const Record& record);
 
   Clock::duration pingInterval() const;
+  bool isPingDue(const Path& path, Clock::time_point now) const;
   void tickActive(Clock::time_point now);
   void watchControlSocket(Clock::time_point now);
   void watchPaths(Rail& rail, Clock::time_point now);
@@ -122,6 +125,7 @@ class Session final : private Path::Owner {
   std::vector<uint32_t> outageProbes_;
 
   Clock::time_point nextInspection_;
+  Clock::time_point nextCreditReturn_;
   uint64_t receivedAtInspection_ = 0;
   bool warnedOfStall_ = false;
   std::optional<Clock::time_point> lastCounted_;

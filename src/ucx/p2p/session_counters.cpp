@@ -44,7 +44,9 @@ LinkState Session::stateOf(const Rail& rail, Clock::time_point now) const {
   const auto isStalled = [&](const Path& path) { return path.stalledFor(now) >= kStalledTime; };
   if (std::ranges::none_of(rail.paths(), isStalled))
     return rail.position().isHome() ? LinkState::Up : LinkState::FailedOver;
-  if (!context_.transport.hasCarrier(rail.position().link().local.index)) return LinkState::NoCarrier;
+  const int port = rail.position().link().local.index;
+  if (!context_.carriers.contains(port)) context_.carriers[port] = context_.transport.hasCarrier(port);
+  if (!context_.carriers[port]) return LinkState::NoCarrier;
   return isPeerStopped(now) ? LinkState::PeerStopped : LinkState::Stalled;
 }
 

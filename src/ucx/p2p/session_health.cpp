@@ -12,6 +12,8 @@ namespace {
 using std::chrono::milliseconds;
 
 constexpr milliseconds kInspectionInterval{500};
+// A window takes several round trips to open again, so a sender keeps its credits through a pause this long.
+constexpr int kIdleRoundTrips = 32;
 // A path whose acknowledgement is this late is suspect, and the peer is then asked whether it runs.
 constexpr milliseconds kSuspicionTime{300};
 // Once the control socket is lost, the peer has this long to answer on a data path.
@@ -78,6 +80,15 @@ Clock::duration Session::pingInterval() const {
   return std::max<Clock::duration>(Clock::duration(context_.settings.peerTimeout) / 32, kSuspicionTime);
 }
 
+// When a large job starts, its paths wait their turn to open, and pings would make that wait longer. So they
+// begin late for such a path, and are rare in the middle of any stall. The one at the timeout decides.
+bool Session::isPingDue(const Path& path, Clock::time_point now) const {
+  const Clock::duration timeout = context_.settings.peerTimeout;
+  const Clock::duration stalled = path.stalledFor(now);
+  if (path.state() != Path::State::Open && stalled < timeout / 4) return false;
+  return !control_.hasAnsweredSince(now - std::max(pingInterval(), std::min(stalled / 2, timeout - stalled)));
+}
+
 void Session::tickActive(Clock::time_point now) {
   if (control_.tick(now, peer_->info.controlAddresses)) repeatAddresses();
   watchControlSocket(now);
@@ -137,7 +148,7 @@ void Session::watchPaths(Rail& rail, Clock::time_point now) {
     if (!since) continue;
     longest = std::min(*since, longest.value_or(now));
     if (now - *since < (failover_ ? kSuspicionTime : pingInterval())) continue;
-    if (failover_ || !control_.hasAnsweredSince(now - pingInterval())) control_.ping(now);
+    if (failover_ || isPingDue(path, now)) control_.ping(now);
     const Clock::duration time =
         control_.outage() ? now - *since : control_.runTimeSince(*since) + kSuspicionTime;
     const Clock::duration timeout = context_.settings.peerTimeout;
@@ -179,8 +190,11 @@ void Session::inspect(Clock::time_point now) {
   if (rails_.empty()) return;
   if (failover_) forEachPath([](Path& path) { path.trim(); });
   Path& control = rails_.front().control();
-  if (const uint32_t unused = peer_->credits.takeUnused())
-    control.post({.kind = RecordKind::CreditReturn, .value = unused});
+  if (now >= nextCreditReturn_) {
+    nextCreditReturn_ = now + kIdleRoundTrips * peer_->roundTrip;
+    if (const uint32_t unused = peer_->credits.takeUnused())
+      control.post({.kind = RecordKind::CreditReturn, .value = unused});
+  }
   if (peer_->window.hasNews()) control.post({.kind = RecordKind::Credit});
   if (context_.settings.stallWarning.count() > 0) reportStall(now);
 }
