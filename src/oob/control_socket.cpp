@@ -163,6 +163,7 @@ void ControlSocket::lose(int code) {
                    "nothing listens there: its process has ended, the handle is stale, or a firewall rejects "
                    "that port"});
     case ETIMEDOUT:
+      if (Clock::now() - created_ < timeout_) break;  // the kernel has given up by a limit of its own
       return lose({Silent, formatted("its host has not answered for %ld s (NCCL_NET_UCX_PEER_TIMEOUT)",
                                      static_cast<long>(timeout_.count()))});
     case EADDRNOTAVAIL:
@@ -170,8 +171,9 @@ void ControlSocket::lose(int code) {
     case ENOMEM:
       return lose({Local, "this host has run out of TCP ports or socket memory (" + text + ")"});
     default:
-      return lose({Silent, "its host cannot be reached (" + text + ")"});
+      break;
   }
+  lose({Silent, "its host cannot be reached (" + text + ")"});
 }
 
 void ControlSocket::lose(Loss loss) {

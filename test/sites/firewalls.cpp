@@ -106,6 +106,22 @@ TEST_CASE("a port that a firewall blocks is named") {
   }));
 }
 
+TEST_CASE("the peer timeout is not blamed when the kernel gives up sooner") {
+  runRanks(2, {.environment = {{"NCCL_NET_UCX_PEER_TIMEOUT", "600"}}}, [](Rank& rank) {
+    twoHosts(rank, {"eth0"}, kOneNetwork);
+    runShell(
+        "cd /proc/sys/net/ipv4; echo 1 >tcp_syn_retries; [ ! -e tcp_syn_linear_timeouts ] || echo 0 "
+        ">tcp_syn_linear_timeouts");
+    dropIncomingPackets("tcp flags == syn");
+    rank.allowWarnings();
+    Net net(rank);
+    net.listenFor(rank.peer());
+    EXPECT_EQ(net.connectFailure(rank.hear<Handle>(rank.peer())), ncclRemoteError);
+    rank.expectWarning({"its host cannot be reached (Connection timed out)"});
+    rank.barrier();
+  });
+}
+
 TEST_CASE("the rail that a firewall blocks is named, and not its healthy neighbour") {
   checkDocumented(runRanks(2, {.environment = {{"NCCL_NET_UCX_PEER_TIMEOUT", "2"}}}, [](Rank& rank) {
     twoHosts(rank, {"eth0", "eth1"}, "for i in 0 1; do ip address add 10.1.$i.$N/24 dev eth$i; done");
