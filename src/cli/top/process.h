@@ -20,7 +20,10 @@ struct Link : telemetry::LinkCounters {
   }
   // The part of the interval, from 0 to 1.
   double shareOf(uint64_t Totals::*spent) const { return std::min(perSecond(spent) / 1e6, 1.0); }
-  double networkShare() const { return std::max(shareOf(&Totals::pendingTime) - peerShare(), 0.0); }
+  double networkShare() const {
+    const uint64_t time = gained.pendingTime - std::min(gained.peerWaitTime, gained.pendingTime);
+    return span > 0 ? std::min(static_cast<double>(time) / static_cast<double>(span), 1.0) : 0;
+  }
   double peerShare() const { return shareOf(&Totals::peerWaitTime); }
   double oldestSeconds() const { return static_cast<double>(oldest.age) / 1e6; }
   // Bytes a second while data was on its way to the peer. Empty if that time is too short to measure.
