@@ -76,7 +76,7 @@ void Scheduler::cutOnRail(uint8_t rail, uint32_t size, const OutgoingMessage& me
   BulkPaths& bulk = bulk_[rail];
   const bool staysOnThisThread =
       hasHelpers_ && (message.size <= kSmallestParallel || message.memory->staging);
-  if (bulk.parallel.empty() || staysOnThisThread) return add(*bulk.first, rail, size);
+  if (bulk.parallel.empty() || staysOnThisThread || size == 0) return add(*bulk.first, rail, size);
   const uint64_t toFillAll = (uint64_t{message.size} * bulk.parallel.size() + openBytes - 1) / openBytes;
   auto left =
       static_cast<uint32_t>(std::max<uint64_t>(1, std::min<uint64_t>(toFillAll, size / kSmallestParallel)));
