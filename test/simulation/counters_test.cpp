@@ -82,6 +82,17 @@ TEST_CASE("the counters tell a dead link from a stopped peer") {
       patient, kCost);
 }
 
+TEST_CASE("a peer that stops before any path is open does not look like a dead link") {
+  forEachSeed(
+      [](Dice& /*dice*/, Job& job) {
+        job.network().node(1).stopped = true;
+        job.connect(0, 5);
+        job.pass(4s);
+        ensure(worstState(job, 0) == LinkState::PeerStopped, "wrong state");
+      },
+      [](Dice& /*dice*/, Setup& setup) { setup.settings.peerTimeout = 30s; }, kCost);
+}
+
 TEST_CASE("a send that the peer is not ready for counts as waiting for the peer") {
   forEachSeed(
       [](Dice& /*dice*/, Job& job) {

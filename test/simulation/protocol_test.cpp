@@ -87,7 +87,7 @@ TEST_CASE("paths that are slow to open draw few pings") {
         job.network().cut(0);
         job.connect(0, 1);
         job.pass(20s);
-        ensure(pings > 0 && pings <= 6, "the wrong number of pings was sent");
+        ensure(pings > 0 && pings <= 7, "the wrong number of pings was sent");
         job.network().mend(0);
         expectAllDone(job, kLongEnough);
       },

@@ -80,12 +80,14 @@ Clock::duration Session::pingInterval() const {
   return std::max<Clock::duration>(Clock::duration(context_.settings.peerTimeout) / 32, kSuspicionTime);
 }
 
-// When a large job starts, its paths wait their turn to open, and pings would make that wait longer. So they
-// begin late for such a path, and are rare in the middle of any stall. The one at the timeout decides.
+// When a large job starts, its paths wait their turn to open, and pings would make that wait longer. So such
+// a path draws only one early on, which tells whether the peer has stopped. They are rare in the middle of
+// any stall, and the one at the timeout decides.
 bool Session::isPingDue(const Path& path, Clock::time_point now) const {
   const Clock::duration timeout = context_.settings.peerTimeout;
   const Clock::duration stalled = path.stalledFor(now);
-  if (path.state() != Path::State::Open && stalled < timeout / 4) return false;
+  if (path.state() != Path::State::Open && stalled < timeout / 4)
+    return !control_.hasAnsweredSince(now - stalled);
   return !control_.hasAnsweredSince(now - std::max(pingInterval(), std::min(stalled / 2, timeout - stalled)));
 }
 
