@@ -102,7 +102,8 @@ constexpr Setting kSettings[] = {
      "Records every transfer as Chrome trace JSON. `%h` becomes the host name and `%p` the process id."},
     {"NCCL_NET_UCX_FLOWS", "4", number<&Settings::flows, 1, 16>, "a number from 1 to 16",
      "The number of TCP sockets or RDMA queue pairs that share a communicator's incoming connections from "
-     "one peer. Helper threads and `NCCL_IB_QPS_PER_CONNECTION` multiply it."},
+     "one peer. Helper threads and `NCCL_IB_QPS_PER_CONNECTION` multiply it. Without helper threads, a TCP "
+     "round trip of 2 ms or more doubles it."},
     {"NCCL_NET_UCX_EAGER_WINDOW", "8M", number<&Settings::eagerWindow, 64 << 10, 1 << 30, parseBytes>,
      "a size from 64K to 1G",
      "How much data one peer may send before the receives for it are posted. The receiver buffers that "
