@@ -107,7 +107,8 @@ const char* whyUnusable(const Interface& interface, SocketFamily family) {
 InterfaceChoice chooseInterfaces(const std::vector<Interface>& interfaces, const Settings& settings) {
   Interfaces usable = interfaces;
   std::erase_if(usable, [&](const Interface& each) { return whyUnusable(each, settings.socketFamily); });
-  std::ranges::stable_partition(usable, [](const Interface& each) { return !each.address.isLinkLocal(); });
+  std::stable_partition(usable.begin(), usable.end(),
+                        [](const Interface& each) { return !each.address.isLinkLocal(); });
 
   InterfaceChoice choice;
   Interfaces ncclTakes;

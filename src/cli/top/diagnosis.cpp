@@ -34,11 +34,11 @@ void blameCommonPorts(std::vector<Finding>& links, Finding::Kind kind,
     const auto worst =
         std::ranges::max_element(otherEnds, {}, [](const auto& entry) { return entry.second.size(); });
     if (worst == otherEnds.end() || worst->second.size() < 2) break;
-    const auto others = std::ranges::stable_partition(links, [&](const Finding& link) {
+    const auto others = std::stable_partition(links.begin(), links.end(), [&](const Finding& link) {
       return keyOf(link.from) == worst->first || keyOf(link.to.value()) == worst->first;
     });
-    const std::vector<Finding> ofPort(links.begin(), others.begin());
-    links.erase(links.begin(), others.begin());
+    const std::vector<Finding> ofPort(links.begin(), others);
+    links.erase(links.begin(), others);
     const Place port = keyOf(ofPort[0].from) == worst->first ? ofPort[0].from : ofPort[0].to.value();
     ports.push_back({kind, describe(port, ofPort), port, {}, ofPort[0].severity});
   }
