@@ -241,7 +241,9 @@ TEST_CASE("running out of ephemeral ports is this host's failure", "[tcp][netns]
 
 TEST_CASE("a trace on a hung file system holds up no transfer, and the end only briefly", "[tcp]") {
   const TemporaryFolder folder;
-  const JobOptions options{.environment = {{"NCCL_NET_UCX_TRACE", folder / "trace.%p.json"}}};
+  // The counters are in memory, which cannot hang, but they are written by the same system call.
+  const JobOptions options{
+      .environment = {{"NCCL_NET_UCX_TRACE", folder / "trace.%p.json"}, {"NCCL_NET_UCX_COUNTERS", "off"}}};
   checkDocumented(runRanks(2, options, [](Rank& rank) {
     hangFileWrites();
     Net net(rank);
