@@ -107,6 +107,8 @@ enum class PathRole : uint8_t {
 
 // A path as one side calls it. Its ports are those of its rail's home, wherever the rail is now.
 struct PathName {
+  static constexpr uint32_t kProbeGroup = 1;
+
   uint16_t localPort = 0;
   uint16_t remotePort = 0;
   PathRole role{};

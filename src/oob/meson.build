@@ -6,6 +6,7 @@ oob_sources = files(
   'interfaces.cpp',
   'listening.cpp',
   'name_filter.cpp',
+  'neighbour.cpp',
   'peer_info.cpp',
   'poller.cpp',
   'route.cpp',

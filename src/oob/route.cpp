@@ -6,14 +6,8 @@
 
 #include <cstring>
 
-#include "base/file_descriptor.h"
-
 namespace nccl_ucx::oob {
 namespace {
-
-FileDescriptor openRouteSocket() {
-  return FileDescriptor::from([] { return socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE); });
-}
 
 template <size_t IpSize>
 Route askForRoute(const Address& from, const Address& to) {
@@ -60,6 +54,9 @@ Route askForRoute(const Address& from, const Address& to) {
     std::array<char, IF_NAMESIZE> name{};
     if (entry->rta_type == RTA_GATEWAY || entry->rta_type == RTA_VIA || entry->rta_type == RTA_MULTIPATH) {
       route.kind = Gateway;
+      if (entry->rta_type != RTA_GATEWAY) continue;
+      route.gateway.family = to.family;
+      std::memcpy(route.gateway.ip.data(), RTA_DATA(entry), IpSize);
     } else if (entry->rta_type == RTA_OIF &&
                if_indextoname(*static_cast<const unsigned*>(RTA_DATA(entry)), name.data())) {
       route.interface = name.data();
@@ -69,6 +66,10 @@ Route askForRoute(const Address& from, const Address& to) {
 }
 
 }  // namespace
+
+FileDescriptor openRouteSocket() {
+  return FileDescriptor::from([] { return socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE); });
+}
 
 Route findRoute(const Address& source, const Address& destination) {
   if (source.family != destination.family) return {};

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "base/file_descriptor.h"
 #include "oob/address.h"
 
 namespace nccl_ucx::oob {
@@ -18,7 +19,11 @@ struct Route {
   };
   Kind kind = Kind::Unknown;
   std::string interface {};  // for a local address, the one that has it; empty if there is none, or several
+  Address gateway{};         // if there is just one, of the destination's family
 };
+
+// For questions to the kernel about routes and neighbours.
+FileDescriptor openRouteSocket();
 
 Route findRoute(const Address& source, const Address& destination);
 

@@ -39,6 +39,8 @@ void losesALink(End& end, const Piece& piece) {
   Rank& rank = end.rank();
   std::optional<Netem> cut;
   if (end.sends()) cut.emplace("veth0 veth1", "loss 100%");
+  // The kernel forgets a neighbour that is idle or silent, and then holds up a connect to it for a second.
+  if (end.sends()) runShell("ip neighbour flush all");
   rank.barrier();
   const Stopwatch watch;
   transfer(end, piece, Cuda::Forbidden);
@@ -46,6 +48,8 @@ void losesALink(End& end, const Piece& piece) {
   for (const size_t size : someSizes())
     transfer(end, {piece.memory, piece.registration, 1, size}, Cuda::Forbidden);
   expectOneWarningOfAMove(rank);
+  sleepFor(3500ms);  // for a probe of the dead link
+  EXPECT(logged(NCCL_LOG_INFO, {"error modifying QP to RTR"}).empty());
   rank.barrier();
   cut.reset();
   waitUntil("the link's return", [] { return sleepFor(50ms), !logged(NCCL_LOG_INFO, {"is back"}).empty(); });

@@ -12,6 +12,7 @@ unit = executable('unit',
   'made_up_machine.cpp',
   'net/device_table_test.cpp',
   'oob/interfaces_test.cpp',
+  'oob/neighbour_test.cpp',
   'telemetry/counters_test.cpp',
   'telemetry/file_test.cpp',
   'telemetry/snapshot_test.cpp',
@@ -31,3 +32,4 @@ unit = executable('unit',
   override_options: ['optimization=0'],
 )
 test('unit', unit, suite: 'unit', timeout: 120)
+test('unit, in a network namespace', find_program('unshare'), args: ['--map-root-user', '--net', unit, '[netns]'], suite: 'unit')

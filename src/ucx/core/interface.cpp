@@ -4,6 +4,7 @@
 
 #include "base/wire.h"
 #include "oob/listening.h"
+#include "oob/neighbour.h"
 #include "ucx/config/library.h"
 #include "ucx/core/forced_address.h"
 
@@ -15,6 +16,18 @@ std::string networkOf(const Device& device) {
   const oob::Address& address = device.controlAddress;
   return std::string(address.family == AF_INET6 ? "IPv6" : "IPv4") +
          (address.isLoopback() ? " loopback" : "");
+}
+
+// In UCT's address of a RoCE port the GID follows a byte of flags. If that changes, the result is no address
+// of this host, and is ignored.
+oob::Address ipInRoceAddress(const std::string& address) {
+  in6_addr gid{};
+  if (address.size() < 1 + sizeof gid) return {};
+  std::memcpy(&gid, address.data() + 1, sizeof gid);
+  const bool isIpv4 = IN6_IS_ADDR_V4MAPPED(&gid);
+  oob::Address ip{.family = static_cast<uint16_t>(isIpv4 ? AF_INET : AF_INET6)};
+  std::copy(gid.s6_addr + (isIpv4 ? 12 : 0), std::end(gid.s6_addr), ip.ip.begin());
+  return ip;
 }
 
 }  // namespace
@@ -126,6 +139,14 @@ std::string Interface::addressOf(uct_ep_h endpoint) const {
   WireWriter writer;
   writer(deviceAddress_, own);
   return writer.bytes();
+}
+
+bool Interface::connectWouldWait(const std::string& address) const {
+  if (!device().roce) return false;
+  std::string ofDevice;
+  WireReader{address}(ofDevice);
+  const oob::Address own = ipInRoceAddress(deviceAddress_);
+  return own.isIp() && !own.needsScope() && oob::isResolvingNextHop(own, ipInRoceAddress(ofDevice));
 }
 
 void Interface::connect(uct_ep_h& endpoint, const std::string& address, unsigned pathIndex,

@@ -38,6 +38,7 @@ class Interface {
   std::string addressOf(uct_ep_h endpoint) const;
   void connect(uct_ep_h& endpoint, const std::string& address, unsigned pathIndex, ErrorHandler& handler);
   void destroyEndpoint(uct_ep_h endpoint);
+  bool connectWouldWait(const std::string& address) const;
 
   // -1 if the transport has none.
   int descriptor() const { return descriptor_; }

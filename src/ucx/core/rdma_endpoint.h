@@ -18,6 +18,9 @@ class RdmaEndpoint final : public UctEndpoint {
   RdmaEndpoint(Interface& interface, unsigned pathIndex, Observer& observer, Cancelled& cancelled);
   ~RdmaEndpoint() override;
 
+  bool connectWouldWait(const std::string& address) const override {
+    return interface_.connectWouldWait(address);
+  }
   bool isWritable() override { return !failed_; }
   bool send(Bytes packet) override;
   bool sendTracked(Bytes head, Payload payload) override;

@@ -23,7 +23,7 @@ inline constexpr size_t kMaxPutParts = 4;
 // About what one thread moves over TCP.
 inline constexpr uint64_t kTcpBytesPerMicrosecond = 3000;
 
-// One end of a reliable, ordered stream of packets and puts. Nothing here waits.
+// One end of a reliable, ordered stream of packets and puts. Only `connect` may wait.
 class Endpoint {
  public:
   // Called from within progress. Neither may use or close an endpoint.
@@ -41,6 +41,8 @@ class Endpoint {
   // Both throw if they fail.
   virtual std::string address() const = 0;
   virtual void connect(const std::string& address) = 0;
+  // It does on RoCE, for a second, if the next hop does not answer ARP.
+  virtual bool connectWouldWait(const std::string& /*address*/) const { return false; }
 
   // On TCP, true means that the next call below will be taken.
   virtual bool isWritable() = 0;

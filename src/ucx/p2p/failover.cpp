@@ -60,14 +60,14 @@ uint32_t Failover::groupOf(const std::vector<Link>& links) const {
     for (const bool leaders : {true, false})
       hash = (hash ^ (leaders == leads_ ? link.local : link.remote).index) * 16777619U;
   }
-  return std::max(hash, Probe::kGroup + 1);
+  return std::max(hash, oob::PathName::kProbeGroup + 1);
 }
 
 void Failover::add(Rail& rail) {
   History history;
   for (const Link& link : rail.position().links) {
     const oob::PathName name{
-        .localPort = link.local.index, .remotePort = link.remote.index, .group = Probe::kGroup};
+        .localPort = link.local.index, .remotePort = link.remote.index, .group = oob::PathName::kProbeGroup};
     const auto found = std::ranges::find_if(probes_, [&](Probe& probe) { return probe.rail().has(name); });
     history.probes.push_back(found != probes_.end() ? &*found
                                                     : &probes_.emplace_back(context_, owner_, peer_, link));

@@ -80,6 +80,9 @@ void Path::onAddress(const oob::EndpointAddress& frame) try {
     remoteId_ = frame.pathId;
     state_ = State::Connected;
     if (log_) rewind(frame.received);
+    // Probes retry a dead link all the time, and must not stop the traffic on the others.
+    if (name_.group == oob::PathName::kProbeGroup && endpoint_->connectWouldWait(frame.address))
+      throw Error(Status::Remote, "its port does not answer ARP");
     endpoint_->connect(frame.address);
   }
   if (!frame.connected) return sendAddress();

@@ -9,10 +9,8 @@ namespace nccl_ucx::ucx::p2p {
 // wanted.
 class Probe {
  public:
-  static constexpr uint32_t kGroup = 1;
-
   Probe(PathContext& context, Path::Owner& owner, Peer& peer, const Link& link)
-      : transport_(context.transport), rail_(context, owner, peer, {link}, 0, kGroup) {}
+      : transport_(context.transport), rail_(context, owner, peer, {link}, 0, oob::PathName::kProbeGroup) {}
 
   Rail& rail() { return rail_; }
 
