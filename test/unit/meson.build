@@ -32,4 +32,8 @@ unit = executable('unit',
   override_options: ['optimization=0'],
 )
 test('unit', unit, suite: 'unit', timeout: 120)
-test('unit, in a network namespace', find_program('unshare'), args: ['--map-root-user', '--net', unit, '[netns]'], suite: 'unit')
+
+unshare = find_program('unshare', required: false)
+if unshare.found()
+  test('unit, in a network namespace', unshare, args: ['--map-root-user', '--net', unit, '[netns]'], suite: 'unit')
+endif
