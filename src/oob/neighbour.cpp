@@ -15,7 +15,6 @@ namespace nccl_ucx::oob {
 namespace {
 
 constexpr uint16_t kDiscardPort = 9;
-constexpr int kMillisecondsToAnswer = 5;
 
 // A NUD_ state, which is NUD_NONE if there is no entry. Empty before Linux 5.0.
 std::optional<uint16_t> stateOf(const Address& neighbour, unsigned interface) {
@@ -63,19 +62,17 @@ void sendEmptyDatagram(const Address& source, Address destination, unsigned inte
 
 }  // namespace
 
-bool isResolvingNextHop(const Address& source, const Address& destination) {
+bool isResolvingNextHop(const Address& source, const Address& destination, int milliseconds) {
   const Route own = findRoute(source, source);
   const unsigned interface = own.kind == Route::Kind::Local ? if_nametoindex(own.interface.c_str()) : 0;
   if (interface == 0) return false;
-  const Route route = findRoute(source, destination);
+  const Route route = findRoute(source, destination, interface);
   const Address& hop = route.gateway.isIp() && route.interface == own.interface ? route.gateway : destination;
 
   const std::optional<uint16_t> before = stateOf(hop, interface);
   if (before != NUD_NONE && before != NUD_FAILED) return before == NUD_INCOMPLETE;
   sendEmptyDatagram(source, destination, interface);
-  // One that has failed before is not waited for, since a dead port may have hundreds of those.
-  for (int left = before == NUD_NONE ? kMillisecondsToAnswer : 0; stateOf(hop, interface) == NUD_INCOMPLETE;
-       --left) {
+  for (int left = milliseconds; stateOf(hop, interface) == NUD_INCOMPLETE; --left) {
     if (left == 0) return true;
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }

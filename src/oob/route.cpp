@@ -10,7 +10,7 @@ namespace nccl_ucx::oob {
 namespace {
 
 template <size_t IpSize>
-Route askForRoute(const Address& from, const Address& to) {
+Route askForRoute(const Address& from, const Address& to, unsigned interface) {
   struct Attribute {
     rtattr header;
     std::array<uint8_t, IpSize> ip;
@@ -25,7 +25,11 @@ Route askForRoute(const Address& from, const Address& to) {
     rtmsg route;
     Attribute source;
     Attribute destination;
-  } question{{}, {}, attribute(RTA_SRC, from), attribute(RTA_DST, to)};
+    rtattr output;
+    uint32_t interface;
+  } question{
+      {},       {}, attribute(RTA_SRC, from), attribute(RTA_DST, to), {RTA_LENGTH(sizeof(uint32_t)), RTA_OIF},
+      interface};
   question.header.nlmsg_len = sizeof question;
   question.header.nlmsg_type = RTM_GETROUTE;
   question.header.nlmsg_flags = NLM_F_REQUEST;
@@ -71,10 +75,10 @@ FileDescriptor openRouteSocket() {
   return FileDescriptor::from([] { return socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE); });
 }
 
-Route findRoute(const Address& source, const Address& destination) {
+Route findRoute(const Address& source, const Address& destination, unsigned interface) {
   if (source.family != destination.family) return {};
-  return source.family == AF_INET6 ? askForRoute<16>(source, destination)
-                                   : askForRoute<4>(source, destination);
+  return source.family == AF_INET6 ? askForRoute<16>(source, destination, interface)
+                                   : askForRoute<4>(source, destination, interface);
 }
 
 bool routesBySource() {

@@ -25,7 +25,8 @@ struct Route {
 // For questions to the kernel about routes and neighbours.
 FileDescriptor openRouteSocket();
 
-Route findRoute(const Address& source, const Address& destination);
+// With the index of an interface, for a packet that must leave by it.
+Route findRoute(const Address& source, const Address& destination, unsigned interface = 0);
 
 // Whether a rule of the kernel's picks routes by source address. True also if the kernel will not say.
 bool routesBySource();

@@ -141,12 +141,18 @@ std::string Interface::addressOf(uct_ep_h endpoint) const {
   return writer.bytes();
 }
 
-bool Interface::connectWouldWait(const std::string& address) const {
+bool Interface::connectWouldWait(const std::string& address) {
   if (!device().roce) return false;
   std::string ofDevice;
   WireReader{address}(ofDevice);
   const oob::Address own = ipInRoceAddress(deviceAddress_);
-  return own.isIp() && !own.needsScope() && oob::isResolvingNextHop(own, ipInRoceAddress(ofDevice));
+  if (!own.isIp() || own.needsScope()) return false;
+  // A working link answers within the wait. A dead port may have hundreds of peers, so few of them get it.
+  const Clock::time_point now = Clock::now();
+  const bool waits = now >= nextWaitForArp_;
+  if (!oob::isResolvingNextHop(own, ipInRoceAddress(ofDevice), waits ? 5 : 0)) return false;
+  if (waits) nextWaitForArp_ = now + std::chrono::milliseconds(500);
+  return true;
 }
 
 void Interface::connect(uct_ep_h& endpoint, const std::string& address, unsigned pathIndex,

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "base/clock.h"
 #include "base/wakeup.h"
 #include "ucx/core/domain.h"
 #include "ucx/core/transport.h"
@@ -38,7 +39,7 @@ class Interface {
   std::string addressOf(uct_ep_h endpoint) const;
   void connect(uct_ep_h& endpoint, const std::string& address, unsigned pathIndex, ErrorHandler& handler);
   void destroyEndpoint(uct_ep_h endpoint);
-  bool connectWouldWait(const std::string& address) const;
+  bool connectWouldWait(const std::string& address);
 
   // -1 if the transport has none.
   int descriptor() const { return descriptor_; }
@@ -61,6 +62,7 @@ class Interface {
   Owned<uct_iface, uct_iface_close> handle_;
   uct_iface_attr_t attributes_{};
   std::string deviceAddress_;
+  Clock::time_point nextWaitForArp_;
   uint16_t tcpPort_ = 0;
   int descriptor_ = -1;
 };
