@@ -136,7 +136,7 @@ TEST_CASE("a refused isend on a fused device leaves later messages right", "[tcp
       Receiver receiver(net.acceptFrom(0), {1, kSize});
       for (auto left = rank.hear<size_t>(0); left > 0; --left) receiver.expect({kSize});
       for (const int rail : {0, 1}) EXPECT_LE(int64_t{kMiB}, bytesReceivedOn(rail));
-      return;
+      return rank.barrier();
     }
     Sender sender(net.connectTo(1), {2 * kMaxSends, kSize});
     std::vector<Request> requests{sender.send({kSize})};
@@ -157,6 +157,7 @@ TEST_CASE("a refused isend on a fused device leaves later messages right", "[tcp
     rank.tell(1, requests.size() + 1);
     for (Request& each : requests) each.wait();
     sender.send({kSize}).wait();
+    rank.barrier();  // the rails end with this rank
   });
 }
 

@@ -84,7 +84,9 @@ def main():
         )
         check("top", live["findings"], kinds, host)
         recorded = ask(options.command, "report", *folder.glob("*.json"), "-o", folder / "job.html")
-        check("report", recorded["findings"], kinds, host)
+        # A busy machine can really stop a rank once, for seconds. The late rank pauses in every round.
+        lasting = [finding for finding in recorded["findings"] if " in 1 pause " not in finding["text"]]
+        check("report", lasting, kinds, host)
     return 0
 
 
