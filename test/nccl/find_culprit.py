@@ -84,9 +84,11 @@ def main():
         )
         check("top", live["findings"], kinds, host)
         recorded = ask(options.command, "report", *folder.glob("*.json"), "-o", folder / "job.html")
-        # A busy machine can really stop a rank once, for seconds. The late rank pauses in every round.
-        lasting = [finding for finding in recorded["findings"] if " in 1 pause " not in finding["text"]]
-        check("report", lasting, kinds, host)
+        findings = recorded["findings"]
+        if "--gpus" in of_rig:
+            # Among eight busy ranks, one may stall once for seconds. The late rank pauses in every round.
+            findings = [finding for finding in findings if " in 1 pause " not in finding["text"]]
+        check("report", findings, kinds, host)
     return 0
 
 
