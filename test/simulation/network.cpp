@@ -239,9 +239,7 @@ class SimChannel final : public oob::Channel, public std::enable_shared_from_thi
   }
   void authenticate() override {}
   std::optional<Loss> loss() const override { return loss_; }
-  bool isAcknowledged() const override {
-    return !loss_ && (queue_.empty() ? !network_.controlCutSince_ : held_ && !isCut());
-  }
+  bool isAcknowledged() const override { return !loss_ && (queue_.empty() || (held_ && !isCut())); }
   std::chrono::microseconds roundTrip() const override { return network_.roundTrip; }
 
   bool uses(int port) const { return network_.controlUsesPorts && port == port_; }

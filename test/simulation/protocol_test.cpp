@@ -173,6 +173,19 @@ TEST_CASE("a stopped peer, a short outage or a lost control socket costs nothing
   });
 }
 
+TEST_CASE("a dead data path is an error within a second of the peer timeout") {
+  forEachSeed(
+      [](Dice& dice, Job& job) {
+        job.connect(0, 1);
+        job.pass(1s + 1ms * dice.below(1000));
+        job.network().cut(0);
+        job.connect(dice.flip(), 1);
+        ensure(!job.run(job.setup().settings.peerTimeout - 1s), "the error comes early");
+        ensure(job.run(2s), "the error comes late");
+      },
+      nullptr, 10);
+}
+
 TEST_CASE("a dead data path is an error even if the control socket keeps breaking") {
   forEachSeed(
       [](Dice&, Job& job) {
@@ -193,9 +206,15 @@ TEST_CASE("an orderly close during an outage waits for it to end") {
     Stream& stream = job.connect(0, 1 + dice.below(10));
     while (stream.sending.outcome == Outcome::Running) job.timeline().runNext();
     for (int port = 0; port < job.setup().ports; ++port) job.network().cut(port);
-    job.network().cutControlSockets();
+    if (dice.flip()) {
+      job.network().cutControlSockets();
+    } else {
+      // The peer's host takes a ping and its answer is lost, which looks like a stopped peer.
+      job.network().onFrame = [&](const oob::Frame&) { job.network().cutControlSockets(); };
+    }
     job.close(stream, true);
     job.timeline().after(3s, [&] {
+      job.network().onFrame = nullptr;
       for (int port = 0; port < job.setup().ports; ++port) job.network().mend(port);
       job.network().mendControlSockets();
     });

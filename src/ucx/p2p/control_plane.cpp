@@ -29,6 +29,7 @@ bool ControlPlane::tick(Clock::time_point now, const std::vector<oob::Address>& 
   if (now - std::exchange(lastTick_, now) > kPause) runningSince_ = now;
   std::erase_if(held_, isLost);
   if (!current_) return false;
+  confirmSilence(now);
   if (std::optional<oob::Channel::Loss> loss = outage_ ? std::nullopt : current_->loss()) {
     outage_ = {now, std::move(*loss)};
     lastDial_ = {};
@@ -45,6 +46,18 @@ bool ControlPlane::tick(Clock::time_point now, const std::vector<oob::Address>& 
   switchTo(*working, now);
   if (replacesEarly_) send(oob::Ping{{}, false, true});
   return true;
+}
+
+// One unanswered ping does not show that the peer is stopped. The link may have died just behind it, or this
+// process may have paused before it could read the answer.
+void ControlPlane::confirmSilence(Clock::time_point now) {
+  if (secondPing_ || silence(now) < kPause) return;
+  secondPing_ = now;
+  send(oob::Ping{});
+}
+
+bool ControlPlane::isPeerStopped(Clock::time_point now) const {
+  return pinging_ && secondPing_ && now - *secondPing_ >= kPingInterval && current_->isAcknowledged();
 }
 
 // A link may die between a ping and its answer, so the ping is repeated; ever more rarely, or the pings would
@@ -92,6 +105,7 @@ void ControlPlane::ping(Clock::time_point now) {
   if (pinging_ || now - lastPing_ < kPingInterval) return;
   pinging_ = true;
   lastPing_ = now;
+  secondPing_.reset();
   repeatAfter_ = {};
   send(oob::Ping{});
 }

@@ -51,11 +51,13 @@ class ControlPlane {
     return pinging_ ? now - lastPing_ : Clock::duration();
   }
   bool hasAnsweredSince(Clock::time_point time) const { return lastSeenRunning_ >= time; }
-  bool hostAnswers() const { return current_->isAcknowledged(); }
+  // Whether the peer's host takes pings that its process does not answer.
+  bool isPeerStopped(Clock::time_point now) const;
   // For how long since `start` both processes are known to have run without a pause.
   Clock::duration runTimeSince(Clock::time_point start) const;
 
  private:
+  void confirmSilence(Clock::time_point now);
   bool isStuck(Clock::time_point now);
   void switchTo(const std::shared_ptr<oob::Channel>& channel, Clock::time_point now);
   void redial(Clock::time_point now, const std::vector<oob::Address>& peerAddresses);
@@ -71,6 +73,7 @@ class ControlPlane {
 
   bool pinging_ = false;
   Clock::time_point lastPing_;
+  std::optional<Clock::time_point> secondPing_;  // after the last one had gone unanswered for a while
   Clock::duration repeatAfter_{};
   Clock::time_point lastTick_;
   Clock::time_point runningSince_;

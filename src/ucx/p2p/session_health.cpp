@@ -222,10 +222,6 @@ void Session::reportStall(Clock::time_point now) {
   markFault("stall", text);
 }
 
-bool Session::isPeerStopped(Clock::time_point now) const {
-  return control_.silence(now) >= kStoppedTime && control_.hostAnswers();
-}
-
 void Session::markFault(const char* name, std::string text) const {
   if (!rails_.empty())
     context_.process.markFault(name, rails_.front().local().name, peer_->info, std::move(text));
@@ -317,7 +313,7 @@ bool Session::shouldAwaitClose(const ConnectionEnd& end, Clock::time_point since
   if (state_ != State::Active || closing_ == Closing::GivenUp) return false;
   if (!end.isMemoryInUse() && !end.owesDelivery()) return false;
   if (closing_ == Closing::Aborting) return control_.silence(now) < kStoppedTime && now - since < kAbortTime;
-  return !isPeerStopped(now);
+  return !control_.isPeerStopped(now);
 }
 
 void Session::endClose(ConnectionEnd& end) {
