@@ -138,6 +138,22 @@ TEST_CASE("a link that drops only large packets never ends a job that has anothe
       withSpareLink, 10);
 }
 
+TEST_CASE(
+    "traffic finds the one link of three that passes large packets, though it is called home meanwhile") {
+  forEachSeed(
+      [](Dice&, Job& job) {
+        for (const int port : {0, 1}) job.network().cut(port, Cut::LargePackets);
+        job.connect(0, 2);
+        expectAllDone(job, kLongEnough);
+      },
+      [](Dice& dice, Setup& setup) {
+        setup.fabric = Fabric::Rc;
+        setup.ports = 3;
+        withFailover(dice, setup);
+      },
+      10);
+}
+
 TEST_CASE("closes and aborts during faults hang nothing, and let no late write land") {
   forEachSeed(
       [](Dice& dice, Job& job) {

@@ -100,11 +100,15 @@ void Failover::watch(Rail& rail, std::optional<Clock::time_point> stalledSince, 
     process_.linkEvents.onAbsenceEnded(rail.local().name, true);
     process_.markFault("link back", rail.local().name, peer_.info, "it carries its traffic again");
   }
+  if (!stalledSince) history.lastTried.reset();
   if (!stalledSince || (now - *stalledSince < kProbeAfter && !isBroken(rail)))
     return considerReturn(rail, history, now);
   for (Probe* probe : history.probes) probe->want(true);
-  if (const auto link = chooseLink(rail, history, std::max(*stalledSince, history.lastMove), now))
-    move(rail, *link, nextEpoch(rail), now);
+  const std::optional<uint8_t> link =
+      chooseLink(rail, history, std::max(*stalledSince, history.lastMove), now);
+  if (!link) return;
+  if (*link != rail.position().current) history.lastTried = link;
+  move(rail, *link, nextEpoch(rail), now);
 }
 
 std::optional<uint8_t> Failover::chooseLink(const Rail& rail, History& history,
@@ -114,10 +118,11 @@ std::optional<uint8_t> Failover::chooseLink(const Rail& rail, History& history,
     const std::optional<Clock::time_point> since = history.probes[link]->goodSince(now);
     return since && now - *since >= kSteadyTime;
   };
+  // The peer may see no stall and move the rail home, so the links take turns from the last one tried.
   std::optional<uint8_t> other;
-  for (size_t step = 1; step < position.links.size() && !other; ++step) {
-    const size_t link = (position.current + step) % position.links.size();
-    if (isSteady(link)) other = static_cast<uint8_t>(link);
+  for (size_t step = 1; step <= position.links.size() && !other; ++step) {
+    const size_t link = (history.lastTried.value_or(position.current) + step) % position.links.size();
+    if (link != position.current && isSteady(link)) other = static_cast<uint8_t>(link);
   }
 
   const Clock::duration stall = now - stalledSince;

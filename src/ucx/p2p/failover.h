@@ -38,8 +38,9 @@ class Failover {
     std::vector<Probe*> probes;  // for each link
     Clock::time_point lastMove;
     std::optional<Clock::time_point> lastReturn;
-    bool isOut = false;    // it has left home or reconnected, and has not delivered at home since
-    unsigned flaps = 0;    // departures from home soon after a return
+    std::optional<uint8_t> lastTried;  // in the present stall
+    bool isOut = false;                // it has left home or reconnected, and has not delivered at home since
+    unsigned flaps = 0;                // departures from home soon after a return
     unsigned strikes = 0;  // moves, one soon after another, away from a link that answered its probe
   };
 
