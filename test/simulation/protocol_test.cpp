@@ -145,7 +145,11 @@ TEST_CASE("a broken endpoint or a dead link ends every request in time") {
     if (fault == 0) job.network().breakEndpoint();
     if (fault > 0) job.network().cut(static_cast<int>(dice.below(job.setup().ports)));
     if (fault == 2) job.network().cutControlSockets();
-    ensure(job.run(longestToFail(job)), "a request hangs");
+    // Then the end that fails first seems to the other to have exited, with data still to come on the dead
+    // rail.
+    const bool readsOn = fault == 2 && job.setup().fabric == Fabric::Tcp && job.setup().ports > 1;
+    ensure(job.run(longestToFail(job) + (readsOn ? job.setup().settings.peerTimeout : 0s)),
+           "a request hangs");
     closeAll(job);
   });
 }
@@ -170,6 +174,27 @@ TEST_CASE("a stopped peer, a short outage or a lost control socket costs nothing
     network.mend(0);
     connectSome(dice, job);
     expectAllDone(job, kLongEnough);
+  });
+}
+
+TEST_CASE("a job that is suspended during a short outage goes on when it is resumed") {
+  forEachSeed([](Dice& dice, Job& job) {
+    Network& network = job.network();
+    job.connect(0, 1);
+    job.pass(1s);
+    for (int port = 0; port < job.setup().ports; ++port) network.cut(port);
+    network.cutControlSockets();
+    network.resetControlSockets();
+    job.pass(300ms);
+    network.node(0).stopped = network.node(1).stopped = true;
+    job.pass(dice.pick({1s, 3s}));
+    network.node(0).stopped = network.node(1).stopped = false;
+    job.pass(100ms);  // as long as a new socket may take
+    for (int port = 0; port < job.setup().ports; ++port) network.mend(port);
+    network.mendControlSockets();
+    job.pass(2s);
+    job.streams().front().sending.session->requireActive();
+    job.streams().front().receiving.session->requireActive();
   });
 }
 

@@ -7,6 +7,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kPingInterval{200};
 constexpr std::chrono::milliseconds kRedialInterval{1000};
+constexpr std::chrono::milliseconds kLateTick{200};
 // A longer gap between two ticks, or before an answer, means that one of the processes was not running.
 constexpr std::chrono::seconds kPause{1};
 
@@ -26,12 +27,14 @@ void ControlPlane::use(const std::shared_ptr<oob::Channel>& channel) {
 }
 
 bool ControlPlane::tick(Clock::time_point now, const std::vector<oob::Address>& peerAddresses) {
-  if (now - std::exchange(lastTick_, now) > kPause) runningSince_ = now;
+  const Clock::duration gap = now - std::exchange(lastTick_, now);
+  if (gap > kPause) runningSince_ = now;
+  if (outage_) outage_->age += std::min<Clock::duration>(gap, kLateTick);
   std::erase_if(held_, isLost);
   if (!current_) return false;
   confirmSilence(now);
   if (std::optional<oob::Channel::Loss> loss = outage_ ? std::nullopt : current_->loss()) {
-    outage_ = {now, std::move(*loss)};
+    outage_ = {std::move(*loss)};
     lastDial_ = {};
   }
   if (!outage_ && !isStuck(now)) {
@@ -131,7 +134,7 @@ bool ControlPlane::onPing(const oob::Ping& ping, const std::shared_ptr<oob::Chan
 }
 
 Clock::duration ControlPlane::runTimeSince(Clock::time_point start) const {
-  return lastSeenRunning_ - std::max(start, runningSince_);
+  return (outage_ ? lastTick_ : lastSeenRunning_) - std::max(start, runningSince_);
 }
 
 }  // namespace nccl_ucx::ucx::p2p

@@ -14,8 +14,9 @@ namespace nccl_ucx::ucx::p2p {
 class ControlPlane {
  public:
   struct Outage {
-    Clock::time_point since;
     oob::Channel::Loss loss;
+    Clock::duration
+        age{};             // without the pauses of this process, in which it could not dial or hear an answer
     bool refused = false;  // nothing listens where the peer did
   };
 
@@ -54,6 +55,7 @@ class ControlPlane {
   // Whether the peer's host takes pings that its process does not answer.
   bool isPeerStopped(Clock::time_point now) const;
   // For how long since `start` both processes are known to have run without a pause.
+  // During an outage nothing is known of the peer, so it counts as running.
   Clock::duration runTimeSince(Clock::time_point start) const;
 
  private:

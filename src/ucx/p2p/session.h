@@ -91,7 +91,7 @@ class Session final : private Path::Owner {
   Clock::duration pingInterval() const;
   bool isPingDue(const Path& path, Clock::time_point now) const;
   void tickActive(Clock::time_point now);
-  void watchControlSocket(Clock::time_point now);
+  void watchControlSocket();
   void watchPaths(Rail& rail, Clock::time_point now);
   void failStalled(const Rail& rail, const Path& path, bool smallOnesPass);
   void inspect(Clock::time_point now);

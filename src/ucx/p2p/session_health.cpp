@@ -93,7 +93,7 @@ bool Session::isPingDue(const Path& path, Clock::time_point now) const {
 
 void Session::tickActive(Clock::time_point now) {
   if (control_.tick(now, peer_->info.controlAddresses)) repeatAddresses();
-  watchControlSocket(now);
+  watchControlSocket();
 
   // Data is its own probe. A side that only waits has none to send, and so pings.
   const bool waits = peer_->openSends + peer_->openReceives > 0 || control_.outage();
@@ -115,10 +115,10 @@ void Session::tickActive(Clock::time_point now) {
 }
 
 // The loss of the control socket alone ends nothing: the session goes on for as long as a data path answers.
-void Session::watchControlSocket(Clock::time_point now) {
+void Session::watchControlSocket() {
   const std::optional<ControlPlane::Outage>& outage = control_.outage();
   if (!outage) return outageProbes_.clear();
-  if (outage->since == now) {
+  if (outage->age == Clock::duration::zero()) {
     outageProbes_.clear();  // of an outage that has ended since the last tick
     for (Rail& rail : rails_) {
       outageProbes_.push_back(rail.control().nextRecord());
@@ -136,7 +136,7 @@ void Session::watchControlSocket(Clock::time_point now) {
   if (!outage->refused && outage->loss.kind == oob::Channel::Loss::Kind::Silent)
     limit += timeout / 3 + kRedialTime;
   if (!outage->refused && hasEnded && failover_) limit = timeout;
-  if (outageProbes_.empty() || now - outage->since < limit) return;
+  if (outageProbes_.empty() || outage->age < limit) return;
   drain(hasEnded ? Evidence::PeerEnded : Evidence::Certain, Status::Remote, outage->loss.reason);
 }
 
@@ -151,8 +151,8 @@ void Session::watchPaths(Rail& rail, Clock::time_point now) {
     longest = std::min(*since, longest.value_or(now));
     if (now - *since < (failover_ ? kSuspicionTime : pingInterval())) continue;
     if (failover_ || isPingDue(path, now)) control_.ping(now);
-    const Clock::duration time =
-        control_.outage() ? now - *since : control_.runTimeSince(*since) + kSuspicionTime;
+    Clock::duration time = control_.runTimeSince(*since);
+    if (!control_.outage()) time += kSuspicionTime;
     const Clock::duration timeout = context_.settings.peerTimeout;
     if (time >= timeout || (now - *since >= 3 * timeout && time >= kShortRunTime))
       return failStalled(rail, path, !controlStalled || now - *controlStalled < kStoppedTime);
