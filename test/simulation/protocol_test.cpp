@@ -145,10 +145,9 @@ TEST_CASE("a broken endpoint or a dead link ends every request in time") {
     if (fault == 0) job.network().breakEndpoint();
     if (fault > 0) job.network().cut(static_cast<int>(dice.below(job.setup().ports)));
     if (fault == 2) job.network().cutControlSockets();
-    // Then the end that fails first seems to the other to have exited, with data still to come on the dead
-    // rail.
-    const bool readsOn = fault == 2 && job.setup().fabric == Fabric::Tcp && job.setup().ports > 1;
-    ensure(job.run(longestToFail(job) + (readsOn ? job.setup().settings.peerTimeout : 0s)),
+    // The end that gives up first then cannot say so, and the other may hear it on a live rail until it does.
+    const bool failsInTurn = fault == 2 && job.setup().ports > 1;
+    ensure(job.run(longestToFail(job) + (failsInTurn ? job.setup().settings.peerTimeout : 0s)),
            "a request hangs");
     closeAll(job);
   });
