@@ -14,6 +14,12 @@ namespace {
 
 const Variables kShortTimeout{{"NCCL_NET_UCX_PEER_TIMEOUT", "2"}};
 
+// With that timeout. A pause of either process starts the count again, so only the simulation checks it
+// exactly.
+Seconds longestToFail() {
+  return 2s + scaled(10s);
+}
+
 JobResult runHosts(const Variables& settings, const NetBody& body) {
   return runRanks(2, {.environment = settings}, [&](Rank& rank) {
     joinByRails(rank);
@@ -155,6 +161,27 @@ TEST_CASE("an orderly close during an outage delivers the last message", "[tcp][
   });
 }
 
+// The peer's host then acknowledges a ping a moment before its process answers, which looks like a stopped
+// peer.
+TEST_CASE("an orderly close goes on waiting if the control socket returns first", "[tcp][netns]") {
+  runHosts({}, [](Rank& rank, Net& net) {
+    const ControlSockets control(rank, net);
+    std::optional<Duplex> link(std::in_place, net, rank.peer());
+    if (rank.index() == 0) {
+      sendIntoOutage(rank, *link);
+      link.reset();
+      net.finalize();
+      _exit(0);
+    }
+    Request last = receiveInOutage(rank, *link);
+    EXPECT(!pollFor(1300ms, [&] { return last.poll(); }));
+    runShell("nft 'flush chain inet cut in; add rule inet cut in " + control.dataPackets() + " drop'");
+    EXPECT(!pollFor(1200ms, [&] { return last.poll(); }));
+    admitIncomingPackets();
+    last.wait();
+  });
+}
+
 TEST_CASE("a close that cannot deliver within the peer timeout says so", "[tcp][netns]") {
   checkDocumented(runHosts(kShortTimeout, [](Rank& rank, Net& net) {
     Duplex link(net, rank.peer());
@@ -163,7 +190,7 @@ TEST_CASE("a close that cannot deliver within the peer timeout says so", "[tcp][
       dropIncomingPackets();
       const Stopwatch watch;
       link.sender.close();
-      EXPECT_LE(watch.elapsed(), 2s + scaled(5s));
+      EXPECT_LE(watch.elapsed(), longestToFail());
       rank.expectWarning({"may not have received the last messages", show(rank.pid(1))});
     } else {
       EXPECT_EQ(receiveInOutage(rank, link).outcome(), ncclRemoteError);
@@ -215,11 +242,14 @@ TEST_CASE("an outage within the peer timeout is ridden out, whatever the keepali
 // The control socket's keepalive is due after 3 s, so its time runs out 6.5 s into the outage.
 TEST_CASE("an outage of nearly the peer timeout is ridden out, whenever it begins", "[tcp][netns][control]") {
   runHosts({{"NCCL_NET_UCX_PEER_TIMEOUT", "9"}}, [](Rank& rank, Net& net) {
+    // The kernel ends the outage, on time however busy the machine is.
+    runShell("nft 'add table inet cut; add set inet cut sources { type ipv4_addr; flags timeout; }'");
+    dropIncomingPackets("ip saddr @sources");
     Duplex link(net, rank.peer());
     link.exchange(steadyPlan(2, 100));
     sleepFor(2500ms);
     if (rank.index() == 1) {
-      dropIncomingPacketsFor(8500ms, railAddress(0, 0));
+      runShell("nft 'add element inet cut sources { " + railAddress(0, 0) + " timeout 8500ms }'");
       sleepFor(8500ms);
     }
     rank.barrier();
@@ -237,14 +267,14 @@ TEST_CASE("a data path that passes nothing, or only small packets, is an error i
     const ControlSockets control(rank, net);
     Duplex link(net, rank.peer(), plan.slots);
     link.exchange(steadyPlan(4, size, 4));
+    sleepFor(300ms);  // for the acknowledgements, or a path would stall before the fault is complete
     rank.barrier();
     dropIncomingPackets(smallOnesPass ? "meta length gt 1400" : control.dataPackets());
     rank.barrier();
     const Stopwatch watch;
     EXPECT_EQ((rank.index() == 0 ? Stream(link.sender, plan) : Stream(link.receiver, plan)).outcome(),
               ncclRemoteError);
-    // A pause of either process starts the count again. The simulation checks the time closely.
-    EXPECT_LE(watch.elapsed(), 2s + scaled(10s));
+    EXPECT_LE(watch.elapsed(), longestToFail());
     // The side that finds out first tells the other.
     rank.expectWarning({"lost ", show(rank.pid(rank.peer())), railName(0),
                         smallOnesPass ? "check the MTU" : "its process answers, but nothing has passed"});
@@ -303,7 +333,7 @@ TEST_CASE("a host whose port has no carrier says so, and does not blame its peer
     if (rank.index() == 1) runShell("ip link set rail0 down");
     const Stopwatch watch;
     EXPECT_EQ(stream.outcome(), ncclSystemError);
-    EXPECT_LE(watch.elapsed(), 2s + scaled(5s));
+    EXPECT_LE(watch.elapsed(), longestToFail());
     EXPECT(!containsAll(rank.expectWarning({"this host", "rail0 has no carrier"}), {"lost "}));
     EXPECT_EQ(net.connectFailure(handle), ncclSystemError);
     rank.expectWarning({"cannot connect", "this host", "rail0 has no carrier"});

@@ -225,6 +225,21 @@ TEST_CASE("a dead data path is an error even if the control socket keeps breakin
       nullptr, 10);
 }
 
+TEST_CASE("an orderly close gives up on a stopped peer, after an outage too") {
+  forEachSeed([](Dice& dice, Job& job) {
+    Stream& stream = job.connect(0, 1 + dice.below(10));
+    while (stream.sending.outcome == Outcome::Running) job.timeline().runNext();
+    job.network().node(1).stopped = true;
+    const Clock::duration outage = dice.pick({0ms, 1500ms});
+    job.close(stream, true);
+    job.network().cutControlSockets();
+    job.pass(outage);
+    job.network().mendControlSockets();
+    job.pass(outage + 2s);
+    ensure(stream.sending.outcome == Outcome::Closed, "the close takes too long");
+  });
+}
+
 TEST_CASE("an orderly close during an outage waits for it to end") {
   forEachSeed([](Dice& dice, Job& job) {
     Stream& stream = job.connect(0, 1 + dice.below(10));
@@ -237,10 +252,15 @@ TEST_CASE("an orderly close during an outage waits for it to end") {
       job.network().onFrame = [&](const oob::Frame&) { job.network().cutControlSockets(); };
     }
     job.close(stream, true);
-    job.timeline().after(3s, [&] {
+    // So does a host that takes the pings once the control socket is back, before its process can answer.
+    job.timeline().after(dice.pick({1500ms, 2700ms}), [&] {
       job.network().onFrame = nullptr;
-      for (int port = 0; port < job.setup().ports; ++port) job.network().mend(port);
       job.network().mendControlSockets();
+      job.network().node(1).stopped = true;
+      job.timeline().after(1ms * dice.below(300), [&] { job.network().node(1).stopped = false; });
+    });
+    job.timeline().after(3s, [&] {
+      for (int port = 0; port < job.setup().ports; ++port) job.network().mend(port);
     });
     while (stream.sending.outcome != Outcome::Closed) job.timeline().runNext();
     job.exit(0);

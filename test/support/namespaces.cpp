@@ -106,10 +106,4 @@ void admitIncomingPackets() {
   runShell("nft delete table inet cut");
 }
 
-void dropIncomingPacketsFor(std::chrono::milliseconds time, const std::string& source) {
-  runShell("nft 'add table inet cut; add set inet cut sources { type ipv4_addr; flags timeout; }'");
-  dropIncomingPackets("ip saddr @sources");
-  runShell("nft 'add element inet cut sources { " + source + " timeout " + show(time.count()) + "ms }'");
-}
-
 }  // namespace nccl_ucx::test

@@ -2,7 +2,6 @@
 // Call these before the plugin is loaded, in every rank of the job.
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <string>
 
@@ -28,7 +27,5 @@ void throttle(int rail, int megabits);
 // All, or those that an nftables expression matches.
 void dropIncomingPackets(const std::string& matching = {});
 void admitIncomingPackets();
-// Those from one address. Returns at once: the kernel ends the outage, on time however busy the machine is.
-void dropIncomingPacketsFor(std::chrono::milliseconds time, const std::string& source);
 
 }  // namespace nccl_ucx::test

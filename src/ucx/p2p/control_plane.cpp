@@ -7,6 +7,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kPingInterval{200};
 constexpr std::chrono::milliseconds kRedialInterval{1000};
+// Of a longer gap between two ticks, only this much counts towards an outage.
 constexpr std::chrono::milliseconds kLateTick{200};
 // A longer gap between two ticks, or before an answer, means that one of the processes was not running.
 constexpr std::chrono::seconds kPause{1};
@@ -32,7 +33,6 @@ bool ControlPlane::tick(Clock::time_point now, const std::vector<oob::Address>& 
   if (outage_) outage_->age += std::min<Clock::duration>(gap, kLateTick);
   std::erase_if(held_, isLost);
   if (!current_) return false;
-  confirmSilence(now);
   if (std::optional<oob::Channel::Loss> loss = outage_ ? std::nullopt : current_->loss()) {
     outage_ = {std::move(*loss)};
     lastDial_ = {};
@@ -49,18 +49,6 @@ bool ControlPlane::tick(Clock::time_point now, const std::vector<oob::Address>& 
   switchTo(*working, now);
   if (replacesEarly_) send(oob::Ping{{}, false, true});
   return true;
-}
-
-// One unanswered ping does not show that the peer is stopped. The link may have died just behind it, or this
-// process may have paused before it could read the answer.
-void ControlPlane::confirmSilence(Clock::time_point now) {
-  if (secondPing_ || silence(now) < kPause) return;
-  secondPing_ = now;
-  send(oob::Ping{});
-}
-
-bool ControlPlane::isPeerStopped(Clock::time_point now) const {
-  return pinging_ && secondPing_ && now - *secondPing_ >= kPingInterval && current_->isAcknowledged();
 }
 
 // A link may die between a ping and its answer, so the ping is repeated; ever more rarely, or the pings would
@@ -107,10 +95,30 @@ void ControlPlane::redial(Clock::time_point now, const std::vector<oob::Address>
 void ControlPlane::ping(Clock::time_point now) {
   if (pinging_ || now - lastPing_ < kPingInterval) return;
   pinging_ = true;
-  lastPing_ = now;
-  secondPing_.reset();
+  lastPing_ = lastRepeat_ = now;
+  answerDue_ = now + kPause;
   repeatAfter_ = {};
   send(oob::Ping{});
+}
+
+// One acknowledged ping proves nothing. The link may have failed just behind it, or have just returned.
+void ControlPlane::keepPinging(Clock::time_point now) {
+  if (!pinging_) return ping(now);
+  const Clock::duration waited = now - lastRepeat_;
+  if (waited < kPingInterval + 2 * roundTrip()) return;
+  if (!hostAnswers()) {
+    // TCP backs off, so an answer that the outage has caught may take as long again.
+    answerDue_ = now + waited + kPause;
+    return;
+  }
+  // Nobody has watched the link meanwhile.
+  if (waited > kPause + 2 * roundTrip()) answerDue_ = std::max(answerDue_, now + kPause);
+  lastTaken_ = std::exchange(lastRepeat_, now);
+  send(oob::Ping{});
+}
+
+bool ControlPlane::isPeerStopped(Clock::time_point now) const {
+  return pinging_ && lastTaken_ >= answerDue_ && now - lastRepeat_ < kPause;
 }
 
 bool ControlPlane::onPing(const oob::Ping& ping, const std::shared_ptr<oob::Channel>& channel,

@@ -15,8 +15,8 @@ class ControlPlane {
  public:
   struct Outage {
     oob::Channel::Loss loss;
-    Clock::duration
-        age{};             // without the pauses of this process, in which it could not dial or hear an answer
+    // Without the pauses of this process, in which it could not dial or hear an answer.
+    Clock::duration age{};
     bool refused = false;  // nothing listens where the peer did
   };
 
@@ -52,14 +52,16 @@ class ControlPlane {
     return pinging_ ? now - lastPing_ : Clock::duration();
   }
   bool hasAnsweredSince(Clock::time_point time) const { return lastSeenRunning_ >= time; }
-  // Whether the peer's host takes pings that its process does not answer.
+  bool hostAnswers() const { return current_->isAcknowledged(); }
+  // Pings even while there is no answer. `isPeerStopped` needs it to be called several times a second.
+  void keepPinging(Clock::time_point now);
+  // Whether the peer's host has taken ping after ping, and its process has answered none.
   bool isPeerStopped(Clock::time_point now) const;
   // For how long since `start` both processes are known to have run without a pause.
   // During an outage nothing is known of the peer, so it counts as running.
   Clock::duration runTimeSince(Clock::time_point start) const;
 
  private:
-  void confirmSilence(Clock::time_point now);
   bool isStuck(Clock::time_point now);
   void switchTo(const std::shared_ptr<oob::Channel>& channel, Clock::time_point now);
   void redial(Clock::time_point now, const std::vector<oob::Address>& peerAddresses);
@@ -75,7 +77,9 @@ class ControlPlane {
 
   bool pinging_ = false;
   Clock::time_point lastPing_;
-  std::optional<Clock::time_point> secondPing_;  // after the last one had gone unanswered for a while
+  Clock::time_point lastRepeat_;
+  Clock::time_point lastTaken_;  // when the newest ping that the peer's host has acknowledged was sent
+  Clock::time_point answerDue_;  // from then on, only a stopped process explains the silence
   Clock::duration repeatAfter_{};
   Clock::time_point lastTick_;
   Clock::time_point runningSince_;

@@ -123,7 +123,7 @@ void Engine::updateCounters(Clock::time_point now) {
 
 void Engine::pingPeers(Clock::time_point now) {
   for (const auto& [number, session] : sessions_) {
-    if (session->state() == Session::State::Active) session->control().ping(now);
+    if (session->state() == Session::State::Active) session->control().keepPinging(now);
   }
 }
 

@@ -100,7 +100,7 @@ void Failover::watch(Rail& rail, std::optional<Clock::time_point> stalledSince, 
     process_.linkEvents.onAbsenceEnded(rail.local().name, true);
     process_.markFault("link back", rail.local().name, peer_.info, "it carries its traffic again");
   }
-  if (!stalledSince) history.lastTried.reset();
+  if (!stalledSince || *stalledSince > history.lastMove) history.lastTried.reset();
   if (!stalledSince || (now - *stalledSince < kProbeAfter && !isBroken(rail)))
     return considerReturn(rail, history, now);
   for (Probe* probe : history.probes) probe->want(true);

@@ -97,6 +97,7 @@ class Session final : private Path::Owner {
   void inspect(Clock::time_point now);
   std::optional<ConnectionEnd::Wait> oldestWait(Clock::time_point now);
   void reportStall(Clock::time_point now);
+  bool seemsStopped(Clock::time_point now) const;
   void markFault(const char* name, std::string text) const;
 
   void countTime(Clock::time_point now);

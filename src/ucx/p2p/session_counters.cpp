@@ -47,7 +47,7 @@ LinkState Session::stateOf(const Rail& rail, Clock::time_point now) const {
   const int port = rail.position().link().local.index;
   if (!context_.carriers.contains(port)) context_.carriers[port] = context_.transport.hasCarrier(port);
   if (!context_.carriers[port]) return LinkState::NoCarrier;
-  return control_.isPeerStopped(now) ? LinkState::PeerStopped : LinkState::Stalled;
+  return seemsStopped(now) ? LinkState::PeerStopped : LinkState::Stalled;
 }
 
 void Session::addCounters(Clock::time_point now, std::vector<telemetry::LinkCounters>& links) {

@@ -222,6 +222,11 @@ void Session::reportStall(Clock::time_point now) {
   markFault("stall", text);
 }
 
+// Good enough for the counters. A close must be sure, since it gives up on data.
+bool Session::seemsStopped(Clock::time_point now) const {
+  return control_.silence(now) >= kStoppedTime && control_.hostAnswers();
+}
+
 void Session::markFault(const char* name, std::string text) const {
   if (!rails_.empty())
     context_.process.markFault(name, rails_.front().local().name, peer_->info, std::move(text));
@@ -321,7 +326,10 @@ void Session::endClose(ConnectionEnd& end) {
     fail(Status::Remote, "this rank aborted its transfers, and the peer did not confirm the abort in time");
     close();
   } else if (end.owesDelivery() && state_ == State::Active) {
-    closing_ = Closing::GivenUp;
+    if (std::exchange(closing_, Closing::GivenUp) == Closing::Orderly) {
+      log::info("%s is stopped, so the close does not wait for it to confirm the last messages",
+                peer_->description.c_str());
+    }
   } else if (end.owesDelivery() && evidence_ >= Evidence::PeerAborted && closing_ == Closing::Orderly &&
              !peer_->warnedOfLoss) {
     closing_ = Closing::GivenUp;
