@@ -101,8 +101,11 @@ void ControlSocket::write() {
   if (loss_) return output_.clear();
   if (!output_.empty()) {
     const ssize_t written = ::send(socket_.get(), output_.data(), output_.size(), MSG_NOSIGNAL);
-    // A broken connection is left for `read` to find, after the frames that came before the break.
-    if (written < 0 && errno != EAGAIN && connecting_) return lose(errno);
+    if (written < 0 && errno != EAGAIN) {
+      if (connecting_) return lose(errno);
+      // `read` reports it, after the frames that came before the break. The kernel tells it only once.
+      if (!writeError_) writeError_ = errno;
+    }
     if (written > 0) {
       output_.erase(0, written);
       connecting_ = false;
@@ -121,7 +124,7 @@ void ControlSocket::read(std::vector<Frame>& frames) {
   if (loss_) return;
   std::array<char, 2 * kMaxFrameSize> chunk;
   const ssize_t size = recv(socket_.get(), chunk.data(), chunk.size(), 0);
-  if (size == 0) return lose(ECONNRESET);
+  if (size == 0) return lose(writeError_.value_or(ECONNRESET));
   if (size < 0) return errno == EAGAIN ? void() : lose(errno);
   input_.append(chunk.data(), size);
   std::string_view rest = input_;

@@ -61,6 +61,7 @@ class ControlSocket final : public Channel {
   std::string output_;
   std::deque<std::string> heldRequests_;
   unsigned unansweredRequests_ = 0;
+  std::optional<int> writeError_;
   std::optional<Loss> loss_;
 };
 

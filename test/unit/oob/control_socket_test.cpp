@@ -1,0 +1,37 @@
+#include "oob/control_socket.h"
+
+#include <netinet/in.h>
+#include <sys/epoll.h>
+
+#include "oob/listening.h"
+#include "support/catch.h"
+
+namespace nccl_ucx::test {
+
+// The kernel reports a socket's error once, to whichever call comes first.
+TEST_CASE("a control socket that times out is not taken for closed, though a write finds it first") {
+  const FileDescriptor listener = oob::bindSocket({.ip = {127, 0, 0, 1}, .family = AF_INET}, false);
+  const int room = 1;
+  REQUIRE(setsockopt(listener.get(), SOL_SOCKET, SO_RCVBUF, &room, sizeof room) == 0);
+  REQUIRE(listen(listener.get(), 1) == 0);
+  sockaddr_in bound{};
+  socklen_t length = sizeof bound;
+  REQUIRE(getsockname(listener.get(), reinterpret_cast<sockaddr*>(&bound), &length) == 0);
+
+  const auto epoll = FileDescriptor::from([] { return epoll_create1(EPOLL_CLOEXEC); }, "cannot poll");
+  oob::ControlSocket socket(oob::Address::from(reinterpret_cast<sockaddr&>(bound)), epoll.get(),
+                            std::chrono::seconds(1));
+  epoll_event event{};
+  REQUIRE(epoll_wait(epoll.get(), &event, 1, 30'000) == 1);
+  // Nobody reads these, so the window stays shut until the socket times out.
+  for (int i = 0; i < 20; ++i) socket.send(oob::Disconnect{{}, std::string(400, 'x')});
+  REQUIRE(epoll_wait(epoll.get(), &event, 1, 30'000) == 1);
+  REQUIRE((event.events & EPOLLERR) != 0);
+
+  socket.send(oob::Ping{});
+  socket.exchange();
+  const std::optional<oob::Channel::Loss> loss = socket.loss();
+  CHECK((loss && loss->kind == oob::Channel::Loss::Kind::Silent));
+}
+
+}  // namespace nccl_ucx::test
