@@ -176,6 +176,26 @@ TEST_CASE("a stopped peer, a short outage or a lost control socket costs nothing
   });
 }
 
+// In a one-way outage the end that hears nothing times out first, and its reset gets through.
+TEST_CASE("a control socket that is reset late in an outage costs nothing") {
+  forEachSeed([](Dice& dice, Job& job) {
+    Network& network = job.network();
+    const Clock::duration timeout = job.setup().settings.peerTimeout;
+    job.connect(dice.flip(), 1);
+    job.pass(1s);
+    for (int port = 0; port < job.setup().ports; ++port) network.cut(port);
+    network.cutControlSockets();
+    job.pass(timeout * 2 / 3);
+    network.resetControlSockets();
+    job.pass(timeout / 4);
+    for (int port = 0; port < job.setup().ports; ++port) network.mend(port);
+    network.mendControlSockets();
+    job.pass(2s);
+    job.streams().front().sending.session->requireActive();
+    job.streams().front().receiving.session->requireActive();
+  });
+}
+
 TEST_CASE("a job that is suspended during a short outage goes on when it is resumed") {
   forEachSeed([](Dice& dice, Job& job) {
     Network& network = job.network();
@@ -186,7 +206,7 @@ TEST_CASE("a job that is suspended during a short outage goes on when it is resu
     network.resetControlSockets();
     job.pass(300ms);
     network.node(0).stopped = network.node(1).stopped = true;
-    job.pass(dice.pick({1s, 3s}));
+    job.pass(dice.pick({1s, 30s}));
     network.node(0).stopped = network.node(1).stopped = false;
     job.pass(100ms);  // as long as a new socket may take
     for (int port = 0; port < job.setup().ports; ++port) network.mend(port);

@@ -16,7 +16,7 @@ constexpr milliseconds kInspectionInterval{500};
 constexpr int kIdleRoundTrips = 32;
 // A path whose acknowledgement is this late is suspect, and the peer is then asked whether it runs.
 constexpr milliseconds kSuspicionTime{300};
-// Once the control socket is lost, the peer has this long to answer on a data path.
+// Once the control socket is lost, the peer has at least this long to answer on a data path.
 constexpr milliseconds kProofTime{800};
 constexpr milliseconds kRedialTime{1000};
 // Once a path has stalled for three peer timeouts, this much of the peer running without a pause will do.
@@ -129,13 +129,12 @@ void Session::watchControlSocket() {
     if (rails_[rail].control().hasAcknowledged(outageProbes_[rail])) outageProbes_.clear();
   }
   const bool hasEnded = outage->loss.kind == oob::Channel::Loss::Kind::Closed;
-  // A silent socket's time has counted from its last keepalive, up to a third of the timeout before the
-  // outage. Under failover the paths may be reset with the socket, and return with it.
+  // A socket's time counts from its last keepalive, up to a third of the timeout before the outage. That
+  // holds for a reset too, which is what the peer's kernel sends when its end times out. Under failover the
+  // paths may be reset with the socket, and return with it.
   const Clock::duration timeout = context_.settings.peerTimeout;
   Clock::duration limit = kProofTime;
-  if (!outage->refused && outage->loss.kind == oob::Channel::Loss::Kind::Silent)
-    limit += timeout / 3 + kRedialTime;
-  if (!outage->refused && hasEnded && failover_) limit = timeout;
+  if (!outage->refused) limit = hasEnded && failover_ ? timeout : kProofTime + timeout / 3 + kRedialTime;
   if (outageProbes_.empty() || outage->age < limit) return;
   drain(hasEnded ? Evidence::PeerEnded : Evidence::Certain, Status::Remote, outage->loss.reason);
 }
