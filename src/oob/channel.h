@@ -34,6 +34,9 @@ class Channel {
   virtual std::optional<Loss> loss() const = 0;
   // Whether the peer's kernel has acknowledged all that was sent, as it does for a stopped process too.
   virtual bool isAcknowledged() const = 0;
+  // Running counts, for a caller that shares the channel and asks only about its own frames.
+  virtual uint64_t sentBytes() const = 0;
+  virtual uint64_t acknowledgedBytes() const = 0;
   // The kernel's least measurement; zero if it has none.
   virtual std::chrono::microseconds roundTrip() const = 0;
 };

@@ -1,8 +1,10 @@
 #include "oob/control_socket.h"
 
+#include <linux/sockios.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 
 #include <algorithm>
 #include <utility>
@@ -108,6 +110,8 @@ void ControlSocket::write() {
     }
     if (written > 0) {
       output_.erase(0, written);
+      writtenBytes_ += written;
+      writeError_.reset();
       connecting_ = false;
       awaitsAcknowledgement_ = true;
     }
@@ -203,6 +207,18 @@ bool ControlSocket::isAcknowledged() const {
   if (loss_ || connecting_ || !output_.empty()) return false;
   const tcp_info info = infoOf(socket_);
   return info.tcpi_unacked == 0 && info.tcpi_notsent_bytes == 0;
+}
+
+uint64_t ControlSocket::sentBytes() const {
+  const std::lock_guard lock(mutex_);
+  return writtenBytes_ + output_.size();
+}
+
+uint64_t ControlSocket::acknowledgedBytes() const {
+  const std::lock_guard lock(mutex_);
+  int queued = 0;
+  if (loss_ || ioctl(socket_.get(), SIOCOUTQ, &queued) != 0) return 0;
+  return writtenBytes_ - queued;
 }
 
 std::chrono::microseconds ControlSocket::roundTrip() const {

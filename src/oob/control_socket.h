@@ -24,6 +24,8 @@ class ControlSocket final : public Channel {
   void authenticate() override { authenticated_ = true; }
   std::optional<Loss> loss() const override;
   bool isAcknowledged() const override;
+  uint64_t sentBytes() const override;
+  uint64_t acknowledgedBytes() const override;
   std::chrono::microseconds roundTrip() const override;
 
   const Address& peer() const { return peer_; }
@@ -59,6 +61,7 @@ class ControlSocket final : public Channel {
   bool awaitsAcknowledgement_ = false;
   std::string input_;
   std::string output_;
+  uint64_t writtenBytes_ = 0;
   std::deque<std::string> heldRequests_;
   unsigned unansweredRequests_ = 0;
   std::optional<int> writeError_;

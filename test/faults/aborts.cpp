@@ -207,6 +207,31 @@ TEST_CASE("closing connections to several frozen peers waits once") {
   });
 }
 
+// Their sessions share one control socket, on which some ping or other is nearly always unacknowledged.
+TEST_CASE("closing connections to many communicators of one frozen peer waits once") {
+  constexpr int kCommunicators = 10;
+  runNets(2, {}, [](Rank& rank, Net& net) {
+    if (rank.index() == 1) {
+      std::deque<Net> nets;
+      std::deque<Receiver> receivers;
+      for (int i = 0; i < kCommunicators; ++i) receivers.emplace_back(nets.emplace_back(rank).acceptFrom(0));
+      rank.signal(0);
+      rank.waitToBeKilled();
+    }
+    std::deque<Sender> senders;
+    for (int i = 0; i < kCommunicators; ++i) senders.emplace_back(net.connectTo(1));
+    rank.await(1);
+    sleepFor(scaled(300ms));  // for the paths to open, so that the sends finish and the closes are orderly
+    rank.freeze(1);
+    for (Sender& sender : senders) sender.send({100}).poll();
+    const Stopwatch watch;
+    senders.clear();
+    EXPECT_LE(watch.elapsed(), 1s + scaled(2s));
+    rank.allowWarnings();
+    rank.kill(1);
+  });
+}
+
 TEST_CASE("a request may be tested after its memory is deregistered") {
   runPair(
       {},

@@ -234,12 +234,14 @@ class SimChannel final : public oob::Channel, public std::enable_shared_from_thi
 
   void send(const oob::Frame& frame) override {
     if (network_.node(node_).exited) return;
-    queue_.push_back(encode(frame));
+    sentBytes_ += queue_.emplace_back(encode(frame)).size();
     if (queue_.size() == 1) moveAfter(network_.anyDelay());
   }
   void authenticate() override {}
   std::optional<Loss> loss() const override { return loss_; }
   bool isAcknowledged() const override { return !loss_ && (queue_.empty() || (held_ && !isCut())); }
+  uint64_t sentBytes() const override { return sentBytes_; }
+  uint64_t acknowledgedBytes() const override { return loss_ ? 0 : acknowledgedBytes_; }
   std::chrono::microseconds roundTrip() const override { return network_.roundTrip; }
 
   bool uses(int port) const { return network_.controlUsesPorts && port == port_; }
@@ -268,6 +270,7 @@ class SimChannel final : public oob::Channel, public std::enable_shared_from_thi
     silence_ = isCut() ? silence_ + kRetry : Clock::duration();
     if (silence_ > network_.controlTimeout) lose(Loss::Kind::Silent);
     held_ = isCut() || target.stopped;
+    if (!isCut()) acknowledgedBytes_ = sentBytes_;
     if (held_) return moveAfter(kRetry);
     const std::string bytes = std::move(queue_.front());
     queue_.pop_front();
@@ -285,6 +288,8 @@ class SimChannel final : public oob::Channel, public std::enable_shared_from_thi
   std::shared_ptr<SimChannel> far_;
   std::weak_ptr<SimChannel> near_;
   std::deque<std::string> queue_;
+  uint64_t sentBytes_ = 0;
+  uint64_t acknowledgedBytes_ = 0;
   Clock::duration silence_{};
   bool held_ = false;
   std::optional<Loss> loss_;

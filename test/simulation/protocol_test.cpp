@@ -196,6 +196,22 @@ TEST_CASE("a control socket that is reset late in an outage costs nothing") {
   });
 }
 
+TEST_CASE("a peer that resets the control socket and cannot be reached is not said to have ended") {
+  forEachSeed(
+      [](Dice&, Job& job) {
+        const Stream& stream = job.connect(0, 1);
+        job.pass(1s);
+        for (int port = 0; port < job.setup().ports; ++port) job.network().cut(port);
+        job.network().cutControlSockets();
+        job.network().resetControlSockets();
+        job.pass(longestToFail(job));
+        const std::string& failure = stream.sender->peer().failure;
+        ensure(!failure.empty() && failure.find("has ended") == std::string::npos,
+               "the wrong cause is given");
+      },
+      nullptr, 10);
+}
+
 TEST_CASE("a job that is suspended during a short outage goes on when it is resumed") {
   forEachSeed([](Dice& dice, Job& job) {
     Network& network = job.network();

@@ -95,10 +95,16 @@ void ControlPlane::redial(Clock::time_point now, const std::vector<oob::Address>
 void ControlPlane::ping(Clock::time_point now) {
   if (pinging_ || now - lastPing_ < kPingInterval) return;
   pinging_ = true;
-  lastPing_ = lastRepeat_ = now;
+  lastPing_ = now;
   answerDue_ = now + kPause;
   repeatAfter_ = {};
+  sendPing(now);
+}
+
+void ControlPlane::sendPing(Clock::time_point now) {
   send(oob::Ping{});
+  lastRepeat_ = now;
+  bytesAtLastRepeat_ = current_->sentBytes();
 }
 
 // One acknowledged ping proves nothing. The link may have failed just behind it, or have just returned.
@@ -106,15 +112,15 @@ void ControlPlane::keepPinging(Clock::time_point now) {
   if (!pinging_) return ping(now);
   const Clock::duration waited = now - lastRepeat_;
   if (waited < kPingInterval + 2 * roundTrip()) return;
-  if (!hostAnswers()) {
+  if (current_->acknowledgedBytes() < bytesAtLastRepeat_) {
     // TCP backs off, so an answer that the outage has caught may take as long again.
-    answerDue_ = now + waited + kPause;
+    answerDue_ = std::max(answerDue_, now + waited + kPause);
     return;
   }
   // Nobody has watched the link meanwhile.
   if (waited > kPause + 2 * roundTrip()) answerDue_ = std::max(answerDue_, now + kPause);
-  lastTaken_ = std::exchange(lastRepeat_, now);
-  send(oob::Ping{});
+  lastTaken_ = lastRepeat_;
+  sendPing(now);
 }
 
 bool ControlPlane::isPeerStopped(Clock::time_point now) const {

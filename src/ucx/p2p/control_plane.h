@@ -62,6 +62,7 @@ class ControlPlane {
   Clock::duration runTimeSince(Clock::time_point start) const;
 
  private:
+  void sendPing(Clock::time_point now);
   bool isStuck(Clock::time_point now);
   void switchTo(const std::shared_ptr<oob::Channel>& channel, Clock::time_point now);
   void redial(Clock::time_point now, const std::vector<oob::Address>& peerAddresses);
@@ -78,8 +79,9 @@ class ControlPlane {
   bool pinging_ = false;
   Clock::time_point lastPing_;
   Clock::time_point lastRepeat_;
-  Clock::time_point lastTaken_;  // when the newest ping that the peer's host has acknowledged was sent
-  Clock::time_point answerDue_;  // from then on, only a stopped process explains the silence
+  uint64_t bytesAtLastRepeat_ = 0;  // other sessions write to the socket too
+  Clock::time_point lastTaken_;     // when the newest ping that the peer's host has acknowledged was sent
+  Clock::time_point answerDue_;     // from then on, only a stopped process explains the silence
   Clock::duration repeatAfter_{};
   Clock::time_point lastTick_;
   Clock::time_point runningSince_;

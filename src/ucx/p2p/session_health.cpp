@@ -128,15 +128,18 @@ void Session::watchControlSocket() {
   for (size_t rail = 0; rail < outageProbes_.size(); ++rail) {
     if (rails_[rail].control().hasAcknowledged(outageProbes_[rail])) outageProbes_.clear();
   }
-  const bool hasEnded = outage->loss.kind == oob::Channel::Loss::Kind::Closed;
+  const bool wasClosed = outage->loss.kind == oob::Channel::Loss::Kind::Closed;
   // A socket's time counts from its last keepalive, up to a third of the timeout before the outage. That
   // holds for a reset too, which is what the peer's kernel sends when its end times out. Under failover the
   // paths may be reset with the socket, and return with it.
   const Clock::duration timeout = context_.settings.peerTimeout;
   Clock::duration limit = kProofTime;
-  if (!outage->refused) limit = hasEnded && failover_ ? timeout : kProofTime + timeout / 3 + kRedialTime;
+  if (!outage->refused) limit += timeout / 3 + kRedialTime;
+  if (!outage->refused && wasClosed && failover_) limit = std::max(limit, timeout);
   if (outageProbes_.empty() || outage->age < limit) return;
-  drain(hasEnded ? Evidence::PeerEnded : Evidence::Certain, Status::Remote, outage->loss.reason);
+  if (!wasClosed) return fail(Status::Remote, outage->loss.reason);
+  if (outage->refused) return drain(Evidence::PeerEnded, Status::Remote, outage->loss.reason);
+  fail(Status::Remote, "it closed its control socket, and its host has not answered since");
 }
 
 // A stopped peer acknowledges nothing either, so only the time counts in which it answers pings.
