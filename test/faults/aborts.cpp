@@ -209,8 +209,10 @@ TEST_CASE("closing connections to several frozen peers waits once") {
 
 // Their sessions share one control socket, on which some ping or other is nearly always unacknowledged.
 TEST_CASE("closing connections to many communicators of one frozen peer waits once") {
-  constexpr int kCommunicators = 10;
-  runNets(2, {}, [](Rank& rank, Net& net) {
+  constexpr int kCommunicators = 40;
+  const std::string failover = GENERATE("off", "on");
+  CAPTURE(failover);
+  runNets(2, {.environment = {{"NCCL_NET_UCX_FAILOVER", failover}}}, [](Rank& rank, Net& net) {
     if (rank.index() == 1) {
       std::deque<Net> nets;
       std::deque<Receiver> receivers;

@@ -55,11 +55,12 @@ bool ControlPlane::tick(Clock::time_point now, const std::vector<oob::Address>& 
 // fill the socket of a stopped peer.
 bool ControlPlane::isStuck(Clock::time_point now) {
   if (!replacesEarly_ || silence(now) < kPingInterval) return false;
-  if (!current_->isAcknowledged()) return true;
+  if (!isAcknowledged(watched_)) return now - watched_.time >= kPingInterval;
   if (silence(now) >= repeatAfter_) {
     repeatAfter_ = 2 * silence(now);
     send(oob::Ping{});
   }
+  watched_ = {now, current_->sentBytes()};
   return false;
 }
 
@@ -99,32 +100,32 @@ void ControlPlane::ping(Clock::time_point now) {
   answerDue_ = now + kPause;
   repeatAfter_ = {};
   sendPing(now);
+  watched_ = lastRepeat_;
 }
 
 void ControlPlane::sendPing(Clock::time_point now) {
   send(oob::Ping{});
-  lastRepeat_ = now;
-  bytesAtLastRepeat_ = current_->sentBytes();
+  lastRepeat_ = {now, current_->sentBytes()};
 }
 
 // One acknowledged ping proves nothing. The link may have failed just behind it, or have just returned.
 void ControlPlane::keepPinging(Clock::time_point now) {
   if (!pinging_) return ping(now);
-  const Clock::duration waited = now - lastRepeat_;
+  const Clock::duration waited = now - lastRepeat_.time;
   if (waited < kPingInterval + 2 * roundTrip()) return;
-  if (current_->acknowledgedBytes() < bytesAtLastRepeat_) {
+  if (!isAcknowledged(lastRepeat_)) {
     // TCP backs off, so an answer that the outage has caught may take as long again.
     answerDue_ = std::max(answerDue_, now + waited + kPause);
     return;
   }
   // Nobody has watched the link meanwhile.
   if (waited > kPause + 2 * roundTrip()) answerDue_ = std::max(answerDue_, now + kPause);
-  lastTaken_ = lastRepeat_;
+  lastTaken_ = lastRepeat_.time;
   sendPing(now);
 }
 
 bool ControlPlane::isPeerStopped(Clock::time_point now) const {
-  return pinging_ && lastTaken_ >= answerDue_ && now - lastRepeat_ < kPause;
+  return pinging_ && lastTaken_ >= answerDue_ && now - lastRepeat_.time < kPause;
 }
 
 bool ControlPlane::onPing(const oob::Ping& ping, const std::shared_ptr<oob::Channel>& channel,

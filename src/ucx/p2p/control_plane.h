@@ -62,6 +62,14 @@ class ControlPlane {
   Clock::duration runTimeSince(Clock::time_point start) const;
 
  private:
+  // How much had been written to the socket at some time. Other sessions write to it too, so it may be
+  // healthy and yet never be wholly acknowledged.
+  struct Mark {
+    Clock::time_point time;
+    uint64_t bytes = 0;
+  };
+
+  bool isAcknowledged(const Mark& mark) const { return current_->acknowledgedBytes() >= mark.bytes; }
   void sendPing(Clock::time_point now);
   bool isStuck(Clock::time_point now);
   void switchTo(const std::shared_ptr<oob::Channel>& channel, Clock::time_point now);
@@ -78,10 +86,10 @@ class ControlPlane {
 
   bool pinging_ = false;
   Clock::time_point lastPing_;
-  Clock::time_point lastRepeat_;
-  uint64_t bytesAtLastRepeat_ = 0;  // other sessions write to the socket too
-  Clock::time_point lastTaken_;     // when the newest ping that the peer's host has acknowledged was sent
-  Clock::time_point answerDue_;     // from then on, only a stopped process explains the silence
+  Mark lastRepeat_;
+  Mark watched_;                 // by `isStuck`
+  Clock::time_point lastTaken_;  // when the newest ping that the peer's host has acknowledged was sent
+  Clock::time_point answerDue_;  // from then on, only a stopped process explains the silence
   Clock::duration repeatAfter_{};
   Clock::time_point lastTick_;
   Clock::time_point runningSince_;
