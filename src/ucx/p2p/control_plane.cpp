@@ -41,12 +41,12 @@ bool ControlPlane::tick(Clock::time_point now, const std::vector<oob::Address>& 
     candidates_.clear();
     return false;
   }
-  const auto working = std::ranges::find_if(candidates_, &oob::Channel::isAcknowledged);
+  const auto working = std::ranges::find_if(candidates_, &Candidate::works);
   if (working == candidates_.end()) {
     redial(now, peerAddresses);
     return false;
   }
-  switchTo(*working, now);
+  switchTo(working->channel, now);
   if (replacesEarly_) send(oob::Ping{{}, false, true});
   return true;
 }
@@ -75,8 +75,8 @@ void ControlPlane::switchTo(const std::shared_ptr<oob::Channel>& channel, Clock:
 }
 
 void ControlPlane::redial(Clock::time_point now, const std::vector<oob::Address>& peerAddresses) {
-  const auto wasRefused = [](const std::shared_ptr<oob::Channel>& channel) {
-    const std::optional<oob::Channel::Loss> loss = channel->loss();
+  const auto wasRefused = [](const Candidate& candidate) {
+    const std::optional<oob::Channel::Loss> loss = candidate.channel->loss();
     return loss && loss->kind == oob::Channel::Loss::Kind::Refused;
   };
   if (outage_) outage_->refused |= std::ranges::any_of(candidates_, wasRefused);
@@ -85,8 +85,9 @@ void ControlPlane::redial(Clock::time_point now, const std::vector<oob::Address>
   candidates_.clear();
   for (const oob::Address& address : peerAddresses) {
     try {
-      // The ping tells the peer which session this socket is for.
-      candidates_.emplace_back(dialer_.redial(address))->send(oob::Ping{routing_});
+      const std::shared_ptr<oob::Channel> channel = dialer_.redial(address);
+      channel->send(oob::Ping{routing_});  // tells the peer which session this socket is for
+      candidates_.push_back({channel, channel->sentBytes()});
     } catch (const Error&) {
       // No descriptor is free now. The data paths decide meanwhile whether the peer lives.
     }
@@ -144,7 +145,7 @@ bool ControlPlane::onPing(const oob::Ping& ping, const std::shared_ptr<oob::Chan
     switchTo(channel, now);
     return true;
   }
-  if (outage_ && !replacesEarly_) candidates_.push_back(channel);
+  if (outage_ && !replacesEarly_) candidates_.push_back({channel, channel->sentBytes()});
   return false;
 }
 

@@ -69,6 +69,14 @@ class ControlPlane {
     uint64_t bytes = 0;
   };
 
+  // A socket that may take over, once the peer's host has acknowledged this session's frame on it.
+  struct Candidate {
+    std::shared_ptr<oob::Channel> channel;
+    uint64_t bytes;
+
+    bool works() const { return channel->acknowledgedBytes() >= bytes; }
+  };
+
   bool isAcknowledged(const Mark& mark) const { return current_->acknowledgedBytes() >= mark.bytes; }
   void sendPing(Clock::time_point now);
   bool isStuck(Clock::time_point now);
@@ -79,7 +87,7 @@ class ControlPlane {
   oob::Routing routing_;
   std::shared_ptr<oob::Channel> current_;
   std::vector<std::shared_ptr<oob::Channel>> held_;
-  std::vector<std::shared_ptr<oob::Channel>> candidates_;  // to take over
+  std::vector<Candidate> candidates_;
   std::optional<Outage> outage_;
   Clock::time_point lastDial_;
   bool replacesEarly_ = false;
