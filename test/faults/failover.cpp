@@ -198,6 +198,33 @@ TEST_CASE("under failover a killed peer, or the loss of every link, is still an 
   }));
 }
 
+TEST_CASE("under failover a connect to a stopped peer outlasts one short outage after another",
+          "[tcp][netns]") {
+  const Variables settings{kFailover.front(), {"NCCL_NET_UCX_PEER_TIMEOUT", "3"}};
+  runHosts(Device::Lone, {.environment = settings}, [](Rank& rank, Net& net) {
+    if (rank.index() == 1) {
+      std::deque<Listener> listeners;
+      for (int i = 0; i < 3; ++i) listeners.push_back(net.listenFor(0));
+      rank.waitToBeKilled();
+    }
+    std::array handles{rank.hear<Handle>(1), rank.hear<Handle>(1), rank.hear<Handle>(1)};
+    const auto waitsFor = [&](Seconds time) {
+      return !pollFor(time, [&] { return sleepFor(1ms), net.tryConnect(handles[0]) != nullptr; });
+    };
+    // The kernel ends each outage, on time however busy the machine is.
+    runShell("nft 'add table inet cut; add set inet cut sources { type ipv4_addr; flags timeout; }'");
+    dropIncomingPackets("ip saddr @sources");
+    rank.freeze(1);
+    EXPECT(waitsFor(800ms));
+    for (const int other : {1, 2}) {
+      runShell("nft 'add element inet cut sources { " + railAddress(0, 1) + " timeout 150ms }'");
+      net.tryConnect(handles[other]);  // leaves a frame unacknowledged in the socket that they share
+      EXPECT(waitsFor(other == 1 ? 3200ms : 300ms));
+    }
+    rank.kill(1);
+  });
+}
+
 TEST_CASE("with NCCL_NET_UCX_ON_PEER_LOSS=wait, a lost peer draws one warning and no error") {
   checkDocumented(
       runNets(2, {.environment = {{"NCCL_NET_UCX_ON_PEER_LOSS", "wait"}}}, [](Rank& rank, Net& net) {

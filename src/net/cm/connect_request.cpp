@@ -26,7 +26,11 @@ bool ConnectRequest::callElsewhere(const std::optional<oob::Channel::Loss>& loss
   constexpr std::chrono::milliseconds kPatience{700};
   if (!side_.ports.front().failover || (loss && loss->kind != oob::Channel::Loss::Kind::Silent)) return false;
   const Clock::time_point now = Clock::now();
-  if (!loss && (now - lastCall_ < kPatience || channel_->isAcknowledged())) return false;
+  if (!loss && now - lastCall_ < kPatience) return false;
+  if (!loss && channel_->isAcknowledged()) {
+    deadline_.reset();  // the host answers, and its process may take as long as it likes
+    return false;
+  }
   if (!deadline_) deadline_ = now + peerTimeout_;
   if (now >= *deadline_) {
     requireCarrier();

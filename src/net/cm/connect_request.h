@@ -40,7 +40,7 @@ class ConnectRequest {
   oob::Dialer& dialer_;
   const Router& router_;
   const Clock::duration peerTimeout_;
-  std::optional<Clock::time_point> deadline_;  // from the first call that got nowhere
+  std::optional<Clock::time_point> deadline_;  // while the calls get nowhere
   Clock::time_point lastCall_;
   unsigned calls_ = 0;
   bool usesSpare_ = false;
