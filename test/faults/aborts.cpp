@@ -217,15 +217,18 @@ TEST_CASE("closing connections to many communicators of one frozen peer waits on
       std::deque<Net> nets;
       std::deque<Receiver> receivers;
       for (int i = 0; i < kCommunicators; ++i) receivers.emplace_back(nets.emplace_back(rank).acceptFrom(0));
+      for (Receiver& receiver : receivers) receiver.expect({100});
+      for (Receiver& receiver : receivers) receiver.receive({100});
+      sleepFor(scaled(200ms));  // on the direct path, for the grants
       rank.signal(0);
       rank.waitToBeKilled();
     }
     std::deque<Sender> senders;
     for (int i = 0; i < kCommunicators; ++i) senders.emplace_back(net.connectTo(1));
+    for (Sender& sender : senders) sender.send({100}).wait();
     rank.await(1);
-    sleepFor(scaled(300ms));  // for the paths to open, so that the sends finish and the closes are orderly
     rank.freeze(1);
-    for (Sender& sender : senders) sender.send({100}).poll();
+    for (Sender& sender : senders) sender.send({100}).wait();  // so the closes are orderly
     const Stopwatch watch;
     senders.clear();
     EXPECT_LE(watch.elapsed(), 1s + scaled(2s));
