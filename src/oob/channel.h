@@ -34,7 +34,8 @@ class Channel {
   virtual std::optional<Loss> loss() const = 0;
   // Whether the peer's kernel has acknowledged all that was sent, as it does for a stopped process too.
   virtual bool isAcknowledged() const = 0;
-  // Running counts, for a caller that shares the channel and asks only about its own frames.
+  // Running counts, for a caller that shares the channel and asks only about its own frames. Once the channel
+  // is lost, the first goes on growing and the second is zero.
   virtual uint64_t sentBytes() const = 0;
   virtual uint64_t acknowledgedBytes() const = 0;
   // The kernel's least measurement; zero if it has none.

@@ -78,14 +78,19 @@ void ControlSocket::send(const Frame& frame) {
     heldRequests_.push_back(encode(frame));
     releaseRequests();
   } else {
-    output_ += encode(frame);
+    enqueue(encode(frame));
   }
   write();
 }
 
+void ControlSocket::enqueue(const std::string& bytes) {
+  output_ += bytes;
+  sentBytes_ += bytes.size();
+}
+
 void ControlSocket::releaseRequests() {
   for (; !heldRequests_.empty() && unansweredRequests_ < kMaxUnanswered; ++unansweredRequests_) {
-    output_ += heldRequests_.front();
+    enqueue(heldRequests_.front());
     heldRequests_.pop_front();
   }
 }
@@ -110,7 +115,6 @@ void ControlSocket::write() {
     }
     if (written > 0) {
       output_.erase(0, written);
-      writtenBytes_ += written;
       writeError_.reset();
       connecting_ = false;
       awaitsAcknowledgement_ = true;
@@ -211,14 +215,14 @@ bool ControlSocket::isAcknowledged() const {
 
 uint64_t ControlSocket::sentBytes() const {
   const std::lock_guard lock(mutex_);
-  return writtenBytes_ + output_.size();
+  return sentBytes_;
 }
 
 uint64_t ControlSocket::acknowledgedBytes() const {
   const std::lock_guard lock(mutex_);
   int queued = 0;
-  if (loss_ || ioctl(socket_.get(), SIOCOUTQ, &queued) != 0) return 0;
-  return writtenBytes_ - queued;
+  if (loss_ || connecting_ || ioctl(socket_.get(), SIOCOUTQ, &queued) != 0) return 0;
+  return sentBytes_ - output_.size() - queued;
 }
 
 std::chrono::microseconds ControlSocket::roundTrip() const {

@@ -42,6 +42,7 @@ class ControlSocket final : public Channel {
 
  private:
   void configure();
+  void enqueue(const std::string& bytes);
   void write();
   void read(std::vector<Frame>& frames);
   void releaseRequests();
@@ -61,7 +62,7 @@ class ControlSocket final : public Channel {
   bool awaitsAcknowledgement_ = false;
   std::string input_;
   std::string output_;
-  uint64_t writtenBytes_ = 0;
+  uint64_t sentBytes_ = 0;
   std::deque<std::string> heldRequests_;
   unsigned unansweredRequests_ = 0;
   std::optional<int> writeError_;

@@ -7,6 +7,34 @@
 #include "support/catch.h"
 
 namespace nccl_ucx::test {
+namespace {
+
+oob::Address addressOf(const FileDescriptor& socket) {
+  sockaddr_in bound{};
+  socklen_t length = sizeof bound;
+  REQUIRE(getsockname(socket.get(), reinterpret_cast<sockaddr*>(&bound), &length) == 0);
+  return oob::Address::from(reinterpret_cast<sockaddr&>(bound));
+}
+
+FileDescriptor newEpoll() {
+  return FileDescriptor::from([] { return epoll_create1(EPOLL_CLOEXEC); }, "cannot poll");
+}
+
+}  // namespace
+
+TEST_CASE("a refused control socket counts no frame as acknowledged") {
+  const FileDescriptor unheard = oob::bindSocket({.ip = {127, 0, 0, 1}, .family = AF_INET}, false);
+  const FileDescriptor epoll = newEpoll();
+  oob::ControlSocket socket(addressOf(unheard), epoll.get(), std::chrono::seconds(1));
+  epoll_event event{};
+  REQUIRE(epoll_wait(epoll.get(), &event, 1, 30'000) == 1);
+  CHECK(socket.acknowledgedBytes() == 0);  // the kernel still counts its SYN as queued
+
+  socket.exchange();
+  REQUIRE(socket.loss());
+  socket.send(oob::Ping{});
+  CHECK(socket.acknowledgedBytes() < socket.sentBytes());
+}
 
 // The kernel reports a socket's error once, to whichever call comes first.
 TEST_CASE("a control socket that times out is not taken for closed, though a write finds it first") {
@@ -14,13 +42,9 @@ TEST_CASE("a control socket that times out is not taken for closed, though a wri
   const int room = 1;
   REQUIRE(setsockopt(listener.get(), SOL_SOCKET, SO_RCVBUF, &room, sizeof room) == 0);
   REQUIRE(listen(listener.get(), 1) == 0);
-  sockaddr_in bound{};
-  socklen_t length = sizeof bound;
-  REQUIRE(getsockname(listener.get(), reinterpret_cast<sockaddr*>(&bound), &length) == 0);
 
-  const auto epoll = FileDescriptor::from([] { return epoll_create1(EPOLL_CLOEXEC); }, "cannot poll");
-  oob::ControlSocket socket(oob::Address::from(reinterpret_cast<sockaddr&>(bound)), epoll.get(),
-                            std::chrono::seconds(1));
+  const FileDescriptor epoll = newEpoll();
+  oob::ControlSocket socket(addressOf(listener), epoll.get(), std::chrono::seconds(1));
   epoll_event event{};
   REQUIRE(epoll_wait(epoll.get(), &event, 1, 30'000) == 1);
   // Nobody reads these, so the window stays shut until the socket times out.
