@@ -36,11 +36,11 @@ void sendIntoOutage(Rank& rank, Duplex& link) {
   link.sender.send({100}).wait();
 }
 
-Request receiveInOutage(Rank& rank, Duplex& link) {
+Request receiveInOutage(Rank& rank, Duplex& link, const std::string& lostPackets = "") {
   Request last = link.receiver.receive({100});
   link.sender.send({8}).wait();
   pollFor(scaled(100ms), [&] { return last.poll(); });  // on the direct path, for its CTS to leave
-  dropIncomingPackets();
+  dropIncomingPackets(lostPackets);
   rank.signal(0);
   return last;
 }
@@ -198,6 +198,43 @@ TEST_CASE("a close that cannot deliver within the peer timeout says so", "[tcp][
     }
     rank.barrier();
   }));
+}
+
+TEST_CASE("a close whose last message is lost to a reset says so, and takes no live peer for ended",
+          "[tcp][netns]") {
+  const auto [resetsControl, hostAnswers] =
+      GENERATE(table<bool, bool>({{false, true}, {true, true}, {true, false}}));
+  CAPTURE(resetsControl, hostAnswers);
+  checkDocumented(runHosts({}, [&](Rank& rank, Net& net) {
+    const ControlSockets control(rank, net);
+    Duplex link(net, rank.peer());
+    if (rank.index() == 0) {
+      sendIntoOutage(rank, link);
+      resetSockets(control.dataDescriptors());
+      if (resetsControl) resetSockets(control.descriptors());
+      link.sender.close();
+      rank.expectWarning({"may not have received the last messages", "UCX reports"});
+    } else {
+      receiveInOutage(rank, link, hostAnswers ? control.dataPackets() : "");
+      rank.allowWarnings();
+    }
+    rank.barrier();
+  }));
+}
+
+TEST_CASE("a close says nothing of its last message if the peer has exited", "[tcp][netns]") {
+  runHosts({}, [](Rank& rank, Net& net) {
+    const ControlSockets control(rank, net);
+    Duplex link(net, rank.peer());
+    if (rank.index() == 1) {
+      receiveInOutage(rank, link, control.dataPackets());
+      rank.waitToBeKilled();
+    }
+    sendIntoOutage(rank, link);
+    rank.kill(1);
+    link.sender.close();
+    EXPECT(logged(NCCL_LOG_WARN).empty());
+  });
 }
 
 TEST_CASE("no socket has a clock but the peer timeout", "[tcp][netns]") {

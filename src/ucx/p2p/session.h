@@ -98,6 +98,8 @@ class Session final : private Path::Owner {
   std::optional<ConnectionEnd::Wait> oldestWait(Clock::time_point now);
   void reportStall(Clock::time_point now);
   bool seemsStopped(Clock::time_point now) const;
+  bool askIfPeerEnded(Clock::time_point now);
+  bool wouldWarnOfLoss(const ConnectionEnd& end) const;
   void markFault(const char* name, std::string text) const;
 
   void countTime(Clock::time_point now);

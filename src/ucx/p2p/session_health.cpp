@@ -269,16 +269,23 @@ void Session::drain(Evidence evidence, Status status, const std::string& reason)
     control_.send(oob::Disconnect{{}, peer_->failure});
 }
 
+// A firewall can reset the sockets of a live peer, so only a refused redial shows that it has ended. Returns
+// whether that answer may still come.
+bool Session::askIfPeerEnded(Clock::time_point now) {
+  if (evidence_ != Evidence::PathError) return false;
+  if (control_.tick(now, peer_->info.controlAddresses)) control_.send(oob::Disconnect{{}, peer_->failure});
+  const std::optional<ControlPlane::Outage>& outage = control_.outage();
+  if (!outage || outage->loss.kind != oob::Channel::Loss::Kind::Closed) return false;
+  if (outage->refused) drain(Evidence::PeerEnded, Status::Remote, outage->loss.reason);
+  return !outage->refused && outage->age < kProofTime;
+}
+
 // The kernel of a peer that has exited goes on delivering what it had called sent, and closes each socket
 // behind its data. So the TCP paths are read to their ends, unless the control path, which is the oldest, has
 // not ended: then a forked child of the peer's keeps its sockets open.
 void Session::tickDraining(Clock::time_point now) {
   if (!drainingSince_) drainingSince_ = now;
-  control_.tick(now, {});
-  if (const auto& outage = control_.outage();
-      outage && outage->loss.kind == oob::Channel::Loss::Kind::Closed) {
-    drain(Evidence::PeerEnded, Status::Remote, outage->loss.reason);
-  }
+  if (askIfPeerEnded(now)) return;
   bool controlEnded = false;
   bool someMayBringData = false;
   forEachPath([&](const Path& path) {
@@ -314,9 +321,17 @@ void Session::beginClose(ConnectionEnd& end) {
   end.close();
 }
 
+bool Session::wouldWarnOfLoss(const ConnectionEnd& end) const {
+  return closing_ == Closing::Orderly && evidence_ != Evidence::PeerEnded && !peer_->warnedOfLoss &&
+         end.owesDelivery();
+}
+
 // A slow link, or an outage, must not cost the last messages of a job that is ending well.
 bool Session::shouldAwaitClose(const ConnectionEnd& end, Clock::time_point since,
                                Clock::time_point now) const {
+  // A broken path is often the first sign of a peer that has finished, and that deserves no warning.
+  if (state_ == State::Draining && wouldWarnOfLoss(end))
+    return evidence_ == Evidence::PathError && now - since < kAbortTime;
   if (state_ != State::Active || closing_ == Closing::GivenUp) return false;
   if (!end.isMemoryInUse() && !end.owesDelivery()) return false;
   if (closing_ == Closing::Aborting) return control_.silence(now) < kStoppedTime && now - since < kAbortTime;
@@ -332,8 +347,7 @@ void Session::endClose(ConnectionEnd& end) {
       log::info("%s is stopped, so the close does not wait for it to confirm the last messages",
                 peer_->description.c_str());
     }
-  } else if (end.owesDelivery() && evidence_ >= Evidence::PeerAborted && closing_ == Closing::Orderly &&
-             !peer_->warnedOfLoss) {
+  } else if (wouldWarnOfLoss(end)) {
     closing_ = Closing::GivenUp;
     log::warn("closed the connections with %s, which may not have received the last messages: %s",
               peer_->description.c_str(), peer_->failure.c_str());
