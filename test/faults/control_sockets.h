@@ -12,10 +12,16 @@
 namespace nccl_ucx::test {
 
 // Both ends of each get an error, as from a firewall that has forgotten them. ThreadSanitizer would take
-// the C library's connect() for a race with the plugin's use of the socket.
+// the C library's calls for races with the plugin's use of the socket.
 inline void resetSockets(const std::vector<int>& sockets) {
   const sockaddr nowhere{AF_UNSPEC, {}};
-  for (const int socket : sockets) syscall(SYS_connect, socket, &nowhere, sizeof nowhere);
+  for (const int socket : sockets) {
+    const long held = syscall(SYS_dup, socket);  // the plugin may close its own at once
+    syscall(SYS_connect, held, &nowhere, sizeof nowhere);
+    // As after a real reset, a read must find the end of the stream if a write has taken the error.
+    syscall(SYS_shutdown, held, SHUT_RD);
+    syscall(SYS_close, held);
+  }
 }
 
 class ControlSockets {
