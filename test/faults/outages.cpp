@@ -5,6 +5,8 @@
 #include <netinet/tcp.h>
 #include <unistd.h>
 
+#include <thread>
+
 #include "faults/control_sockets.h"
 #include "faults/traffic.h"
 #include "faults/troubleshooting.h"
@@ -210,8 +212,8 @@ TEST_CASE("a close whose last message is lost to a reset says so, and takes no l
     Duplex link(net, rank.peer());
     if (rank.index() == 0) {
       sendIntoOutage(rank, link);
-      resetSockets(control.dataDescriptors());
       if (resetsControl) resetSockets(control.descriptors());
+      resetSockets(control.dataDescriptors());
       link.sender.close();
       rank.expectWarning({"may not have received the last messages", "UCX reports"});
     } else {
@@ -223,7 +225,11 @@ TEST_CASE("a close whose last message is lost to a reset says so, and takes no l
 }
 
 TEST_CASE("a close says nothing of its last message if the peer has exited", "[tcp][netns]") {
-  runHosts({}, [](Rank& rank, Net& net) {
+  enum class Exit { BeforeTheClose, LateInTheClose, ListenerLast, ControlSocketLast };
+  const Exit when =
+      GENERATE(Exit::BeforeTheClose, Exit::LateInTheClose, Exit::ListenerLast, Exit::ControlSocketLast);
+  CAPTURE(when);
+  runHosts({}, [&](Rank& rank, Net& net) {
     const ControlSockets control(rank, net);
     Duplex link(net, rank.peer());
     if (rank.index() == 1) {
@@ -231,7 +237,17 @@ TEST_CASE("a close says nothing of its last message if the peer has exited", "[t
       rank.waitToBeKilled();
     }
     sendIntoOutage(rank, link);
-    rank.kill(1);
+    const bool isSlow = when == Exit::ListenerLast || when == Exit::ControlSocketLast;
+    if (isSlow) {
+      rank.freeze(1);
+      if (when == Exit::ListenerLast) resetSockets(control.descriptors());
+      resetSockets(control.dataDescriptors());
+    }
+    std::jthread killer([&] {
+      if (when != Exit::BeforeTheClose) sleepFor(isSlow ? 350ms : 1600ms);
+      rank.kill(1);
+    });
+    if (when == Exit::BeforeTheClose) killer.join();
     link.sender.close();
     EXPECT(logged(NCCL_LOG_WARN).empty());
   });

@@ -98,7 +98,8 @@ class Session final : private Path::Owner {
   std::optional<ConnectionEnd::Wait> oldestWait(Clock::time_point now);
   void reportStall(Clock::time_point now);
   bool seemsStopped(Clock::time_point now) const;
-  bool askIfPeerEnded(Clock::time_point now);
+  void askIfPeerEnded(Clock::time_point now);
+  bool awaitsNewsOfPeer(Clock::time_point now) const;
   bool wouldWarnOfLoss(const ConnectionEnd& end) const;
   void markFault(const char* name, std::string text) const;
 
@@ -134,7 +135,7 @@ class Session final : private Path::Owner {
 
   enum class Closing : uint8_t { Orderly, Aborting, GivenUp } closing_ = Closing::Orderly;
   Evidence evidence_{};
-  std::optional<Clock::time_point> drainingSince_;
+  Clock::time_point drainingSince_;
   unsigned quietTicks_ = 0;
 };
 

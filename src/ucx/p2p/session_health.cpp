@@ -19,6 +19,8 @@ constexpr milliseconds kSuspicionTime{300};
 // Once the control socket is lost, the peer has at least this long to answer on a data path.
 constexpr milliseconds kProofTime{800};
 constexpr milliseconds kRedialTime{1000};
+// An exiting peer's listener may outlast its other sockets, and then only the second redial is refused.
+constexpr milliseconds kNewsTime = kRedialTime + milliseconds(400);
 // Once a path has stalled for three peer timeouts, this much of the peer running without a pause will do.
 constexpr milliseconds kShortRunTime{2000};
 // A peer that leaves a ping unanswered for this long is stopped, or cut off.
@@ -263,29 +265,37 @@ void Session::drain(Evidence evidence, Status status, const std::string& reason)
     peer_->failure =
         "this host's port " + port.name + " has no carrier; check the cable, the optic and the switch";
   }
+  drainingSince_ = context_.process.time.now();
   quietTicks_ = 0;
   forEachPath([](Path& path) { path.stopWriting(); });
   if (evidence == Evidence::PathError || evidence == Evidence::Certain)
     control_.send(oob::Disconnect{{}, peer_->failure});
 }
 
-// A firewall can reset the sockets of a live peer, so only a refused redial shows that it has ended. Returns
-// whether that answer may still come.
-bool Session::askIfPeerEnded(Clock::time_point now) {
-  if (evidence_ != Evidence::PathError) return false;
+// A broken path is often the first sign of a peer that has finished. But a firewall can reset the sockets of
+// a live one too, so only a refused redial shows that it has ended.
+void Session::askIfPeerEnded(Clock::time_point now) {
+  if (evidence_ != Evidence::PathError) return;
   if (control_.tick(now, peer_->info.controlAddresses)) control_.send(oob::Disconnect{{}, peer_->failure});
   const std::optional<ControlPlane::Outage>& outage = control_.outage();
-  if (!outage || outage->loss.kind != oob::Channel::Loss::Kind::Closed) return false;
-  if (outage->refused) drain(Evidence::PeerEnded, Status::Remote, outage->loss.reason);
-  return !outage->refused && outage->age < kProofTime;
+  if (!outage) return control_.ping(now);
+  if (outage->refused && outage->loss.kind == oob::Channel::Loss::Kind::Closed)
+    drain(Evidence::PeerEnded, Status::Remote, outage->loss.reason);
+}
+
+bool Session::awaitsNewsOfPeer(Clock::time_point now) const {
+  const std::optional<ControlPlane::Outage>& outage = control_.outage();
+  if (outage && outage->loss.kind != oob::Channel::Loss::Kind::Closed) return false;
+  return evidence_ == Evidence::PathError && now - drainingSince_ < kNewsTime &&
+         !control_.hasAnsweredSince(drainingSince_);
 }
 
 // The kernel of a peer that has exited goes on delivering what it had called sent, and closes each socket
 // behind its data. So the TCP paths are read to their ends, unless the control path, which is the oldest, has
 // not ended: then a forked child of the peer's keeps its sockets open.
 void Session::tickDraining(Clock::time_point now) {
-  if (!drainingSince_) drainingSince_ = now;
-  if (askIfPeerEnded(now)) return;
+  askIfPeerEnded(now);
+  if (awaitsNewsOfPeer(now)) return;
   bool controlEnded = false;
   bool someMayBringData = false;
   forEachPath([&](const Path& path) {
@@ -296,7 +306,7 @@ void Session::tickDraining(Clock::time_point now) {
   });
   const bool readsOn =
       evidence_ < Evidence::PeerAborted && controlEnded && someMayBringData && rails_.front().local().isTcp();
-  if (readsOn ? now - std::max(lastHeard_, *drainingSince_) >= context_.settings.peerTimeout
+  if (readsOn ? now - std::max(lastHeard_, drainingSince_) >= context_.settings.peerTimeout
               : quietTicks_ >= 2) {
     close();
     if (evidence_ >= Evidence::PeerAborted || peer_->openSends + peer_->openReceives > 0)
@@ -329,9 +339,7 @@ bool Session::wouldWarnOfLoss(const ConnectionEnd& end) const {
 // A slow link, or an outage, must not cost the last messages of a job that is ending well.
 bool Session::shouldAwaitClose(const ConnectionEnd& end, Clock::time_point since,
                                Clock::time_point now) const {
-  // A broken path is often the first sign of a peer that has finished, and that deserves no warning.
-  if (state_ == State::Draining && wouldWarnOfLoss(end))
-    return evidence_ == Evidence::PathError && now - since < kAbortTime;
+  if (state_ == State::Draining) return wouldWarnOfLoss(end) && awaitsNewsOfPeer(now);
   if (state_ != State::Active || closing_ == Closing::GivenUp) return false;
   if (!end.isMemoryInUse() && !end.owesDelivery()) return false;
   if (closing_ == Closing::Aborting) return control_.silence(now) < kStoppedTime && now - since < kAbortTime;
