@@ -253,6 +253,29 @@ TEST_CASE("a close says nothing of its last message if the peer has exited", "[t
   });
 }
 
+TEST_CASE("a close says nothing of a peer that has exited while the control socket was timed out",
+          "[tcp][netns]") {
+  runHosts(kShortTimeout, [](Rank& rank, Net& net) {
+    const ControlSockets control(rank, net);
+    Duplex link(net, rank.peer());
+    link.exchange(steadyPlan(2, 100));
+    if (rank.index() == 0) {
+      control.dropTheirPackets();
+      sleepFor(3500ms);
+    }
+    rank.barrier();
+    if (rank.index() == 1) {
+      receiveInOutage(rank, link, control.dataPackets());
+      rank.waitToBeKilled();
+    }
+    sendIntoOutage(rank, link);
+    rank.kill(1);
+    admitIncomingPackets();
+    link.sender.close();
+    EXPECT(logged(NCCL_LOG_WARN).empty());
+  });
+}
+
 TEST_CASE("no socket has a clock but the peer timeout", "[tcp][netns]") {
   runHosts({{"NCCL_NET_UCX_PEER_TIMEOUT", "120"}}, [](Rank& rank, Net& net) {
     const ControlSockets control(rank, net);

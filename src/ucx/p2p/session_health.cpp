@@ -279,13 +279,14 @@ void Session::askIfPeerEnded(Clock::time_point now) {
   if (control_.tick(now, peer_->info.controlAddresses)) control_.send(oob::Disconnect{{}, peer_->failure});
   const std::optional<ControlPlane::Outage>& outage = control_.outage();
   if (!outage) return control_.ping(now);
-  if (outage->refused && outage->loss.kind == oob::Channel::Loss::Kind::Closed)
-    drain(Evidence::PeerEnded, Status::Remote, outage->loss.reason);
+  if (outage->refused) drain(Evidence::PeerEnded, Status::Remote, "its process has ended");
 }
 
 bool Session::awaitsNewsOfPeer(Clock::time_point now) const {
   const std::optional<ControlPlane::Outage>& outage = control_.outage();
-  if (outage && outage->loss.kind != oob::Channel::Loss::Kind::Closed) return false;
+  // Requests have waited long enough for a host that is silent.
+  const bool isSilent = outage && outage->loss.kind != oob::Channel::Loss::Kind::Closed;
+  if (isSilent && peer_->openSends + peer_->openReceives > 0) return false;
   return evidence_ == Evidence::PathError && now - drainingSince_ < kNewsTime &&
          !control_.hasAnsweredSince(drainingSince_);
 }
