@@ -83,8 +83,10 @@ void resumesOnItsOnlyPort(Rank& rank) {
   End end(rank, net);
   const Piece piece{&memory, end.enrol(memory), 1, kSize};
   transfer(end, piece, Cuda::Allowed);
-  if (end.sends()) runShell("ip link set veth0 down; (sleep 2; ip link set veth0 up) >/dev/null 2>&1 &");
+  if (end.sends()) runShell("ip link set veth0 down");
   rank.barrier();
+  // A packet that waits for ARP would otherwise outlast the outage, and leave nothing to reconnect for.
+  if (end.sends()) runShell("(sleep 2; ip neighbour flush all; ip link set veth0 up) >/dev/null 2>&1 &");
   transfer(end, piece, Cuda::Allowed);
   waitUntil("the link's return", [] { return sleepFor(50ms), !logged(NCCL_LOG_INFO, {"is back"}).empty(); });
   rank.expectWarning({"reconnected on the same port"});
