@@ -134,6 +134,7 @@ void checkAbort(Rank& rank, Net& net, int aborter) {
   // One more, which the other end never matches, so something is unfinished however fast the rest goes.
   const Piece unmatched{&memory, registration, 0, size, 1 + rank.index()};
   requests.push_back(end.sends() ? end.startSend(unmatched) : end.startReceive({unmatched}));
+  rank.barrier();  // after the abort, posting would fail too
 
   if (rank.index() == aborter) {
     end.finish(requests.front());
