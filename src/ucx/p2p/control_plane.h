@@ -69,7 +69,7 @@ class ControlPlane {
     uint64_t bytes = 0;
   };
 
-  // A socket that may take over, once the peer's host has acknowledged this session's frame on it.
+  // A socket that may take over, once the peer's host has acknowledged the session's frame on it.
   struct Candidate {
     std::shared_ptr<oob::Channel> channel;
     uint64_t bytes;
