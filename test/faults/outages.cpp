@@ -269,8 +269,8 @@ TEST_CASE("a close says nothing of a peer that has exited while the control sock
       rank.waitToBeKilled();
     }
     sendIntoOutage(rank, link);
+    admitIncomingPackets();  // first, since a busy machine may take longer for it than the close waits
     rank.kill(1);
-    admitIncomingPackets();
     link.sender.close();
     EXPECT(logged(NCCL_LOG_WARN).empty());
   });
