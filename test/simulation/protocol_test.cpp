@@ -212,6 +212,41 @@ TEST_CASE("a peer that resets the control socket and cannot be reached is not sa
       nullptr, 10);
 }
 
+TEST_CASE("a peer that exits late in an outage of the control socket is soon known to have ended") {
+  forEachSeed(
+      [](Dice&, Job& job) {
+        const Stream& stream = job.connect(0, 1);
+        job.pass(1s);
+        job.network().cutControlSockets();
+        job.pass(job.setup().settings.peerTimeout + 2s);
+        stream.sending.session->requireActive();
+        job.exit(1);
+        job.network().mendControlSockets();
+        job.pass(2200ms);
+        ensure(stream.sender->peer().failure.find("has ended") != std::string::npos, "its end goes unseen");
+      },
+      nullptr, 10);
+}
+
+TEST_CASE("a close that is suspended just after its peer has exited says nothing") {
+  forEachSeed(
+      [](Dice&, Job& job) {
+        const LogTap log;
+        Stream& stream = job.connect(0, 1);
+        while (stream.sending.outcome == Outcome::Running) job.timeline().runNext();
+        job.exit(1);
+        job.close(stream, true);
+        while (stream.sender && stream.sender->peer().failure.empty()) job.timeline().runNext();
+        job.network().node(0).stopped = true;
+        job.pass(5s);
+        job.network().node(0).stopped = false;
+        job.pass(2s);
+        ensure(stream.sending.outcome == Outcome::Closed, "the close takes too long");
+        ensure(log.warnings.empty(), "the close warns");
+      },
+      plainTcp, 10);
+}
+
 TEST_CASE("a job that is suspended during a short outage goes on when it is resumed") {
   forEachSeed([](Dice& dice, Job& job) {
     Network& network = job.network();

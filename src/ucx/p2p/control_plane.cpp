@@ -7,8 +7,6 @@ namespace {
 
 constexpr std::chrono::milliseconds kPingInterval{200};
 constexpr std::chrono::milliseconds kRedialInterval{1000};
-// Of a longer gap between two ticks, only this much counts towards an outage.
-constexpr std::chrono::milliseconds kLateTick{200};
 // A longer gap between two ticks, or before an answer, means that one of the processes was not running.
 constexpr std::chrono::seconds kPause{1};
 

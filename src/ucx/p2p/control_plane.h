@@ -9,6 +9,9 @@
 
 namespace nccl_ucx::ucx::p2p {
 
+// Of a longer gap between two ticks, only this much counts against the peer.
+inline constexpr std::chrono::milliseconds kLateTick{200};
+
 // A session's use of control sockets. It sends on one, dials again when that is lost, and keeps track of when
 // the peer was seen to run.
 class ControlPlane {

@@ -99,7 +99,7 @@ class Session final : private Path::Owner {
   void reportStall(Clock::time_point now);
   bool seemsStopped(Clock::time_point now) const;
   void askIfPeerEnded(Clock::time_point now);
-  bool awaitsNewsOfPeer(Clock::time_point now) const;
+  bool awaitsNewsOfPeer() const;
   bool wouldWarnOfLoss(const ConnectionEnd& end) const;
   void markFault(const char* name, std::string text) const;
 
@@ -126,6 +126,8 @@ class Session final : private Path::Owner {
   Clock::time_point lastProbe_;
   // While the control socket is out: the record on each rail whose acknowledgement shows that the peer lives.
   std::vector<uint32_t> outageProbes_;
+  Clock::duration probedAtAge_{};  // of the outage
+  bool sawRefusal_ = false;
 
   Clock::time_point nextInspection_;
   Clock::time_point nextCreditReturn_;
@@ -136,6 +138,8 @@ class Session final : private Path::Owner {
   enum class Closing : uint8_t { Orderly, Aborting, GivenUp } closing_ = Closing::Orderly;
   Evidence evidence_{};
   Clock::time_point drainingSince_;
+  Clock::time_point lastDrainingTick_;
+  Clock::duration drainingFor_{};  // without the pauses of this process
   unsigned quietTicks_ = 0;
 };
 

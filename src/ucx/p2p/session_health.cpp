@@ -120,8 +120,11 @@ void Session::tickActive(Clock::time_point now) {
 void Session::watchControlSocket() {
   const std::optional<ControlPlane::Outage>& outage = control_.outage();
   if (!outage) return outageProbes_.clear();
-  if (outage->age == Clock::duration::zero()) {
+  // An answer from before a refusal may have been the peer's last.
+  const bool isNewlyRefused = !std::exchange(sawRefusal_, outage->refused) && outage->refused;
+  if (outage->age == Clock::duration::zero() || (isNewlyRefused && outageProbes_.empty())) {
     outageProbes_.clear();  // of an outage that has ended since the last tick
+    probedAtAge_ = outage->age;
     for (Rail& rail : rails_) {
       outageProbes_.push_back(rail.control().nextRecord());
       rail.control().post({.kind = RecordKind::Ping});
@@ -138,9 +141,11 @@ void Session::watchControlSocket() {
   Clock::duration limit = kProofTime;
   if (!outage->refused) limit += timeout / 3 + kRedialTime;
   if (!outage->refused && wasClosed && failover_) limit = std::max(limit, timeout);
-  if (outageProbes_.empty() || outage->age < limit) return;
-  if (!wasClosed) return fail(Status::Remote, outage->loss.reason);
-  if (outage->refused) return drain(Evidence::PeerEnded, Status::Remote, outage->loss.reason);
+  if (outageProbes_.empty() || outage->age - probedAtAge_ < limit) return;
+  // A peer that has been out of reach all along may have ended for want of our data.
+  const bool hasAnswered = probedAtAge_ > Clock::duration::zero();
+  if (!wasClosed && !hasAnswered) return fail(Status::Remote, outage->loss.reason);
+  if (outage->refused) return drain(Evidence::PeerEnded, Status::Remote, "its process has ended");
   fail(Status::Remote, "it closed its control socket, and its host has not answered since");
 }
 
@@ -265,7 +270,7 @@ void Session::drain(Evidence evidence, Status status, const std::string& reason)
     peer_->failure =
         "this host's port " + port.name + " has no carrier; check the cable, the optic and the switch";
   }
-  drainingSince_ = context_.process.time.now();
+  drainingSince_ = lastDrainingTick_ = context_.process.time.now();
   quietTicks_ = 0;
   forEachPath([](Path& path) { path.stopWriting(); });
   if (evidence == Evidence::PathError || evidence == Evidence::Certain)
@@ -282,12 +287,12 @@ void Session::askIfPeerEnded(Clock::time_point now) {
   if (outage->refused) drain(Evidence::PeerEnded, Status::Remote, "its process has ended");
 }
 
-bool Session::awaitsNewsOfPeer(Clock::time_point now) const {
+bool Session::awaitsNewsOfPeer() const {
   const std::optional<ControlPlane::Outage>& outage = control_.outage();
   // Requests have waited long enough for a host that is silent.
   const bool isSilent = outage && outage->loss.kind != oob::Channel::Loss::Kind::Closed;
   if (isSilent && peer_->openSends + peer_->openReceives > 0) return false;
-  return evidence_ == Evidence::PathError && now - drainingSince_ < kNewsTime &&
+  return evidence_ == Evidence::PathError && drainingFor_ < kNewsTime &&
          !control_.hasAnsweredSince(drainingSince_);
 }
 
@@ -295,8 +300,9 @@ bool Session::awaitsNewsOfPeer(Clock::time_point now) const {
 // behind its data. So the TCP paths are read to their ends, unless the control path, which is the oldest, has
 // not ended: then a forked child of the peer's keeps its sockets open.
 void Session::tickDraining(Clock::time_point now) {
+  drainingFor_ += std::min<Clock::duration>(now - std::exchange(lastDrainingTick_, now), kLateTick);
   askIfPeerEnded(now);
-  if (awaitsNewsOfPeer(now)) return;
+  if (awaitsNewsOfPeer()) return;
   bool controlEnded = false;
   bool someMayBringData = false;
   forEachPath([&](const Path& path) {
@@ -340,7 +346,7 @@ bool Session::wouldWarnOfLoss(const ConnectionEnd& end) const {
 // A slow link, or an outage, must not cost the last messages of a job that is ending well.
 bool Session::shouldAwaitClose(const ConnectionEnd& end, Clock::time_point since,
                                Clock::time_point now) const {
-  if (state_ == State::Draining) return wouldWarnOfLoss(end) && awaitsNewsOfPeer(now);
+  if (state_ == State::Draining) return wouldWarnOfLoss(end) && awaitsNewsOfPeer();
   if (state_ != State::Active || closing_ == Closing::GivenUp) return false;
   if (!end.isMemoryInUse() && !end.owesDelivery()) return false;
   if (closing_ == Closing::Aborting) return control_.silence(now) < kStoppedTime && now - since < kAbortTime;
