@@ -228,6 +228,35 @@ TEST_CASE("a peer that exits late in an outage of the control socket is soon kno
       nullptr, 10);
 }
 
+TEST_CASE("a close warns if its peer answered early in an outage, and ended out of reach") {
+  forEachSeed(
+      [](Dice&, Job& job) {
+        const LogTap log;
+        const Clock::duration timeout = job.setup().settings.peerTimeout;
+        job.connect(0, 1);
+        job.pass(1s);
+        job.network().cutControlSockets();
+        job.pass(timeout + 2s);
+        job.network().cut(0);
+        Stream& stream = job.connect(0, 1);
+        job.pass(timeout / 3 + 2s);
+        if (!stream.sender->owesDelivery() || stream.sender->hasRequests()) return;  // not called sent
+        stream.sending.session->requireActive();
+        job.close(stream, true);
+        job.exit(1);
+        job.network().mendControlSockets();
+        job.pass(2500ms);
+        ensure(log.warnings.find("may not have received") != std::string::npos, "the close says nothing");
+      },
+      [](Dice& dice, Setup& setup) {
+        plainTcp(dice, setup);
+        setup.largest = 100;
+        setup.settings.failover = true;
+        setup.settings.peerTimeout = 30s;
+      },
+      2);
+}
+
 TEST_CASE("a close that is suspended just after its peer has exited says nothing") {
   forEachSeed(
       [](Dice&, Job& job) {
@@ -237,8 +266,11 @@ TEST_CASE("a close that is suspended just after its peer has exited says nothing
         job.exit(1);
         job.close(stream, true);
         while (stream.sender && stream.sender->peer().failure.empty()) job.timeline().runNext();
+        const Clock::time_point now = job.timeline().now();
+        ensure(!stream.sender || !stream.sending.session->shouldAwaitClose(*stream.sender, now, now + 1h),
+               "without ticks, as at exit, the close would never end");
         job.network().node(0).stopped = true;
-        job.pass(5s);
+        job.pass(2s);
         job.network().node(0).stopped = false;
         job.pass(2s);
         ensure(stream.sending.outcome == Outcome::Closed, "the close takes too long");

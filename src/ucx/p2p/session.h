@@ -91,7 +91,7 @@ class Session final : private Path::Owner {
   Clock::duration pingInterval() const;
   bool isPingDue(const Path& path, Clock::time_point now) const;
   void tickActive(Clock::time_point now);
-  void watchControlSocket();
+  void watchControlSocket(Clock::time_point now);
   void watchPaths(Rail& rail, Clock::time_point now);
   void failStalled(const Rail& rail, const Path& path, bool smallOnesPass);
   void inspect(Clock::time_point now);
@@ -127,7 +127,7 @@ class Session final : private Path::Owner {
   // While the control socket is out: the record on each rail whose acknowledgement shows that the peer lives.
   std::vector<uint32_t> outageProbes_;
   Clock::duration probedAtAge_{};  // of the outage
-  bool sawRefusal_ = false;
+  bool probedSinceRefusal_ = false;
 
   Clock::time_point nextInspection_;
   Clock::time_point nextCreditReturn_;

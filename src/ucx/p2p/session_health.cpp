@@ -95,7 +95,7 @@ bool Session::isPingDue(const Path& path, Clock::time_point now) const {
 
 void Session::tickActive(Clock::time_point now) {
   if (control_.tick(now, peer_->info.controlAddresses)) repeatAddresses();
-  watchControlSocket();
+  watchControlSocket(now);
 
   // Data is its own probe. A side that only waits has none to send, and so pings.
   const bool waits = peer_->openSends + peer_->openReceives > 0 || control_.outage();
@@ -117,14 +117,15 @@ void Session::tickActive(Clock::time_point now) {
 }
 
 // The loss of the control socket alone ends nothing: the session goes on for as long as a data path answers.
-void Session::watchControlSocket() {
+void Session::watchControlSocket(Clock::time_point now) {
   const std::optional<ControlPlane::Outage>& outage = control_.outage();
   if (!outage) return outageProbes_.clear();
   // An answer from before a refusal may have been the peer's last.
-  const bool isNewlyRefused = !std::exchange(sawRefusal_, outage->refused) && outage->refused;
-  if (outage->age == Clock::duration::zero() || (isNewlyRefused && outageProbes_.empty())) {
+  const bool asksAgain = outage->refused && !probedSinceRefusal_ && outageProbes_.empty();
+  if (outage->age == Clock::duration::zero() || asksAgain) {
     outageProbes_.clear();  // of an outage that has ended since the last tick
     probedAtAge_ = outage->age;
+    probedSinceRefusal_ = outage->refused;
     for (Rail& rail : rails_) {
       outageProbes_.push_back(rail.control().nextRecord());
       rail.control().post({.kind = RecordKind::Ping});
@@ -138,15 +139,18 @@ void Session::watchControlSocket() {
   // holds for a reset too, which is what the peer's kernel sends when its end times out. Under failover the
   // paths may be reset with the socket, and return with it.
   const Clock::duration timeout = context_.settings.peerTimeout;
-  Clock::duration limit = kProofTime;
-  if (!outage->refused) limit += timeout / 3 + kRedialTime;
+  const Clock::duration limitUnlessRefused = kProofTime + timeout / 3 + kRedialTime;
+  Clock::duration limit = outage->refused ? kProofTime : limitUnlessRefused;
   if (!outage->refused && wasClosed && failover_) limit = std::max(limit, timeout);
   if (outageProbes_.empty() || outage->age - probedAtAge_ < limit) return;
-  // A peer that has been out of reach all along may have ended for want of our data.
   const bool hasAnswered = probedAtAge_ > Clock::duration::zero();
   if (!wasClosed && !hasAnswered) return fail(Status::Remote, outage->loss.reason);
-  if (outage->refused) return drain(Evidence::PeerEnded, Status::Remote, "its process has ended");
-  fail(Status::Remote, "it closed its control socket, and its host has not answered since");
+  if (!outage->refused)
+    return fail(Status::Remote, "it closed its control socket, and its host has not answered since");
+  // A peer that was out of reach for that long may have given up on our data, so a close must still warn.
+  const auto wasInReach = [&](Rail& rail) { return rail.control().stalledFor(now) < limitUnlessRefused; };
+  const bool mayHaveGivenUp = hasAnswered && std::ranges::none_of(rails_, wasInReach);
+  drain(mayHaveGivenUp ? Evidence::Certain : Evidence::PeerEnded, Status::Remote, "its process has ended");
 }
 
 // A stopped peer acknowledges nothing either, so only the time counts in which it answers pings.
@@ -346,7 +350,10 @@ bool Session::wouldWarnOfLoss(const ConnectionEnd& end) const {
 // A slow link, or an outage, must not cost the last messages of a job that is ending well.
 bool Session::shouldAwaitClose(const ConnectionEnd& end, Clock::time_point since,
                                Clock::time_point now) const {
-  if (state_ == State::Draining) return wouldWarnOfLoss(end) && awaitsNewsOfPeer();
+  // The wait for news counts ticks, and those stop when the process exits.
+  if (state_ == State::Draining)
+    return wouldWarnOfLoss(end) && awaitsNewsOfPeer() &&
+           now - drainingSince_ < kNewsTime + context_.settings.peerTimeout;
   if (state_ != State::Active || closing_ == Closing::GivenUp) return false;
   if (!end.isMemoryInUse() && !end.owesDelivery()) return false;
   if (closing_ == Closing::Aborting) return control_.silence(now) < kStoppedTime && now - since < kAbortTime;
