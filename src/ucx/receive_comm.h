@@ -1,6 +1,5 @@
 #pragma once
 
-#include "base/slot_pool.h"
 #include "ucx/comm.h"
 #include "ucx/core/flush.h"
 
@@ -24,15 +23,13 @@ class ReceiveComm final : public Comm {
 
  private:
   using Comm::Comm;
-  using Flushes = SlotPool<Flush, kMaxReceives>;
 
   void prepareGpuDirect() override;
   void finishFlushes(Lock& lock) override;
-  bool retryFlush(Flush& flush);
   Status testFlush(Flush& flush, bool& done);
 
   p2p::Receiver* receiver_ = nullptr;
-  std::unique_ptr<Flushes> flushes_;  // once there is GPU memory to flush
+  std::unique_ptr<Flusher> flusher_;  // once there is GPU memory to flush
 };
 
 }  // namespace nccl_ucx::ucx

@@ -2,10 +2,11 @@
 
 #include <array>
 #include <bitset>
-#include <span>
+#include <vector>
 
 #include "base/clock.h"
 #include "base/connection.h"
+#include "base/slot_pool.h"
 #include "ucx/core/uct_worker.h"
 
 namespace nccl_ucx::ucx {
@@ -21,37 +22,62 @@ class Flush : public Request {
   // `memory.keys` has one for each of the connection's links.
   void add(const std::byte* address, const auto& memory) {
     Buffer& buffer = buffers_[count_++];
-    buffer.address = address;
+    buffer.address = reinterpret_cast<uintptr_t>(address);
     for (size_t link = 0; link < kMaxRails; ++link) buffer.keys[link] = memory.keys[link].remote;
   }
-  // Also to start again, when no read is under way.
-  void start(Links links);
-  // Posts the reads that there is room for. `ports` has one for each link.
-  void advance(UctWorker& worker, std::span<const int> ports);
-  Links links() const { return links_; }
-  bool isUnderWay() const { return completion_.count > 0; }
-  bool isOver() const { return !isUnderWay() && (allPosted_ || status() != UCS_OK); }
-  ucs_status_t status() const { return completion_.status; }
-  // Posts no more.
-  void cancel() { uct_completion_update_status(&completion_, UCS_ERR_CANCELED); }
-
-  // For retries under failover.
-  bool mayRetry = true;
-  unsigned attempts = 0;
-  Clock::time_point firstSeen;
 
  private:
+  friend class Flusher;
+
   struct Buffer {
-    const std::byte* address;
+    uint64_t address;
     std::array<uint64_t, kMaxRails> keys;
   };
 
-  uct_completion_t completion_{[](uct_completion_t*) {}, 0, UCS_OK};
-  Links links_;
+  Links pending_;
   uint8_t count_ = 0;
-  uint8_t next_ = 0;  // counts through the buffers for each link
-  bool allPosted_ = false;
+  bool cancelled_ = false;
+  unsigned attempts_ = 0;
+  const char* error_ = nullptr;
+  size_t failedLink_ = 0;
+  Clock::time_point firstTest_;
+  std::array<uint8_t, kMaxRails> posted_;
+  std::array<uint64_t, kMaxRails> lastRead_;  // where `posted_` is not 0
   std::array<Buffer, kMaxGroupSize> buffers_;
+};
+
+// The flushes of one connection. They need no peer, so they outlive one that closes as soon as it has sent.
+// The caller holds the worker's lock, and progresses it.
+class Flusher {
+ public:
+  // For a read, which takes microseconds.
+  static constexpr std::chrono::milliseconds kPatience{500};
+
+  // `ports` has one for each link. Under failover, a flush tries them in turn for `retryTime`; else that is
+  // zero, and this throws if a port cannot read.
+  Flusher(UctWorker& worker, const std::vector<int>& ports, Clock::duration retryTime);
+
+  bool holds(const Request& request) const { return flushes_.holds(&request); }
+  // Throws if too many are in flight.
+  Flush& create(Connection* comm);
+  void start(Flush& flush, Flush::Links links);
+  // Posts the reads that there is room for. True if there is nothing to wait for.
+  bool advance(Flush& flush);
+  bool advanceAll();
+  // As Connection::test, after `advance`.
+  Status test(Flush& flush, bool& done);
+  // Fails the flushes that have not completed. None reads its buffers afterwards.
+  void cancel();
+
+ private:
+  void advance(Flush& flush, size_t link);
+  bool retry(Flush& flush);
+  void stopReads(Flush& flush);
+
+  UctWorker& worker_;
+  const Clock::duration retryTime_;
+  std::vector<Loopback*> loopbacks_;  // for each link
+  SlotPool<Flush, kMaxReceives> flushes_;
 };
 
 }  // namespace nccl_ucx::ucx

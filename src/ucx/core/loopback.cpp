@@ -2,26 +2,31 @@
 
 namespace nccl_ucx::ucx {
 
-Loopback::Loopback(Interface& interface)
-    : interface_(interface), region_(interface.domain(), {scratch_.get(), sizeof(Page), false}) {
-  try {
-    const unsigned pathIndex = interface.domain().nextPathIndex(false);
-    endpoint_ = interface.createEndpoint(pathIndex, *this);
-    interface.connect(endpoint_, interface.addressOf(endpoint_), pathIndex, *this);
-  } catch (const Error& error) {
-    interface.destroyEndpoint(endpoint_);
-    throw Error(Status::System, "cannot connect " + interface.device().name +
-                                    " to itself, to flush GPU memory: " + error.what());
-  }
+Loopback::Loopback(Interface& interface, RdmaEndpoint::Cancelled& cancelled)
+    : interface_(interface),
+      cancelled_(cancelled),
+      region_(interface.domain(), {scratch_.get(), sizeof(Page), false}) {}
+
+void Loopback::open() try {
+  if (endpoint_ && !error_) return;
+  close();
+  endpoint_.reset(new RdmaEndpoint(interface_, interface_.domain().nextPathIndex(false), *this, cancelled_));
+  endpoint_->connect(endpoint_->address());
+} catch (const Error& error) {
+  close();
+  throw Error(Status::System,
+              "cannot connect " + name() + " to itself, to flush GPU memory: " + error.what());
 }
 
-Loopback::~Loopback() {
-  interface_.destroyEndpoint(endpoint_);
+void Loopback::close() {
+  endpoint_.reset();
+  lastStale_ = completed_ = posted_;
+  error_ = nullptr;
 }
 
-ucs_status_t Loopback::read(const std::byte* address, uint64_t key, uct_completion_t& completion) {
-  const uct_iov_t target{scratch_.get(), 1, region_.localKey(), 0, 1};
-  return uct_ep_get_zcopy(endpoint_, &target, 1, reinterpret_cast<uintptr_t>(address), key, &completion);
+uint64_t Loopback::read(uint64_t address, uint64_t key) {
+  const Payload target{{scratch_->bytes.data(), 1}, region_.localKey()};
+  return endpoint_->read(target, address, key) ? ++posted_ : 0;
 }
 
 }  // namespace nccl_ucx::ucx

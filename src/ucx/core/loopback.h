@@ -2,23 +2,31 @@
 
 #include <array>
 
-#include "ucx/core/interface.h"
+#include "ucx/core/rdma_endpoint.h"
 #include "ucx/core/region.h"
 
 namespace nccl_ucx::ucx {
 
 // An endpoint connected to itself. Reading GPU memory through it pushes the NIC's earlier writes ahead.
-class Loopback final : private Interface::ErrorHandler {
+// Reads are numbered from 1, and complete in order. UCX gets no pointer to whoever asked for one.
+class Loopback final : private Endpoint::Observer {
  public:
-  explicit Loopback(Interface& interface);
-  Loopback(const Loopback&) = delete;
-  Loopback& operator=(const Loopback&) = delete;
-  // Ends the reads under way, with an error.
-  ~Loopback();
+  Loopback(Interface& interface, RdmaEndpoint::Cancelled& cancelled);
 
-  bool hasFailed() const { return failed_; }
-  // Returns as uct_ep_get_zcopy does.
-  ucs_status_t read(const std::byte* address, uint64_t key, uct_completion_t& completion);
+  const std::string& name() const { return interface_.device().name; }
+
+  // Makes a new endpoint if the last has failed or was closed. Throws if that fails.
+  void open();
+  // Stops the reads under way, whoever asked for them.
+  void close();
+  // Returns the read's number, or 0 if there is no room now. Needs an open endpoint.
+  uint64_t read(uint64_t address, uint64_t key);
+
+  // Whether a read was posted to an endpoint that has since been closed. It may not have completed.
+  bool isStale(uint64_t read) const { return read <= lastStale_; }
+  bool hasCompleted(uint64_t read) const { return read <= completed_; }
+  // Null unless the endpoint has failed.
+  const char* error() const { return error_; }
 
  private:
   // A whole page, since a forked child does not get the pages that are pinned.
@@ -26,13 +34,18 @@ class Loopback final : private Interface::ErrorHandler {
     std::array<std::byte, 4096> bytes;
   };
 
-  void onError(ucs_status_t /*status*/) override { failed_ = true; }
+  void onProgress() override { ++completed_; }
+  void onError(Status /*status*/, const char* what) override { error_ = what; }
 
   Interface& interface_;
+  RdmaEndpoint::Cancelled& cancelled_;
   const std::unique_ptr<Page> scratch_ = std::make_unique<Page>();
   const Region region_;
-  uct_ep_h endpoint_ = nullptr;
-  bool failed_ = false;
+  std::unique_ptr<RdmaEndpoint, EndpointCloser> endpoint_;
+  uint64_t posted_ = 0;
+  uint64_t completed_ = 0;
+  uint64_t lastStale_ = 0;
+  const char* error_ = nullptr;
 };
 
 }  // namespace nccl_ucx::ucx

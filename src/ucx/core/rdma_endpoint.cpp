@@ -1,5 +1,8 @@
 #include "ucx/core/rdma_endpoint.h"
 
+// Stops a queue pair. UCX exports this from 1.13, but does not install its header.
+extern "C" ucs_status_t uct_ep_invalidate(uct_ep_h endpoint, const void* parameters);
+
 namespace nccl_ucx::ucx {
 
 RdmaEndpoint::RdmaEndpoint(Interface& interface, unsigned pathIndex, Observer& observer, Cancelled& cancelled)
@@ -24,11 +27,19 @@ bool RdmaEndpoint::send(Bytes packet) {
   return result >= 0 || isTaken(static_cast<ucs_status_t>(result));
 }
 
-// Only a zero-copy send has a completion. That of a put would not cover the completion message behind it.
-bool RdmaEndpoint::sendTracked(Bytes head, Payload payload) {
+bool RdmaEndpoint::track(auto post) {
   if (failed_ || tracked_ - completed_ == completions_.size()) return false;
   Completion& completion = completions_[tracked_ % completions_.size()];
   completion = {{onCompleted, 1, UCS_OK}, this};
+  const ucs_status_t status = post(&completion);
+  if (!isTaken(status)) return false;
+  ++tracked_;
+  if (status == UCS_OK) ++completed_;
+  return true;
+}
+
+// Only a zero-copy send has a completion. That of a put would not cover the completion message behind it.
+bool RdmaEndpoint::sendTracked(Bytes head, Payload payload) {
   // A tiny payload rides in the header, which spares the NIC a read across PCIe.
   std::array<std::byte, 128> joined;
   if (!payload.bytes.empty() &&
@@ -36,18 +47,23 @@ bool RdmaEndpoint::sendTracked(Bytes head, Payload payload) {
     head = {joined.data(), copyBytes(std::exchange(payload.bytes, {}), copyBytes(head, joined.data()))};
   }
   const uct_iov_t part = iovOf(payload);
-  const ucs_status_t status = uct_ep_am_zcopy(handle_, kActiveMessageId, head.data(), head.size(), &part,
-                                              payload.bytes.empty() ? 0 : 1, 0, &completion);
-  if (!isTaken(status)) return false;
-  ++tracked_;
-  if (status == UCS_OK) ++completed_;
-  return true;
+  return track([&](uct_completion_t* completion) {
+    return uct_ep_am_zcopy(handle_, kActiveMessageId, head.data(), head.size(), &part,
+                           payload.bytes.empty() ? 0 : 1, 0, completion);
+  });
 }
 
 // No fence follows: RC keeps a send behind a put by itself, and a fence would slow the next put.
 bool RdmaEndpoint::put(std::span<const Payload> parts, uint64_t address, uint64_t remoteKey) {
   const uct_iov_t part = iovOf(parts.front());
   return !failed_ && isTaken(uct_ep_put_zcopy(handle_, &part, 1, address, remoteKey, nullptr));
+}
+
+bool RdmaEndpoint::read(Payload target, uint64_t address, uint64_t remoteKey) {
+  const uct_iov_t part = iovOf(target);
+  return track([&](uct_completion_t* completion) {
+    return uct_ep_get_zcopy(handle_, &part, 1, address, remoteKey, completion);
+  });
 }
 
 void RdmaEndpoint::onCompleted(uct_completion_t* completion) {
@@ -58,17 +74,24 @@ void RdmaEndpoint::onCompleted(uct_completion_t* completion) {
   self.observer_->onProgress();
 }
 
-// Cancelling stops the queue pair, but only if it has sends under way. Otherwise destroying it does.
-void RdmaEndpoint::close() noexcept {
+// The queue pair stops at once: by the cancel, by being destroyed if it is idle, or else by being
+// invalidated. rc_verbs cannot be invalidated, but is safe to destroy.
+void RdmaEndpoint::close() noexcept try {
   observer_ = nullptr;
-  std::unique_ptr<RdmaEndpoint> self(this);
-  if (!handle_ || !interface_.device().canPut) return;
-  if (uct_ep_flush(handle_, UCT_FLUSH_FLAG_CANCEL, &cancellation_) != UCS_INPROGRESS) return;
-  try {
-    cancelled_.push_back(std::move(self));
-  } catch (const std::bad_alloc&) {
-    // It is destroyed at once instead.
+  if (!handle_ || !interface_.device().canPut || drain() ||
+      (cancelStatus_ != UCS_INPROGRESS && uct_ep_invalidate(handle_, nullptr) == UCS_ERR_UNSUPPORTED)) {
+    delete this;
+  } else {
+    cancelled_.emplace_back(this);
   }
+} catch (const std::bad_alloc&) {
+  // It has stopped, and is leaked.
+}
+
+bool RdmaEndpoint::drain() {
+  if (cancelStatus_ == UCS_ERR_NO_RESOURCE)
+    cancelStatus_ = uct_ep_flush(handle_, UCT_FLUSH_FLAG_CANCEL, &cancellation_);
+  return cancelStatus_ == UCS_INPROGRESS ? cancellation_.count == 0 : cancelStatus_ != UCS_ERR_NO_RESOURCE;
 }
 
 }  // namespace nccl_ucx::ucx

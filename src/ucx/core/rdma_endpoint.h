@@ -11,8 +11,8 @@ namespace nccl_ucx::ucx {
 // An endpoint of RC, DC or UD. A packet is complete once the peer's NIC has acknowledged it.
 class RdmaEndpoint final : public UctEndpoint {
  public:
-  // Endpoints that have been closed, and wait for UCX to hand back what they had posted. Destroying one
-  // before that would keep its entries of the completion queue, which all endpoints of the interface share.
+  // Endpoints that have been closed, and wait for UCX to hand back what they had posted. On mlx5, destroying
+  // one before that crashes the progress call that meets its next completion.
   using Cancelled = std::vector<std::unique_ptr<RdmaEndpoint>>;
 
   RdmaEndpoint(Interface& interface, unsigned pathIndex, Observer& observer, Cancelled& cancelled);
@@ -25,9 +25,12 @@ class RdmaEndpoint final : public UctEndpoint {
   bool send(Bytes packet) override;
   bool sendTracked(Bytes head, Payload payload) override;
   bool put(std::span<const Payload> parts, uint64_t address, uint64_t remoteKey) override;
+  // Reads remote memory into `target`. `completed` counts it, as it does a tracked packet.
+  bool read(Payload target, uint64_t address, uint64_t remoteKey);
   void close() noexcept override;
 
-  bool isDrained() const { return cancellation_.count == 0; }
+  // Whether a closed endpoint may be destroyed. Asks again for a cancel that UCX had no room for.
+  bool drain();
 
  private:
   struct Completion : uct_completion_t {
@@ -36,10 +39,14 @@ class RdmaEndpoint final : public UctEndpoint {
 
   static void onCompleted(uct_completion_t* completion);
 
+  // Calls post(completion), which returns as UCT's zero-copy calls do.
+  bool track(auto post);
+
   Cancelled& cancelled_;
   const size_t largestShort_;
   const size_t largestHeader_;
   uint32_t tracked_ = 0;
+  ucs_status_t cancelStatus_ = UCS_ERR_NO_RESOURCE;
   uct_completion_t cancellation_{[](uct_completion_t*) {}, 1, UCS_OK};
   // With a put for each, they fill half of RC's send queue; UCX refuses to cancel a full one.
   std::array<Completion, 64> completions_;

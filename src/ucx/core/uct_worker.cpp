@@ -41,7 +41,9 @@ UctWorker::UctWorker(Ports& ports, int trafficClass, PacketHandler& packets, con
   handle_.reset(worker);
 }
 
+// What is left at the deadline is destroyed, which is safe since no progress follows.
 UctWorker::~UctWorker() {
+  loopbacks_.clear();
   const Clock::time_point deadline = Clock::now() + kCancelTime;
   while (!cancelled_.empty() && Clock::now() < deadline) progress();
 }
@@ -61,10 +63,7 @@ Interface& UctWorker::open(int port, Use use) {
 }
 
 Loopback& UctWorker::loopback(int port) {
-  if (const auto found = loopbacks_.find(port); found != loopbacks_.end() && found->second.hasFailed()) {
-    loopbacks_.erase(found);
-  }
-  return loopbacks_.try_emplace(port, interface(port)).first->second;
+  return loopbacks_.try_emplace(port, interface(port), cancelled_).first->second;
 }
 
 EndpointHandle UctWorker::openEndpoint(const oob::PathName& path, std::chrono::microseconds roundTrip,
@@ -96,8 +95,7 @@ unsigned UctWorker::progress() {
     if (!callback.function) break;
     events += callback.function(callback.argument);
   }
-  if (!cancelled_.empty())
-    std::erase_if(cancelled_, [](const auto& endpoint) { return endpoint->isDrained(); });
+  if (!cancelled_.empty()) std::erase_if(cancelled_, [](const auto& endpoint) { return endpoint->drain(); });
   return events;
 }
 

@@ -8,7 +8,6 @@
 
 #include "ucx/core/loopback.h"
 #include "ucx/core/ports.h"
-#include "ucx/core/rdma_endpoint.h"
 
 namespace nccl_ucx::ucx {
 
@@ -21,7 +20,6 @@ class UctWorker final : public Transport {
   // These two open it on first use, and throw if that fails.
   Interface& interface(int port) { return open(port, Use::Data); }
   Loopback& loopback(int port);
-  void closeLoopback(int port) { loopbacks_.erase(port); }
 
   EndpointHandle openEndpoint(const oob::PathName& path, std::chrono::microseconds roundTrip,
                               Endpoint::Observer& observer) override;
@@ -29,6 +27,11 @@ class UctWorker final : public Transport {
 
   // Returns how many events there were.
   unsigned progress();
+  // On mlx5 one call takes one completion. Do this before calling anything overdue.
+  void progressUntilIdle() {
+    while (progress() > 0) {
+    }
+  }
   // Adds the descriptors that become readable when there is more to do. False if there is already.
   bool arm(std::vector<pollfd>& watched);
 
@@ -45,8 +48,8 @@ class UctWorker final : public Transport {
   Owned<ucs_async_context_t, ucs_async_context_destroy> async_;
   Owned<uct_worker, uct_worker_destroy> handle_;
   std::map<std::pair<int, Use>, Interface> interfaces_;
-  std::map<int, Loopback> loopbacks_;
   RdmaEndpoint::Cancelled cancelled_;
+  std::map<int, Loopback> loopbacks_;
 };
 
 }  // namespace nccl_ucx::ucx
