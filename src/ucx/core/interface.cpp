@@ -67,6 +67,8 @@ Interface::Interface(Domain& domain, uct_worker_h worker, const Tuning& tuning,
     tcpPort_ = ntohs(tcpPort_);
   }
   check(uct_iface_set_am_handler(interface, kActiveMessageId, onPacket, &packets, 0), what);
+  const auto ignore = [](void*, void*, size_t, unsigned) { return UCS_OK; };
+  check(uct_iface_set_am_handler(interface, kIgnoredMessageId, ignore, nullptr, 0), what);
   if (attributes_.cap.event_flags & UCT_IFACE_FLAG_EVENT_FD)
     check(uct_iface_event_fd_get(interface, &descriptor_), what);
   uct_iface_progress_enable(interface, UCT_PROGRESS_SEND | UCT_PROGRESS_RECV);

@@ -10,6 +10,7 @@
 namespace nccl_ucx::ucx {
 
 inline constexpr uint8_t kActiveMessageId = 0;
+inline constexpr uint8_t kIgnoredMessageId = 1;
 
 // UCT's interface: one worker's queues on one port.
 class Interface {

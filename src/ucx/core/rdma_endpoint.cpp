@@ -9,30 +9,45 @@ RdmaEndpoint::RdmaEndpoint(Interface& interface, unsigned pathIndex, Observer& o
     : UctEndpoint(interface, pathIndex, observer),
       cancelled_(cancelled),
       largestShort_(interface.attributes().cap.am.max_short),
-      largestHeader_(interface.attributes().cap.am.max_hdr) {}
+      largestHeader_(interface.attributes().cap.am.max_hdr),
+      isDc_(interface.device().isDc()) {}
 
 RdmaEndpoint::~RdmaEndpoint() {
   destroy();
 }
 
+// DC's endpoints share a few queue pairs, and UCX takes one from a busy endpoint only for one that waits.
+bool RdmaEndpoint::isPosted(ucs_status_t status) {
+  if (status == UCS_ERR_NO_RESOURCE && isDc_) waiting_ = uct_ep_pending_add(handle_, &waiter_, 0) == UCS_OK;
+  return isTaken(status);
+}
+
+// UCX takes an unused queue pair straight back. An empty message holds it until the caller tries again.
+ucs_status_t RdmaEndpoint::onTurn(uct_pending_req_t* waiter) {
+  RdmaEndpoint& self = *static_cast<Waiter*>(waiter)->endpoint;
+  self.waiting_ =
+      !self.failed_ && uct_ep_am_short(self.handle_, kIgnoredMessageId, 0, nullptr, 0) == UCS_ERR_NO_RESOURCE;
+  return self.waiting_ ? UCS_ERR_NO_RESOURCE : UCS_OK;
+}
+
 bool RdmaEndpoint::send(Bytes packet) {
-  if (failed_) return false;
-  if (packet.size() <= largestShort_) return isTaken(sendShort(packet));
+  if (!isWritable()) return false;
+  if (packet.size() <= largestShort_) return isPosted(sendShort(packet));
   const auto pack = [](void* target, void* source) {
     const Bytes& bytes = *static_cast<Bytes*>(source);
     copyBytes(bytes, static_cast<std::byte*>(target));
     return bytes.size();
   };
   const ssize_t result = uct_ep_am_bcopy(handle_, kActiveMessageId, pack, &packet, 0);
-  return result >= 0 || isTaken(static_cast<ucs_status_t>(result));
+  return result >= 0 || isPosted(static_cast<ucs_status_t>(result));
 }
 
 bool RdmaEndpoint::track(auto post) {
-  if (failed_ || tracked_ - completed_ == completions_.size()) return false;
+  if (!isWritable() || tracked_ - completed_ == completions_.size()) return false;
   Completion& completion = completions_[tracked_ % completions_.size()];
   completion = {{onCompleted, 1, UCS_OK}, this};
   const ucs_status_t status = post(&completion);
-  if (!isTaken(status)) return false;
+  if (!isPosted(status)) return false;
   ++tracked_;
   if (status == UCS_OK) ++completed_;
   return true;
@@ -56,7 +71,7 @@ bool RdmaEndpoint::sendTracked(Bytes head, Payload payload) {
 // No fence follows: RC keeps a send behind a put by itself, and a fence would slow the next put.
 bool RdmaEndpoint::put(std::span<const Payload> parts, uint64_t address, uint64_t remoteKey) {
   const uct_iov_t part = iovOf(parts.front());
-  return !failed_ && isTaken(uct_ep_put_zcopy(handle_, &part, 1, address, remoteKey, nullptr));
+  return isWritable() && isPosted(uct_ep_put_zcopy(handle_, &part, 1, address, remoteKey, nullptr));
 }
 
 bool RdmaEndpoint::read(Payload target, uint64_t address, uint64_t remoteKey) {
@@ -78,6 +93,9 @@ void RdmaEndpoint::onCompleted(uct_completion_t* completion) {
 // invalidated. rc_verbs cannot be invalidated, but is safe to destroy.
 void RdmaEndpoint::close() noexcept try {
   observer_ = nullptr;
+  if (waiting_)
+    uct_ep_pending_purge(
+        handle_, [](uct_pending_req_t*, void*) {}, nullptr);
   if (!handle_ || !interface_.device().canPut || drain() ||
       (cancelStatus_ != UCS_INPROGRESS && uct_ep_invalidate(handle_, nullptr) == UCS_ERR_UNSUPPORTED)) {
     delete this;

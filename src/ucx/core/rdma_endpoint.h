@@ -21,7 +21,7 @@ class RdmaEndpoint final : public UctEndpoint {
   bool connectWouldWait(const std::string& address) const override {
     return interface_.connectWouldWait(address);
   }
-  bool isWritable() override { return !failed_; }
+  bool isWritable() override { return !failed_ && !waiting_; }
   bool send(Bytes packet) override;
   bool sendTracked(Bytes head, Payload payload) override;
   bool put(std::span<const Payload> parts, uint64_t address, uint64_t remoteKey) override;
@@ -37,14 +37,24 @@ class RdmaEndpoint final : public UctEndpoint {
     RdmaEndpoint* endpoint;
   };
 
-  static void onCompleted(uct_completion_t* completion);
+  struct Waiter : uct_pending_req_t {
+    RdmaEndpoint* endpoint;
+  };
 
+  static void onCompleted(uct_completion_t* completion);
+  static ucs_status_t onTurn(uct_pending_req_t* waiter);
+
+  // For what a UCT call has returned. Make none unless `isWritable`.
+  bool isPosted(ucs_status_t status);
   // Calls post(completion), which returns as UCT's zero-copy calls do.
   bool track(auto post);
 
   Cancelled& cancelled_;
   const size_t largestShort_;
   const size_t largestHeader_;
+  const bool isDc_;
+  bool waiting_ = false;
+  Waiter waiter_{{onTurn, {}}, this};
   uint32_t tracked_ = 0;
   ucs_status_t cancelStatus_ = UCS_ERR_NO_RESOURCE;
   uct_completion_t cancellation_{[](uct_completion_t*) {}, 1, UCS_OK};
