@@ -18,6 +18,7 @@ if have_cuda
 endif
 
 subdir('base')
+subdir('codec')
 subdir('oob')
 subdir('gpu')
 subdir('ucx')
@@ -34,7 +35,7 @@ core_lib = static_library('core', base_sources, oob_sources, gpu_sources, ucx_so
 core_dep = declare_dependency(
   dependencies: [ucx_dep, system_deps],
   include_directories: includes,
-  link_with: [core_lib, gpu_lib],
+  link_with: [core_lib, codec_lib, gpu_lib],
 )
 
 exports = files('compat/exports.map')
@@ -51,7 +52,7 @@ plugin = shared_library('nccl-net-ucx', net_sources, compat_sources,
   install_rpath: ucx_rpath,
   link_args: plugin_link_args,
   link_depends: exports,
-  link_whole: [core_lib, gpu_lib],
+  link_whole: [core_lib, codec_lib, gpu_lib],
 )
 # RCCL looks for the same tables under names of its own.
 plugin_links = ['librccl-net-ucx.so']

@@ -28,7 +28,7 @@ shared_library('nccl-net-ucx-no-cuda', no_cuda_source,
   dependencies: [ucx_dep, system_deps],
   include_directories: includes,
   link_args: plugin_link_args,
-  link_whole: core_lib,
+  link_whole: [core_lib, codec_lib],
   objects: plugin.extract_all_objects(recursive: false),
 )
 
