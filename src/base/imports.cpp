@@ -66,7 +66,7 @@ void writeSlot(const LoadedObject& object, uintptr_t address, const void* value)
   const uintptr_t page = address / pageSize * pageSize;
   const bool isProtected = object.holds(page + pageSize - 1, PT_GNU_RELRO);
   if (isProtected && mprotect(reinterpret_cast<void*>(page), pageSize, PROT_READ | PROT_WRITE) != 0)
-    throw systemError("cannot make UCX use the chosen IP address: mprotect failed");
+    throw systemError("cannot redirect a call of UCX's: mprotect failed");
   slot.store(value);
   if (isProtected) mprotect(reinterpret_cast<void*>(page), pageSize, PROT_READ);
 }

@@ -27,6 +27,7 @@ ucx_sources = p2p_sources + files(
   'config/tuning.cpp',
   'config/uct_config.cpp',
   'config/variables.cpp',
+  'core/admission.cpp',
   'core/domain.cpp',
   'core/flush.cpp',
   'core/forced_address.cpp',

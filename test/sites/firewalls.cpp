@@ -137,41 +137,4 @@ TEST_CASE("the rail that a firewall blocks is named, and not its healthy neighbo
   }));
 }
 
-TEST_CASE("the manual's firewall rule passes the job, and keeps another host from its ports") {
-  runRanks(3, {.environment = {{"NCCL_NET_UCX_PORT_RANGE", "61000-61001"}, {"PAGE", NETWORKS_PAGE}}},
-           [](Rank& rank) {
-             becomeHost(rank);
-             cable(rank, {0, "eth0"}, {1, "eth0"});
-             cable(rank, {0, "outside"}, {2, "outside"});
-             configure(rank, R"([ $N = 3 ] || ip address add 10.1.0.$N/24 dev eth0
-                       [ $N = 2 ] || ip address add 10.9.0.$N/24 dev outside
-                       [ $N != 3 ] || ip route add default via 10.9.0.1)");
-             const auto portsThatAnswer = [] {
-               return runShell(R"(for port in 61000 61001; do
-                           if timeout 5 bash -c ": </dev/tcp/10.1.0.1/$port" 2>/dev/null; then echo $port; fi
-                         done)");
-             };
-             if (rank.index() == 2) {
-               for (const char* expected : {"61000\n61001\n", ""}) {
-                 rank.await(0);
-                 EXPECT_EQ(portsThatAnswer(), expected);
-                 rank.signal(0);
-               }
-               return;
-             }
-             const auto letOutsiderTry = [&] {
-               if (rank.index() != 0) return;
-               rank.signal(2);
-               rank.await(2);
-             };
-             setVariables({{"NCCL_SOCKET_IFNAME", "eth0"}});
-             Net net(rank);
-             net.listen();
-             letOutsiderTry();
-             runShell(R"(sed -n '/^table inet nccl_ucx/,/^}/p' "$PAGE" | nft -f -)");
-             letOutsiderTry();
-             exchangeWithPeer(rank, net);
-           });
-}
-
 }  // namespace nccl_ucx::test

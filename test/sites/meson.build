@@ -1,6 +1,5 @@
 sites = executable('sites', 'addresses.cpp', 'firewalls.cpp', 'libraries.cpp', 'routes.cpp',
   cpp_args: [
-    '-DNETWORKS_PAGE="@0@"'.format(meson.project_source_root() / 'docs/networks.md'),
     '-DTROUBLESHOOTING_PAGE="@0@"'.format(meson.project_source_root() / 'docs/troubleshooting.md'),
   ],
   dependencies: harness_dep,

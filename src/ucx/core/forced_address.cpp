@@ -23,16 +23,6 @@ ucs_status_t getForcedAddress(const char* interface, sa_family_t family, sockadd
   return UCS_OK;
 }
 
-// UCT's addresses have no room for a scope, without which the kernel refuses a link-local IPv6 peer.
-ucs_status_t connectWithScope(int socket, const sockaddr* destination) {
-  oob::Address peer = oob::Address::from(*destination);
-  if (!forcedAddress || !peer.needsScope()) return ucs_socket_connect(socket, destination);
-  peer.scope = forcedAddress->scope;
-  sockaddr_storage storage{};
-  peer.to(storage);
-  return ucs_socket_connect(socket, reinterpret_cast<sockaddr*>(&storage));
-}
-
 }  // namespace
 
 bool ForcedAddress::prepare(const Domain& domain) {
@@ -45,24 +35,14 @@ bool ForcedAddress::prepare(const Domain& domain) {
       oob::Address::from(*own) == wanted) {
     return false;
   }
-  const auto redirect = [&](const char* name, auto* replacement) {
-    return redirectImport(domain.component(), name, reinterpret_cast<const void*>(replacement));
-  };
-  if (redirect("ucs_netif_get_addr", getForcedAddress) &&
-      (!wanted.needsScope() || redirect("ucs_socket_connect", connectWithScope))) {
+  if (redirectImport(domain.component(), "ucs_netif_get_addr",
+                     reinterpret_cast<const void*>(getForcedAddress)))
     return true;
-  }
   throw Error(Status::System, "UCX " + libraryDescription() + " cannot be made to use the address " +
                                   wanted.text() + " of " + device.name +
                                   "; set NCCL_SOCKET_IFNAME to an interface whose first address is routable");
 }
 
-ForcedAddress::ForcedAddress(const oob::Address* address) {
-  forcedAddress = address;
-}
-
-ForcedAddress::~ForcedAddress() {
-  forcedAddress = nullptr;
-}
+ForcedAddress::ForcedAddress(const oob::Address* address) : during_(forcedAddress, address) {}
 
 }  // namespace nccl_ucx::ucx

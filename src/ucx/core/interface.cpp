@@ -51,6 +51,7 @@ Interface::Interface(Domain& domain, uct_worker_h worker, const Tuning& tuning,
   if (device().rdma) {
     check(open(worker, params, tuning), what);
   } else {
+    gate_.emplace(domain);
     openOnFreePort(worker, params, tuning);
   }
   uct_iface_h interface = handle_.get();
@@ -89,7 +90,7 @@ void Interface::openOnFreePort(uct_worker_h worker, const uct_iface_params_t& pa
     if (!oob::bindSocket(offered, false)) return false;
     Tuning withPort = tuning;
     withPort.entries.push_back({"TCP_PORT_RANGE", std::to_string(offered.port)});
-    const ucs_status_t status = open(worker, params, withPort);
+    const ucs_status_t status = gate_->guard([&] { return open(worker, params, withPort); });
     if (status == UCS_ERR_BUSY) return false;  // another process was quicker
     check(status, "cannot open a UCX interface on " + device().name);
     return true;
@@ -174,18 +175,13 @@ void Interface::connect(uct_ep_h& endpoint, const std::string& address, unsigned
     return;
   }
   takeComplaint();
-  const ForcedAddress forced(forcedAddress_);
   const ucs_status_t status =
       uct_ep_connect_to_ep(endpoint, deviceAddress, reinterpret_cast<const uct_ep_addr_t*>(own.data()));
   if (status == UCS_OK) return;
-  const std::string reason = withComplaint(ucs_status_string(status));
-  // UCX calls every failed connect() unreachable, and only its log tells them apart.
-  if (reason.find(std::generic_category().message(EADDRNOTAVAIL)) != std::string::npos)
-    throw Error(Status::System, "this host has run out of TCP ports or socket memory: " + reason);
-  if (reason.find(std::generic_category().message(EMFILE)) != std::string::npos)
-    throw systemError("cannot open a socket", EMFILE);
-  throw Error(status == UCS_ERR_NO_MEMORY ? Status::System : Status::Remote,
-              "UCX cannot reach it from " + device().name + ": " + reason);
+  // On TCP this is a failure to make the socket, unless the endpoint knows better.
+  const bool isLocal = status == UCS_ERR_NO_MEMORY || (!device().rdma && status == UCS_ERR_IO_ERROR);
+  throw Error(isLocal ? Status::System : Status::Remote,
+              "UCX cannot reach it from " + device().name + ": " + withComplaint(ucs_status_string(status)));
 }
 
 void Interface::destroyEndpoint(uct_ep_h endpoint) {

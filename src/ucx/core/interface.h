@@ -1,10 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <unordered_map>
 
 #include "base/clock.h"
 #include "base/wakeup.h"
-#include "ucx/core/domain.h"
+#include "ucx/core/admission.h"
 #include "ucx/core/transport.h"
 
 namespace nccl_ucx::ucx {
@@ -32,6 +33,7 @@ class Interface {
   Domain& domain() const { return domain_; }
   const Device& device() const { return domain_.device(); }
   const uct_iface_attr_t& attributes() const { return attributes_; }
+  Gate& gate() { return *gate_; }
   // As the peer is told of it, but for the fields that the interface does not know.
   oob::PortInfo describe() const;
 
@@ -61,6 +63,7 @@ class Interface {
   const oob::Address* const forcedAddress_;  // null if UCX takes the right one by itself
   std::unordered_map<uct_ep_h, ErrorHandler*> handlers_;
   Owned<uct_iface, uct_iface_close> handle_;
+  std::optional<Gate> gate_;  // on TCP
   uct_iface_attr_t attributes_{};
   std::string deviceAddress_;
   Clock::time_point nextWaitForArp_;

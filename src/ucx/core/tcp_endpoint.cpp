@@ -2,12 +2,15 @@
 
 #include <algorithm>
 
+#include "base/wire.h"
+
 namespace nccl_ucx::ucx {
 
 // Data that waits in socket buffers falls out of the cache before it is read, so puts stay within a window.
 // It is worth 32 round trips, which keeps a link busy and is small only between two processes of one host.
 TcpEndpoint::TcpEndpoint(Interface& interface, std::chrono::microseconds roundTrip, Observer& observer)
     : UctEndpoint(interface, 0, observer),
+      pass_(interface.gate()),
       putWindow_(std::max<size_t>(512 << 10, 32 * roundTrip.count() * kTcpBytesPerMicrosecond)) {
   waiter_.func = onWritable;
   waiter_.endpoint = this;
@@ -18,6 +21,19 @@ TcpEndpoint::~TcpEndpoint() {
   observer_ = nullptr;
   if (!hasSocket_) --unconnected_;
   destroy();
+}
+
+std::string TcpEndpoint::address() const {
+  WireWriter writer;
+  writer(pass_.token(), UctEndpoint::address());
+  return writer.bytes();
+}
+
+void TcpEndpoint::connect(const std::string& address) {
+  Token token{};
+  std::string ofUct;
+  WireReader{address}(token, ofUct);
+  pass_.dial(token, interface_.device().controlAddress.scope, [&] { UctEndpoint::connect(ofUct); });
 }
 
 // UCX refuses a waiter exactly when the kernel has taken all that was written, and makes no system call for

@@ -20,6 +20,8 @@ class TcpEndpoint final : public UctEndpoint {
   // How many of this process's may still need a descriptor. UCX takes one only when it connects or accepts.
   static size_t countUnconnected() { return unconnected_; }
 
+  std::string address() const override;
+  void connect(const std::string& address) override;
   bool isWritable() override;
   bool send(Bytes packet) override;
   bool sendTracked(Bytes head, Payload payload) override;
@@ -45,6 +47,7 @@ class TcpEndpoint final : public UctEndpoint {
 
   static inline std::atomic<size_t> unconnected_ = 0;
 
+  Pass pass_;
   const size_t putWindow_;
   bool hasSocket_ = false;
   size_t unacknowledgedBytes_ = 0;

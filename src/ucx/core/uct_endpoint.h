@@ -13,8 +13,10 @@ class UctEndpoint : public Endpoint, private Interface::ErrorHandler {
   UctEndpoint& operator=(const UctEndpoint&) = delete;
   virtual ~UctEndpoint() = default;
 
-  std::string address() const final { return interface_.addressOf(handle_); }
-  void connect(const std::string& address) final { interface_.connect(handle_, address, pathIndex_, *this); }
+  std::string address() const override { return interface_.addressOf(handle_); }
+  void connect(const std::string& address) override {
+    interface_.connect(handle_, address, pathIndex_, *this);
+  }
 
  protected:
   UctEndpoint(Interface& interface, unsigned pathIndex, Observer& observer)
