@@ -49,7 +49,7 @@ TEST_CASE("over a long round trip a TCP connection takes two sockets") {
         const Stream& stream = job.connect(0, 40);
         expectAllDone(job, kLongEnough);
         const auto carriedBulk = [](const p2p::Path& path) {
-          return path.name().role == oob::PathRole::BulkOut && path.hasWritten(1);
+          return path.name().role == oob::PathRole::BulkOut && path.hasWritten(p2p::kFirstCount + 1);
         };
         ensure(std::ranges::count_if(stream.sender->rails().front()->paths(), carriedBulk) ==
                    (job.network().roundTrip > 2ms ? 2 : 1),

@@ -132,7 +132,7 @@ void Path::post(const Record& record, Bytes body) {
   control_.insert(control_.end(), head.begin(), head.end());
   control_.insert(control_.end(), body.begin(), body.end());
   postedRecords_ += isCounted(record);
-  if (record.kind == RecordKind::Open) lastData_ = sent_ + postedRecords_;
+  if (record.kind == RecordKind::Open) lastOpen_ = lastData_ = sent_ + postedRecords_;
   schedule();
 }
 
@@ -195,7 +195,7 @@ void Path::onAck(uint32_t count) {
   acknowledged_ = count;
   meter_.onAck(*this);
   // Or they would seem to lie ahead once the counts have wrapped.
-  for (uint32_t* record : {&lastData_, &lastLarge_}) {
+  for (uint32_t* record : {&lastData_, &lastOpen_, &lastLarge_}) {
     if (isBefore(*record, count)) *record = count;
   }
 }

@@ -113,6 +113,7 @@ class Path final : private Endpoint::Observer {
   // The next record posted has been acknowledged once hasAcknowledged(nextRecord()) holds.
   uint32_t nextRecord() const { return sent_ + postedRecords_ + 1; }
   bool hasWritten(uint32_t record) const { return !isBefore(sent_, record); }
+  bool hasUnwrittenOpen() const { return !hasWritten(lastOpen_); }
   bool hasAcknowledged(uint32_t record) const { return !isBefore(acknowledged_, record); }
   bool hasUnansweredRecords() const { return acknowledged_ != sent_ || postedRecords_ > 0; }
   // Whether the peer owes an answer.
@@ -192,12 +193,13 @@ class Path final : private Endpoint::Observer {
   bool trackerDue_ = false;  // an empty tracked packet must follow a copied one
 
   // Running counts of records.
-  uint32_t sent_ = 0;
-  uint32_t acknowledged_ = 0;
-  uint32_t lastData_ = 0;
-  uint32_t lastLarge_ = 0;
-  uint32_t received_ = 0;
-  uint32_t receivedAtLastAck_ = 0;
+  uint32_t sent_ = kFirstCount;
+  uint32_t acknowledged_ = kFirstCount;
+  uint32_t lastData_ = kFirstCount;
+  uint32_t lastOpen_ = kFirstCount;
+  uint32_t lastLarge_ = kFirstCount;
+  uint32_t received_ = kFirstCount;
+  uint32_t receivedAtLastAck_ = kFirstCount;
 
   uint32_t progressAtLastCheck_ = 0;
   std::optional<Clock::time_point> stalledSince_;

@@ -76,7 +76,7 @@ void Path::rewind(uint32_t received) {
   log_->dropOldest(sent_ - received);
   control_.insert(control_.begin(), replayed.begin(), replayed.end());
   sent_ = received;
-  for (uint32_t* record : {&lastData_, &lastLarge_}) {
+  for (uint32_t* record : {&lastData_, &lastOpen_, &lastLarge_}) {
     if (isBefore(sent_ + postedRecords_, *record)) *record = sent_ + postedRecords_;
   }
 

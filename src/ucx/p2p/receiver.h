@@ -10,9 +10,9 @@ struct Receive;
 
 // What a receiver keeps for one tag.
 struct ReceiveTag {
-  uint32_t next = 0;       // index
-  uint32_t requested = 0;  // the sender wants a CTS for each index below this
-  uint16_t ctsDue = 0;     // how many unfilled buffers are in each of these two states
+  uint32_t next = kFirstCount;       // index
+  uint32_t requested = kFirstCount;  // the sender wants a CTS for each index below this
+  uint16_t ctsDue = 0;               // how many unfilled buffers are in each of these two states
   uint16_t ctsSent = 0;
 };
 

@@ -7,7 +7,10 @@
 // What travels on a path. A packet is an Envelope and any number of Records, each followed by its body.
 namespace nccl_ucx::ucx::p2p {
 
-// For counters that wrap around.
+// Counts start just short of their limit, so that every job and every test takes them through the wrap.
+inline constexpr uint32_t kFirstCount = -20;
+
+// For counts that wrap around. Neither may have been taken long ago.
 inline bool isBefore(uint32_t a, uint32_t b) {
   return static_cast<int32_t>(a - b) < 0;
 }

@@ -45,7 +45,6 @@ Sender::Sender(IdTable<ConnectionEnd>& ends, Peer& peer, std::vector<Rail*> rail
       stripes_(std::make_unique_for_overwrite<Stripe[]>(kMaxSends * scheduler_.mostStripes())),
       placements_(std::make_unique_for_overwrite<uint64_t[]>(2 * kMaxSends * placementWords_)) {
   receiver = remoteId_ = receiverId;
-  openRecord_ = controlPath().nextRecord();
   post({.kind = RecordKind::Open, .value = id()});
 }
 

@@ -43,8 +43,8 @@ class Sender final : public ConnectionEnd, private StripeOwner {
   }
   // Paths open in any order, and without the Open record the receiver could not accept what has been sent.
   bool isOver(const Send& send) {
-    if (openRecord_ && (!isActive() || controlPath().hasWritten(*openRecord_))) openRecord_.reset();
-    return send.isOver() && !openRecord_;
+    if (awaitsOpen_) awaitsOpen_ = isActive() && controlPath().hasUnwrittenOpen();
+    return send.isOver() && !awaitsOpen_;
   }
   // NCCL waits for this send, so its completion message waits no longer.
   void hurry(Send& send);
@@ -61,8 +61,8 @@ class Sender final : public ConnectionEnd, private StripeOwner {
 
  private:
   struct Tag {
-    uint32_t next = 0;       // index
-    uint32_t requested = 0;  // the receiver has been asked for a CTS for each index below this
+    uint32_t next = kFirstCount;       // index
+    uint32_t requested = kFirstCount;  // the receiver has been asked for a CTS for each index below this
   };
 
   // A CTS that came before its send.
@@ -97,7 +97,7 @@ class Sender final : public ConnectionEnd, private StripeOwner {
   const uint32_t largestCopied_;
   const bool mayGoEagerly_;
 
-  std::optional<uint32_t> openRecord_;  // until it has been written
+  bool awaitsOpen_ = true;
   TagTable<Tag> tags_;
   Queue<Send> waiting_;
   Queue<Cts> earlyCts_;
