@@ -156,7 +156,7 @@ class Culprits(ReportTest):
         )
         [finding] = self.report(job)["findings"]
         self.assertRegex(
-            finding["text"], r"from rank 2 .* to rank 3 .* ran at 10 Mbit/s between 2\.\d+ s and 12 s"
+            finding["text"], r"from rank 2 .* to rank 3 .* ran at 1\.25 MB/s between 2\.\d+ s and 12 s"
         )
 
     def test_one_hiccup_is_no_finding(self):
@@ -200,7 +200,7 @@ class Culprits(ReportTest):
     def test_findings_are_printed_and_fail_only_with_strict(self):
         files = Job(4).ring(slow_from(1)).write(self.folder)
         self.assertRegex(
-            self.text("report", *files), "Slow link: .*rank 1 .* to rank 2 .* 10 Mbit/s.* 99.1 Mbit/s"
+            self.text("report", *files), "Slow link: .*rank 1 .* to rank 2 .* 1.25 MB/s.* 12.4 MB/s"
         )
         self.assertEqual(len(self.report(files, "--strict", status=1)["findings"]), 1)
         self.assertIn("Slow link", self.page().text)
@@ -316,7 +316,7 @@ class Output(ReportTest):
         page = self.page()
         [frame] = page.of_class("culprit", "rect")
         self.assertGreaterEqual(float(frame["width"]), 16)
-        self.assertIn("rank 700 (node700:1700) to rank 701 (node701:1701): 10 Mbit/s", page.text)
+        self.assertIn("rank 700 (node700:1700) to rank 701 (node701:1701): 1.25 MB/s", page.text)
 
     def test_never_overwrites_a_trace(self):
         files = Job(2).ring().write(self.folder)

@@ -54,8 +54,9 @@ Facts factsOf(const Node& node, const Inspection& info) {
   for (const DeviceFinding& finding : info.devices) {
     if (!finding.kept) continue;
     std::string& devices = facts["devices"];
-    devices += formatted("%s%s (%d Mbit/s, GPUDirect %s)", devices.empty() ? "" : ", ",
-                         finding.device.name.c_str(), finding.device.speed, finding.gpuDirect ? "on" : "off");
+    devices +=
+        formatted("%s%s (%g GB/s, GPUDirect %s)", devices.empty() ? "" : ", ", finding.device.name.c_str(),
+                  finding.device.speed / 8e3, finding.gpuDirect ? "on" : "off");
   }
   for (const Finding& setting : info.settings) facts[setting.name] = setting.value;
   return facts;

@@ -87,8 +87,7 @@ const char* markStyle(Mark::Kind kind) {
 
 Html throughputChart(const Timeline& timeline) {
   Html shapes;
-  const double highestBits = std::max(8 * std::ranges::max(timeline.throughput), 1e-3);
-  const double top = addValueAxis(shapes, highestBits, [](double bits) { return speedText(bits / 8); }) / 8;
+  const double top = addValueAxis(shapes, std::max(std::ranges::max(timeline.throughput), 1e-3), speedText);
   const double tick = roundStep(timeline.length, 10);
   for (int i = 0; tick * i <= timeline.length; ++i) {
     const double x = xOf(timeline, tick * i);

@@ -82,7 +82,7 @@ std::string bytesText(double bytes) {
 }
 
 std::string speedText(double bytesPerMicrosecond) {
-  return scaled(8e6 * bytesPerMicrosecond, {"bit/s", "kbit/s", "Mbit/s", "Gbit/s", "Tbit/s", "Pbit/s"});
+  return bytesText(1e6 * bytesPerMicrosecond) + "/s";
 }
 
 std::string timeText(double microseconds) {

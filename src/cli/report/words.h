@@ -22,7 +22,7 @@ std::string grouped(uint64_t count);                           // "1,024"
 std::string someOf(const std::vector<std::string>& names);     // "a, b, c and 7 more"
 std::string numberText(double value);                          // three significant digits
 std::string bytesText(double bytes);                           // powers of 1,000
-std::string speedText(double bytesPerMicrosecond);             // in bit/s, as links are rated
+std::string speedText(double bytesPerMicrosecond);             // in bytes a second, as in top and bench
 std::string timeText(double microseconds);
 std::string percentText(double share);
 
