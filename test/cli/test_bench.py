@@ -129,6 +129,7 @@ class Bench(CommandTest):
     def test_a_summary_of_runs(self):
         rows = "ping-8,ping-4k,stream-4k,hol-8"
         report = self.json("bench", "--rows", rows, "--against-device", "lo", "-c", 0, *QUICK)
+        report["geometricMeansWithoutStream4k"] = [1, 0.5]
         files = [self.folder / f"{run}.json" for run in range(3)]
         for file, ratio in zip(files, [4, 1, 1.5]):
             report["rows"][2]["results"][0]["gigabytesPerSecond"] = 10 * ratio

@@ -227,8 +227,7 @@ void runInfo(const PluginOptions& options, const std::map<std::string, std::stri
   }
   printInfo(report);
   if (report.pluginVersion.empty())
-    console::note(
-        "only nccl-ucx 0.2.0 and later report reasons and settings; -v shows this plugin's own log");
+    console::note("only nccl-ucx's plugin reports reasons and settings; -v shows this one's own log");
   checkSelection(report, *options.vendor);
   checkConfFiles(fromFiles, *options.vendor);
   checkLockedMemory(report);
