@@ -103,7 +103,7 @@ class Program {
     for (const auto& command : commands_) {
       if (app_.got_subcommand(&command->app)) command_ = command.get();
     }
-    if (command_ && command_->spansRanks()) command_->launch = detectLaunch();
+    if (command_) command_->launch = command_->findLaunch();
   }
 
   int runCommand(bool json) {

@@ -42,7 +42,7 @@ class CommandTest(unittest.TestCase):
         folder = tempfile.TemporaryDirectory(prefix="nccl-ucx ")
         self.addCleanup(folder.cleanup)
         self.folder = Path(folder.name)
-        foreign = re.compile("(NCCL|UCX|SLURM|OMPI|PMI|PMIX|MPI)_|LD_LIBRARY_PATH")
+        foreign = re.compile("(NCCL|UCX|SLURM|OMPI|PMI|PMIX|MPI|TORCHELASTIC|MASTER)_|LD_LIBRARY_PATH")
         self.environment = {name: value for name, value in os.environ.items() if not foreign.match(name)}
         self.environment.update(
             NCCL_SOCKET_IFNAME="lo",

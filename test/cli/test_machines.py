@@ -222,6 +222,17 @@ class Cluster(CommandTest):
             self.refuses(error, "bench", *arguments, prefix=self.enter(self.hosts[0]))
             self.finish(server, 1)
 
+    def test_a_rank_waits_until_rank_0_has_a_name(self):
+        (self.folder / "hosts").write_text("")
+        (self.folder / "nsswitch").write_text("hosts: files\n")
+        self.on(self.hosts[1], "mount --bind hosts /etc/hosts && mount --bind nsswitch /etc/nsswitch.conf")
+        bench = ["bench", "-e", "4K", *QUICK, "--size", 2, "--rendezvous", "pod0", "--rank"]
+        follower = self.start(*bench, 1, prefix=self.enter(self.hosts[1]))
+        self.refuses("cannot resolve pod0", *bench, 1, "-T", 1, prefix=self.enter(self.hosts[1]))
+        (self.folder / "hosts").write_text("10.77.0.1 pod0\n")
+        self.assertEqual(len(self.json(*bench, 0, prefix=self.enter(self.hosts[0]))["links"]), 2)
+        self.finish(follower)
+
     def test_mpirun(self):
         (self.folder / "hosts").write_text("127.0.0.1 localhost node1\n")
         self.on(self.hosts[0], "mount --bind hosts /etc/hosts")

@@ -62,7 +62,7 @@ class Prometheus(CommandTest):
 
     def page(self, prefix, **variables):
         output, complaints = self.finish(self.start(*TOP, prefix=prefix, **variables))
-        self.assertEqual(complaints, "")
+        self.assertRegex(complaints, r"\A(.*top is in a container.*\n)?\Z")
         return self.checked(output)
 
     def test_a_host_with_no_job_has_a_page_even_under_a_launcher(self):

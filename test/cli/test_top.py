@@ -182,8 +182,39 @@ class Top(CommandTest):
         self.launch(0, "bench", "--listen", NCCL_NET_UCX_COUNTERS="Off")
         client = self.launch(1, "bench", "--connect", "10.77.2.1", *ENDLESS, prefix=["prlimit", "--fsize=0"])
         next(line for line in client.stdout if "(us)" in line)
-        self.assertEqual(self.srun("--once").strip(), "No process has a connection through the plugin.")
+        self.assertRegex(self.srun("--once"), "^No process has a connection through the plugin.\n")
         self.assertIsNone(client.poll())
+
+    def test_the_node_names_a_process_in_a_container_by_its_own_pid_too(self):
+        container = ["unshare", "--pid", "--fork", "--mount-proc", "--uts", "sh", "-c"]
+        container += ['hostname pod && exec "$@"', "sh"]
+        self.launch(0, "bench", "--listen", RANK=0)
+        client = self.launch(1, "bench", "--connect", "10.77.2.1", *ENDLESS, RANK=1, prefix=container)
+        next(line for line in client.stdout if "(us)" in line)
+        self.assertIsNone(self.moving(0)["processes"][0]["node"])
+        [process] = self.moving(1)["processes"]
+        inner, outer = process["pid"], process["node"]["pid"]
+        self.assertEqual((process["host"], process["node"]["host"]), ("pod", "node2"))
+        self.assertEqual(self.on(1, f"grep NSpid /proc/{outer}/status").split()[1:], [str(outer), str(inner)])
+
+        self.on(1, f"kill -STOP {outer}")
+        finding, _ = self.finding("stoppedRank", lambda: json.loads(self.srun("--json")))
+        self.assertIn(f"rank 1 (pod, process {inner}; PID {outer} on node2)", finding["text"])
+        self.assertEqual(finding["process"]["node"], process["node"])
+        self.assertRegex(self.srun("--once"), rf"(?s)PROCESS +NODE:PID +PORT.*pod/rank1 +node2:{outer} +eth0")
+
+    def test_it_says_where_it_cannot_see_the_job(self):
+        self.start_job()
+        self.moving(1)
+        sidecar = ["unshare", "--pid", "--fork", "--mount-proc"]
+        told = "on node2, top is in a container and cannot see other PID namespaces"
+        self.assertIn(told, self.text("top", "--once", "-d", 1, prefix=[*self.enter(1), *sidecar]))
+        self.assertIn(told, self.finish(self.launch(1, "top", "--prometheus", "-d", 1, prefix=sidecar))[1])
+
+        top = ["top", "--json", "-d", 1, "--size", 2, "--rank"]
+        self.launch(1, *top, 1, prefix=sidecar, MASTER_ADDR="10.77.2.1")
+        view = json.loads(self.finish(self.launch(0, *top, 0, MASTER_ADDR="10.77.2.1"))[0])
+        self.assertEqual((view["hosts"], len(view["processes"]), view["confinedHosts"]), (2, 1, ["node2"]))
 
     def test_a_terminal_is_redrawn_and_left_as_it_was(self):
         self.start_job()

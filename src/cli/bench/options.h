@@ -27,6 +27,7 @@ struct BenchOptions : PluginOptions {
   std::optional<std::string> connect;
   std::optional<std::string> rendezvous;
   std::optional<Launch> launch;
+  std::string secret;
   int partners = 7;
   int slowPercent = 70;
 };

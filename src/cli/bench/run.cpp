@@ -32,15 +32,15 @@ void runSizes(Node& first, Node& second, const BenchOptions& options, BenchRepor
   }
 }
 
-void serveConnect(const std::string& address, const NodeSetup& setup) {
-  const Peer leader = acceptPeer(address, describeNode(setup), setup.timeout);
+void serveConnect(const std::string& address, const std::string& secret, const NodeSetup& setup) {
+  const Peer leader = acceptPeer(address, describeNode(setup), secret, setup.timeout);
   console::note("serving " + leader.hello.host + ", which chooses the work and prints the results");
   if (serveNode(*leader.channel, setup).failed) console::fail("the run failed; the other side says why");
 }
 
 void runLaunched(const Launch& launch, const NodeSetup& setup, const BenchOptions& options,
                  BenchReport& report) {
-  const Rendezvous rendezvous{launch, options.rendezvous, setup.timeout, describeNode(setup)};
+  const Rendezvous rendezvous{launch, options.rendezvous, options.secret, setup.timeout, describeNode(setup)};
   if (launch.rank > 0) {
     // Rank 0 alone gives the verdict: a launcher ends the job, results and all, when any rank fails.
     serveNode(*connectToRankZero(rendezvous).channel, setup);
@@ -64,14 +64,15 @@ void runBench(const BenchOptions& options, BenchReport& report) {
   setup.candidates.emplace_back();  // bare sockets
   setup.remote = options.listen || (options.launch && options.launch->rank > 0);
   if (options.launch) return runLaunched(*options.launch, setup, options, report);
-  if (options.listen) return serveConnect(*options.listen, setup);
+  if (options.listen) return serveConnect(*options.listen, options.secret, setup);
 
   std::deque<Node> nodes;
   nodes.emplace_back(setup);
   std::optional<Progress> progress;
   if (options.connect) {
     progress.emplace();
-    nodes.emplace_back(connectToPeer(*options.connect, describeNode(setup), setup.timeout), setup.timeout);
+    nodes.emplace_back(connectToPeer(*options.connect, describeNode(setup), options.secret, setup.timeout),
+                       setup.timeout);
   } else if (hasOnlyOneCpu()) {
     console::warn("both sides share one CPU, so the figures are too low; allow two, as with `srun -c 2`");
   }

@@ -1,6 +1,7 @@
 #include "cli/bench/run.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/plugin_arguments.h"
+#include "cli/commands/rendezvous_arguments.h"
 #include "cli/host/console.h"
 
 namespace nccl_ucx::cli {
@@ -11,6 +12,7 @@ constexpr const char* kBenchExamples = R"(Examples:
   nccl-ucx bench --listen                           on node1, and then
   nccl-ucx bench --connect node1                    on node2
   srun -N 8 nccl-ucx bench                          find bad links and nodes that differ
+  nccl-ucx bench --rank $RANK --size 8              the same, in each of eight pods
   nccl-ucx bench --suite --against ofi              compare with libnccl-net-ofi.so
   nccl-ucx bench --against NCCL_NET_UCX_FLOWS=1     compare with another setting
   nccl-ucx bench --device 0+1 --against-device 0    compare two fused ports with one)";
@@ -27,7 +29,9 @@ class BenchCommand final : public Command {
  public:
   explicit BenchCommand(CLI::App& program);
 
-  bool spansRanks() const override { return !app.count("--listen") && !app.count("--connect"); }
+  std::optional<Launch> findLaunch() const override {
+    return app.count("--listen") || app.count("--connect") ? std::nullopt : rendezvous_.findLaunch();
+  }
   void prepare() override;
   void run() override { runBench(options_, report_); }
   void addJson(Json& document) const override { addMembers(document, report_); }
@@ -40,7 +44,7 @@ class BenchCommand final : public Command {
   std::string maxBytes_;
   std::string listen_;
   std::string connect_;
-  std::string rendezvous_;
+  RendezvousArguments rendezvous_{app};
   BenchReport report_;
 };
 
@@ -52,8 +56,7 @@ BenchCommand::BenchCommand(CLI::App& program)
   arguments_.addComparison();
   const std::vector<CLI::Option*> shape = {
       app.add_option("-b,--minbytes", minBytes_, "The smallest message (default: 8)")->type_name("SIZE"),
-      app.add_option("-e,--maxbytes", maxBytes_,
-                     "The largest, up to 1G (default: 8M; under srun or mpirun: 1M)")
+      app.add_option("-e,--maxbytes", maxBytes_, "The largest, up to 1G (default: 8M; across ranks: 1M)")
           ->type_name("SIZE"),
       addNumber(app, "-f,--stepfactor", options_.stepFactor, "The factor between sizes (default: 2)", 2,
                 1 << 30),
@@ -63,7 +66,7 @@ BenchCommand::BenchCommand(CLI::App& program)
                 kMaxDepth)};
   auto* iterations = addNumber(app, "-n,--iters", options_.iterations,
                                "Messages on each connection in a round, instead of --time", 1, 10'000'000);
-  addNumber(app, "--time", time_, "Milliseconds for each round (default: 20; --suite, srun, mpirun: 60)", 1,
+  addNumber(app, "--time", time_, "Milliseconds for each round (default: 20; --suite or ranks: 60)", 1,
             3'600'000)
       ->excludes(iterations);
   addNumber(app, "-w,--warmup_iters", options_.warmup, "Untimed messages before each round (default: 8)", 0,
@@ -93,12 +96,10 @@ BenchCommand::BenchCommand(CLI::App& program)
       app.add_option("--connect", connect_, "Measure between this machine and one that runs --listen")
           ->type_name("HOST[:PORT]")
           ->excludes(listen);
-  app.add_option("--rendezvous", rendezvous_, "Under srun or mpirun: where the ranks find rank 0")
-      ->type_name("HOST[:PORT]")
-      ->excludes(listen)
-      ->excludes(connect);
-  addNumber(app, "--partners", options_.partners,
-            "Under srun or mpirun: test each node with N others (default: 7)", 1, 1'000'000);
+  rendezvous_.exclude(listen);
+  rendezvous_.exclude(connect);
+  addNumber(app, "--partners", options_.partners, "Across ranks: test each node with N others (default: 7)",
+            1, 1'000'000);
   addNumber(app, "--slow-below", options_.slowPercent,
             "Call a link slow below N% of a good link's bandwidth (default: 70)", 1, 100);
 }
@@ -109,20 +110,20 @@ void BenchCommand::prepare() {
   if (app.count("--timeout")) options_.linkTimeout = options_.timeout;
   if (app.count("--listen")) options_.listen = listen_;
   if (app.count("--connect")) options_.connect = connect_;
-  if (app.count("--rendezvous")) options_.rendezvous = rendezvous_;
+  rendezvous_.check(launch);
+  options_.rendezvous = rendezvous_.address();
+  options_.secret = rendezvous_.readSecret();
   options_.suite = options_.suite || !options_.rows.empty();
   const bool fixed = options_.suite || options_.scale;
-  if (options_.rendezvous && !options_.launch)
-    throw UsageError("--rendezvous needs two or more ranks under srun or mpirun");
   for (const std::string flag : {"--partners", "--slow-below"}) {
     if (app.count(flag) && !options_.launch)
-      console::warn(flag + " has no effect without two or more ranks under srun or mpirun");
+      console::warn(flag + " has no effect without " + kHowToHaveRanks);
   }
   if (app.count("--gpu") && options_.memory != options_.vendor->memory)
     throw UsageError("--gpu needs --memory cuda or rocm");
   if (app.count("--ranks") && !options_.scale) throw UsageError("--ranks needs --scale");
   if (fixed && options_.launch)
-    throw UsageError("--suite and --scale run on one machine or with --connect, not under srun or mpirun");
+    throw UsageError("--suite and --scale run on one machine or with --connect, not across ranks");
 
   options_.minBytes = parseSize(minBytes_, "-b");
   const uint64_t usualMax = options_.launch ? 1 << 20 : 8 << 20;

@@ -17,8 +17,8 @@ class Command {
   Command(CLI::App& program, const char* name, const char* summary, const char* examples);
   virtual ~Command() = default;
 
-  // Whether the ranks of srun or mpirun run it together, given its options. Only rank 0 then prints JSON.
-  virtual bool spansRanks() const { return false; }
+  // Its place among the ranks that run it together, if any do. Only rank 0 then prints JSON.
+  virtual std::optional<Launch> findLaunch() const { return std::nullopt; }
   // Checks what the parser cannot, and throws UsageError.
   virtual void prepare() {}
   // Prints results as it gets them, and reports a failure through the console or by throwing.
@@ -30,7 +30,7 @@ class Command {
   CLI::App& app;
   bool json = false;
   bool strict = false;
-  std::optional<Launch> launch;  // set before `prepare`, if it spans ranks and has two or more
+  std::optional<Launch> launch;  // set before `prepare`
 };
 
 // A transform that takes a word in any case, with spaces or quotes around it.

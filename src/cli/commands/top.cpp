@@ -1,6 +1,7 @@
 #include <thread>
 
 #include "cli/commands/commands.h"
+#include "cli/commands/rendezvous_arguments.h"
 #include "cli/host/console.h"
 #include "cli/top/json.h"
 #include "cli/top/prometheus.h"
@@ -22,28 +23,28 @@ class TopCommand final : public Command {
     app.add_flag("--once", once_, "Print one table and exit");
     addNumber(app, "-d,--interval", interval_, "Measure over N seconds (default: 3)", 1, 3600, parseSeconds);
     auto* rows = addNumber(app, "--rows", rows_, "Show the N worst links (default: 20)", 1, 1'000'000);
-    auto* local = app.add_flag("--local", local_, "Only this host, even under srun or mpirun");
-    auto* rendezvous =
-        app.add_option("--rendezvous", address_, "Under srun or mpirun: where the ranks find rank 0")
-            ->type_name("HOST[:PORT]")
-            ->excludes(local);
+    rendezvous_.exclude(app.add_flag("--local", local_, "Only this host, even under a launcher"));
     addNumber(app, "-T,--timeout", timeout_, "Leave out a host that is silent for N seconds (default: 20)", 1,
               86400, parseSeconds);
-    app.add_flag("--prometheus", prometheus_, "Print this host's metrics for Prometheus and exit")
-        ->excludes(rows, rendezvous);
+    rendezvous_.exclude(
+        app.add_flag("--prometheus", prometheus_, "Print this host's metrics for Prometheus and exit")
+            ->excludes(rows));
   }
 
-  bool spansRanks() const override { return !local_ && !prometheus_; }
+  std::optional<Launch> findLaunch() const override {
+    return local_ || prometheus_ ? std::nullopt : rendezvous_.findLaunch();
+  }
 
   void prepare() override {
     if (json && prometheus_) throw UsageError("give either --json or --prometheus");
-    if (address_ && !launch) throw UsageError("--rendezvous needs two or more ranks under srun or mpirun");
+    rendezvous_.check(launch);
+    secret_ = rendezvous_.readSecret();
   }
 
   void run() override {
     const std::chrono::seconds interval(interval_);
     std::optional<Rendezvous> rendezvous;
-    if (launch) rendezvous = {*launch, address_, std::chrono::seconds(timeout_)};
+    if (launch) rendezvous = {*launch, rendezvous_.address(), secret_, std::chrono::seconds(timeout_)};
     if (rendezvous && rendezvous->launch.rank > 0) return top::serveRankZero(*rendezvous, interval);
 
     top::Cluster cluster(rendezvous);
@@ -52,6 +53,7 @@ class TopCommand final : public Command {
       view_ = cluster.look();
       if (prometheus_) {
         top::printPrometheus(view_.processes, view_.findings);
+        if (!view_.confinedHosts.empty()) console::note(top::confinementText(view_));
       } else {
         for (const std::string& line : top::tabulate(view_, rows_, SIZE_MAX)) console::print(line);
       }
@@ -80,7 +82,8 @@ class TopCommand final : public Command {
   int interval_ = 3;
   int timeout_ = 20;
   size_t rows_ = 20;
-  std::optional<std::string> address_;
+  RendezvousArguments rendezvous_{app};
+  std::string secret_;
   top::View view_;
 };
 

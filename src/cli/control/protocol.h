@@ -17,7 +17,7 @@
 // the three.
 namespace nccl_ucx::cli {
 
-inline constexpr int kProtocolVersion = 4;
+inline constexpr int kProtocolVersion = 5;
 
 // A node's first message. Its place in Body and its members are the same in every protocol version.
 struct Hello {

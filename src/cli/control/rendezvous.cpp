@@ -12,6 +12,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "cli/control/secret.h"
 #include "cli/host/console.h"
 #include "cli/host/errors.h"
 #include "cli/host/progress.h"
@@ -20,20 +21,20 @@
 namespace nccl_ucx::cli {
 namespace {
 
-constexpr int kDefaultPort = 18517;
 constexpr size_t kMaxUnidentified = 64;
 
 std::optional<Hello> receiveHello(Channel& channel) {
   const auto message = receiveMessage(channel);
   if (!message) return std::nullopt;
   if (const auto* hello = std::get_if<Hello>(&message->body)) return *hello;
+  if (const auto* refusal = std::get_if<Failure>(&message->body)) throw std::runtime_error(refusal->cause);
   throw std::runtime_error("it did not introduce itself");
 }
 
 // Why two sides cannot work together; empty if they can.
 std::string mismatch(const Hello& own, const Hello& other) {
   if (other.protocol != own.protocol) return "it runs another version of nccl-ucx";
-  if (other.job != own.job) return "it belongs to another job";
+  if (other.job != own.job) return "it belongs to another job, or has another --size";
   if ((other.candidates == 0) != (own.candidates == 0)) return "it runs another subcommand";
   if (other.candidates != own.candidates)
     return "only one side has --against; give it on both, since each loads its own plugins";
@@ -43,9 +44,10 @@ std::string mismatch(const Hello& own, const Hello& other) {
 // A listener that is not held up by connections which send nothing, or nonsense.
 class Listener {
  public:
-  Listener(Endpoint& endpoint, Hello own, std::chrono::seconds timeout, size_t expected)
+  Listener(Endpoint& endpoint, Hello own, std::string secret, std::chrono::seconds timeout, size_t expected)
       : socket_(listenAt(endpoint)),
         own_(std::move(own)),
+        secret_(std::move(secret)),
         timeout_(timeout),
         maxWaiting_(expected + kMaxUnidentified) {}
 
@@ -53,29 +55,44 @@ class Listener {
     for (; Clock::now() < deadline; await(deadline)) {
       if (FileDescriptor socket = acceptFrom(socket_)) {
         if (waiting_.size() == maxWaiting_) waiting_.pop_front();
-        waiting_.push_back(std::make_unique<Channel>(std::move(socket), timeout_));
+        waiting_.push_back({std::make_unique<Channel>(std::move(socket), timeout_), {}});
       }
       std::optional<Peer> peer;
-      std::erase_if(waiting_, [&](auto& channel) { return !peer && handshake(channel, peer); });
+      std::erase_if(waiting_, [&](Caller& caller) { return !peer && handshake(caller, peer); });
       if (peer) return peer;
     }
     return std::nullopt;
   }
 
  private:
+  struct Caller {
+    std::unique_ptr<Channel> channel;
+    std::optional<Hello> hello;
+  };
+
   void await(Clock::time_point deadline) const {
     std::vector<int> descriptors{socket_.get()};
-    for (const auto& channel : waiting_) descriptors.push_back(channel->descriptor());
+    for (const Caller& caller : waiting_) descriptors.push_back(caller.channel->descriptor());
     awaitInput(descriptors, deadline);
   }
 
   // True once the connection has been accepted or refused.
-  bool handshake(std::unique_ptr<Channel>& channel, std::optional<Peer>& peer) const {
+  bool handshake(Caller& caller, std::optional<Peer>& peer) const {
+    auto& [channel, hello] = caller;
     try {
-      const auto hello = receiveHello(*channel);
+      if (!hello) hello = receiveHello(*channel);
       if (!hello) return false;
-      sendMessage(*channel, {0, own_});
-      const std::string problem = mismatch(own_, *hello);
+      std::string problem;
+      // What follows the Hello depends on the version.
+      if (hello->protocol == own_.protocol) {
+        const std::optional<Json> shown = channel->receive();
+        if (!shown) return false;
+        problem = checkSecret(secret_, *shown);
+        sendMessage(*channel, {0, problem.empty() ? Body(own_) : Body(Failure{problem})});
+      } else {
+        sendMessage(*channel, {0, Hello{}});
+      }
+      if (problem.empty()) problem = mismatch(own_, *hello);
       if (problem.empty()) {
         peer = Peer{std::move(channel), *hello};
       } else {
@@ -89,13 +106,16 @@ class Listener {
 
   FileDescriptor socket_;
   Hello own_;
+  std::string secret_;
   std::chrono::seconds timeout_;
   size_t maxWaiting_;
-  std::list<std::unique_ptr<Channel>> waiting_;
+  std::list<Caller> waiting_;
 };
 
-// The other side may start later, so a refusal is tried again until the timeout.
-Peer dial(const std::function<Endpoint()>& find, const Hello& own, std::chrono::seconds timeout) {
+// The other side may start later, so a refusal is tried again until the timeout. So is an unknown name for
+// rank 0, since a pod gets its name only once it runs.
+Peer dial(const std::function<Endpoint()>& find, const Hello& own, const std::string& secret,
+          std::chrono::seconds timeout) {
   const auto deadline = Clock::now() + timeout;
   Endpoint endpoint;
   std::unique_ptr<Channel> channel;
@@ -103,6 +123,9 @@ Peer dial(const std::function<Endpoint()>& find, const Hello& own, std::chrono::
     try {
       endpoint = find();
       channel = std::make_unique<Channel>(connectTo(endpoint, deadline), timeout);
+    } catch (const UnknownHost&) {
+      if (Clock::now() >= deadline || own.job.empty()) throw;
+      std::this_thread::sleep_for(std::chrono::seconds(1));
     } catch (const Error& error) {
       if (Clock::now() >= deadline) throw;
       if (attempt == 20 && own.job.empty())
@@ -112,6 +135,7 @@ Peer dial(const std::function<Endpoint()>& find, const Hello& own, std::chrono::
   }
 
   sendMessage(*channel, {0, own});
+  channel->send(packSecret(secret));
   try {
     for (const auto limit = Clock::now() + timeout; Clock::now() < limit;
          awaitInput({channel->descriptor()}, limit)) {
@@ -134,16 +158,19 @@ Endpoint parseRemote(const std::string& text, const char* flag, int defaultPort)
   return endpoint;
 }
 
-// Where rank 0 listens, if every rank can work that out. Jobs that share a node get different ports, all
-// below the kernel's ephemeral ones.
+// Where rank 0 listens, if every rank can work that out.
 std::optional<Endpoint> agreedEndpoint(const Rendezvous& rendezvous) {
   const Launch& launch = rendezvous.launch;
-  unsigned hash = 0;
-  for (const unsigned char c : launch.job) hash = hash * 31 + c;
-  const int port = 20000 + static_cast<int>(hash % 10000);
-  if (rendezvous.address) return parseRemote(*rendezvous.address, "--rendezvous", port);
+  if (rendezvous.address) {
+    const Endpoint given = parseRemote(*rendezvous.address, "--rendezvous", launch.port);
+    if (given.port != launch.masterPort) return given;
+    throw UsageError(
+        formatted("--rendezvous names port %d, which is MASTER_PORT and belongs to PyTorch; "
+                  "give another port, or none",
+                  given.port));
+  }
   if (launch.firstHost.empty()) return std::nullopt;
-  return Endpoint{launch.firstHost, port};
+  return Endpoint{launch.firstHost, launch.port};
 }
 
 // Otherwise rank 0 writes its address to a file in the current folder, which mpirun makes the same for all
@@ -193,19 +220,23 @@ Hello describeHost() {
   return hello;
 }
 
-Peer acceptPeer(const std::string& address, const Hello& own, std::chrono::seconds timeout) {
+Peer acceptPeer(const std::string& address, const Hello& own, const std::string& secret,
+                std::chrono::seconds timeout) {
   Endpoint endpoint = parseEndpoint(address, kDefaultPort);
-  Listener listener(endpoint, own, timeout, 1);
+  Listener listener(endpoint, own, secret, timeout, 1);
   const Endpoint advertised{endpoint.host.empty() ? own.host : endpoint.host, endpoint.port};
-  console::note("listening; on the other machine, run: nccl-ucx bench --connect " + advertised.text());
+  console::note("listening; on the other machine, run: nccl-ucx bench --connect " + advertised.text() +
+                (secret.empty() ? "" : " --secret-file FILE"));
+  if (secret.empty()) console::note("anyone who can reach this port can start the run; see --secret-file");
   while (true) {
     if (auto peer = listener.accept(Clock::now() + std::chrono::hours(1))) return std::move(*peer);
   }
 }
 
-Peer connectToPeer(const std::string& address, const Hello& own, std::chrono::seconds timeout) {
+Peer connectToPeer(const std::string& address, const Hello& own, const std::string& secret,
+                   std::chrono::seconds timeout) {
   const Step step("connecting to " + address);
-  return dial([&] { return parseRemote(address, "--connect", kDefaultPort); }, own, timeout);
+  return dial([&] { return parseRemote(address, "--connect", kDefaultPort); }, own, secret, timeout);
 }
 
 std::string acceptRanks(const Rendezvous& rendezvous, const std::function<void(Peer)>& add) {
@@ -213,7 +244,7 @@ std::string acceptRanks(const Rendezvous& rendezvous, const std::function<void(P
   const auto agreed = agreedEndpoint(rendezvous);
   // Not the host's own name, which may stand for a loopback address here.
   Endpoint endpoint{"", agreed ? agreed->port : 0};
-  Listener listener(endpoint, helloOfRank(rendezvous), rendezvous.timeout, launch.size);
+  Listener listener(endpoint, helloOfRank(rendezvous), rendezvous.secret, rendezvous.timeout, launch.size);
   const std::string file = addressFile(launch);
   if (!agreed && !(std::ofstream(file) << rendezvous.own.host << ' ' << endpoint.port << '\n'
                                        << std::flush)) {
@@ -230,7 +261,11 @@ std::string acceptRanks(const Rendezvous& rendezvous, const std::function<void(P
     auto peer = listener.accept(Clock::now() + rendezvous.timeout);
     if (!peer) break;
     const int rank = peer->hello.rank;
-    if (rank >= 0 && rank < launch.size && present.insert(rank).second) add(std::move(*peer));
+    if (rank >= 0 && rank < launch.size && present.insert(rank).second) {
+      add(std::move(*peer));
+    } else {
+      console::warn(formatted("turned %s away: rank %d is already taken", peer->hello.host.c_str(), rank));
+    }
   }
   if (!agreed) std::remove(file.c_str());
 
@@ -245,7 +280,7 @@ Peer connectToRankZero(const Rendezvous& rendezvous) {
   const auto find = [&] {
     return agreed ? *agreed : readAddressFile(rendezvous.launch, rendezvous.own.host);
   };
-  return dial(find, helloOfRank(rendezvous), rendezvous.timeout);
+  return dial(find, helloOfRank(rendezvous), rendezvous.secret, rendezvous.timeout);
 }
 
 }  // namespace nccl_ucx::cli

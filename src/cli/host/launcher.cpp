@@ -4,8 +4,10 @@
 #include <array>
 #include <charconv>
 
+#include "base/text.h"
 #include "cli/host/errors.h"
 #include "cli/host/nccl_conf.h"
+#include "cli/host/tcp.h"
 
 namespace nccl_ucx::cli {
 namespace {
@@ -18,9 +20,11 @@ struct Launcher {
   const char* hosts;
 };
 
-// Slurm comes last, since mpirun inside a Slurm job starts its daemons with srun. A batch script has
-// SLURM_PROCID and SLURM_NTASKS too, but no step.
-constexpr std::array<Launcher, 3> kLaunchers = {{
+// The innermost comes first: srun or mpirun may start torchrun, and mpirun inside a Slurm job starts its
+// daemons with srun. A marker is a variable that only the launcher sets. RANK and WORLD_SIZE are preset in
+// many pods, and a batch script has SLURM_PROCID and SLURM_NTASKS.
+constexpr std::array<Launcher, 4> kLaunchers = {{
+    {"TORCHELASTIC_RUN_ID", "RANK", "WORLD_SIZE", {"TORCHELASTIC_RUN_ID", "MASTER_PORT"}, "MASTER_ADDR"},
     {"OMPI_COMM_WORLD_SIZE",
      "OMPI_COMM_WORLD_RANK",
      "OMPI_COMM_WORLD_SIZE",
@@ -46,6 +50,7 @@ int number(const char* name) {
 
 // "r[1-2]n[07-09,12],login" gives "r1n07".
 std::string firstHost(std::string_view list) {
+  if (list.find(':') != std::string_view::npos) return parseEndpoint(std::string(list), 0).host;  // IPv6
   std::string host;
   bool inRange = false;
   bool skipping = false;
@@ -64,6 +69,19 @@ std::string firstHost(std::string_view list) {
   return host;
 }
 
+// Jobs that share a node get different ports. All are below torchrun's defaults, 29400 and 29500, and so
+// below the kernel's ephemeral ports too.
+int portOfJob(const std::string& job) {
+  unsigned hash = 0;
+  for (const unsigned char c : job) hash = hash * 31 + c;
+  return 20000 + static_cast<int>(hash % 9000);
+}
+
+void choosePort(Launch& launch, int wanted) {
+  launch.masterPort = static_cast<int>(parseInteger(cleaned(variable("MASTER_PORT"))).value_or(0));
+  launch.port = wanted == launch.masterPort ? wanted + 1 : wanted;
+}
+
 }  // namespace
 
 std::optional<Launch> detectLaunch() {
@@ -71,15 +89,22 @@ std::optional<Launch> detectLaunch() {
     if (variable(launcher.marker).empty()) continue;
     Launch launch{number(launcher.rank), number(launcher.size),
                   variable(launcher.job[0]) + "-" + variable(launcher.job[1]),
-                  firstHost(variable(launcher.hosts))};
+                  firstHost(cleaned(variable(launcher.hosts)))};
     if (launch.size < 2) return std::nullopt;
     if (launch.rank >= launch.size)
       throw UsageError(std::string("the launcher's ") + launcher.rank + " is not below its " + launcher.size);
     std::ranges::replace_if(
         launch.job, [](unsigned char c) { return !std::isalnum(c); }, '-');
+    choosePort(launch, portOfJob(launch.job));
     return launch;
   }
   return std::nullopt;
+}
+
+Launch launchByHand(int rank, int size) {
+  Launch launch{rank, size, "size-" + std::to_string(size), firstHost(cleaned(variable("MASTER_ADDR")))};
+  choosePort(launch, kDefaultPort);
+  return launch;
 }
 
 }  // namespace nccl_ucx::cli

@@ -23,7 +23,7 @@ Addresses resolve(const std::string& host, int port) {
   hints.ai_socktype = SOCK_STREAM;
   addrinfo* found = nullptr;
   const int error = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found);
-  if (error != 0) throw std::runtime_error("cannot resolve " + host + ": " + gai_strerror(error));
+  if (error != 0) throw UnknownHost("cannot resolve " + host + ": " + gai_strerror(error));
   return {found, freeaddrinfo};
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stdexcept>
 #include <string>
 
 #include "base/clock.h"
@@ -15,6 +16,10 @@ struct Endpoint {
   std::string text() const;
 };
 
+struct UnknownHost : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 // HOST, HOST:PORT, [IPV6]:PORT or a bare PORT. Throws UsageError.
 Endpoint parseEndpoint(const std::string& text, int defaultPort);
 
@@ -23,7 +28,7 @@ FileDescriptor listenAt(Endpoint& endpoint);
 // Never waits; the result is empty if nobody is there.
 FileDescriptor acceptFrom(const FileDescriptor& listener);
 
-// Throws Error if the endpoint does not answer, and std::runtime_error if its name is unknown.
+// Throws Error if the endpoint does not answer, and UnknownHost if its name is unknown.
 FileDescriptor connectTo(const Endpoint& endpoint, Clock::time_point deadline);
 
 }  // namespace nccl_ucx::cli

@@ -1,6 +1,5 @@
 #include "cli/top/cluster.h"
 
-#include <set>
 #include <tuple>
 
 #include "base/text.h"
@@ -26,9 +25,11 @@ void thinOut(std::vector<Link>& links) {
 
 Json pack(std::vector<Process> processes) {
   WireWriter wire;
+  wire(processes.empty() && isConfined());
   for (Process& process : processes) {
     thinOut(process.links);
-    wire(process.origin, process.stopped, process.links, static_cast<uint32_t>(process.ports.size()));
+    wire(process.origin, process.onNode, process.stopped, process.links,
+         static_cast<uint32_t>(process.ports.size()));
     for (const auto& [name, totals] : process.ports) wire(name, totals);
   }
   std::string hex;
@@ -37,20 +38,24 @@ Json pack(std::vector<Process> processes) {
   return hex;
 }
 
-void unpack(const Json& answer, std::vector<Process>& processes) {
+void unpack(const Json& answer, const std::string& host, View& view) {
   const auto& hex = answer.get_ref<const std::string&>();
   const auto digit = [&](size_t i) { return hex[i] <= '9' ? hex[i] & 15 : (hex[i] & 15) + 9; };
   std::string bytes;
   for (size_t i = 0; i + 1 < hex.size(); i += 2) bytes += static_cast<char>(digit(i) << 4 | digit(i + 1));
-  for (WireReader wire(bytes); !wire.isAtEnd();) {
+  WireReader wire(bytes);
+  bool confined = false;
+  wire(confined);
+  if (confined) view.confinedHosts.insert(host);
+  while (!wire.isAtEnd()) {
     Process process;
     uint32_t ports = 0;
-    wire(process.origin, process.stopped, process.links, ports);
+    wire(process.origin, process.onNode, process.stopped, process.links, ports);
     for (std::string name; ports > 0; --ports) {
       wire(name);
       wire(process.ports[name]);
     }
-    processes.push_back(std::move(process));
+    view.processes.push_back(std::move(process));
   }
 }
 
@@ -76,10 +81,11 @@ View Cluster::look() {
   View view;
   view.processes = monitor_.look();
   std::set<std::string> hosts{describeHost().host};
+  if (view.processes.empty() && isConfined()) view.confinedHosts = hosts;
   const Clock::time_point deadline = Clock::now() + timeout_;
   std::erase_if(peers_, [&](const Peer& peer) {
     try {
-      unpack(awaitMessage(*peer.channel, deadline), view.processes);
+      unpack(awaitMessage(*peer.channel, deadline), peer.hello.host, view);
       hosts.insert(peer.hello.host);
       return false;
     } catch (const std::exception& error) {

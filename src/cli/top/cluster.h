@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "cli/control/rendezvous.h"
 #include "cli/top/finding.h"
 #include "cli/top/monitor.h"
@@ -11,6 +13,8 @@ struct View {
   size_t hosts = 1;                // that were looked at
   std::vector<Process> processes;  // by host and rank
   std::vector<Finding> findings;
+  // Those on which `top` found no process, and could not look beyond its own PID namespace.
+  std::set<std::string> confinedHosts;
 };
 
 // This host, and under a launcher the hosts of all the other ranks.

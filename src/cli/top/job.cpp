@@ -24,6 +24,10 @@ class Groups {
 
 }  // namespace
 
+Job::Job(std::span<const Process> processes) {
+  for (const Process& process : processes) add(process);
+}
+
 std::vector<Job> Job::group(std::span<const Process> processes) {
   Groups groups;
   std::map<std::pair<std::string, std::string>, uint64_t> firstOf;
@@ -56,12 +60,15 @@ const Process* Job::find(uint64_t process) const {
 }
 
 Place Job::placeOf(const Process& process, const std::string& port) {
-  return {process.origin.host, process.origin.pid, process.origin.process, process.origin.rank, port};
+  return {process.origin.host, process.origin.pid, process.origin.process, process.origin.rank, port,
+          process.onNode};
 }
 
 Place Job::peerOf(const Link& link) const {
   const Process* peer = find(link.peerProcess);
-  return {link.peerHost, link.peerPid, link.peerProcess, peer ? peer->origin.rank : -1, link.peerPort};
+  return {link.peerHost,    link.peerPid,
+          link.peerProcess, peer ? peer->origin.rank : -1,
+          link.peerPort,    peer ? peer->onNode : OnNode{}};
 }
 
 size_t Job::countWaitingFor(uint64_t process) const {
@@ -77,8 +84,13 @@ size_t Job::countWaitingFor(uint64_t process) const {
 }
 
 std::string nameOf(const Place& place) {
-  if (place.rank < 0) return formatted("process %u on %s", place.pid, place.host.c_str());
-  return formatted("rank %d (%s, process %u)", place.rank, place.host.c_str(), place.pid);
+  const bool contained = place.onNode.pid != 0;
+  const std::string outside = formatted("PID %u on %s", place.onNode.pid, place.onNode.host.c_str());
+  if (place.rank < 0)
+    return formatted("process %u on %s", place.pid, place.host.c_str()) +
+           (contained ? " (" + outside + ")" : "");
+  return formatted("rank %d (%s, process %u", place.rank, place.host.c_str(), place.pid) +
+         (contained ? "; " + outside : "") + ")";
 }
 
 std::string portOf(const Place& place) {

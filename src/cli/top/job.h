@@ -11,6 +11,8 @@ namespace nccl_ucx::cli::top {
 // The processes of one job, as far as they were seen.
 class Job {
  public:
+  Job() = default;
+  explicit Job(std::span<const Process> processes);
   // Processes belong together if they are connected, or share a job id. Without one, a host's do.
   static std::vector<Job> group(std::span<const Process> processes);
 
@@ -31,7 +33,7 @@ class Job {
   std::unordered_multimap<uint64_t, uint64_t> waiters_;  // by whom they wait for
 };
 
-// "rank 3 (node7, process 4242)"
+// "rank 3 (node7, process 4242)", or "rank 3 (pod3, process 17; PID 4242 on node7)"
 std::string nameOf(const Place& place);
 // "eth0 of node7"
 std::string portOf(const Place& place);

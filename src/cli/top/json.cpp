@@ -1,5 +1,6 @@
 #include "cli/top/json.h"
 
+#include "cli/top/job.h"
 #include "cli/top/names.h"
 #include "cli/top/units.h"
 
@@ -10,12 +11,17 @@ Json numberOrNull(std::optional<double> number) {
   return number ? Json(*number) : Json();
 }
 
+Json jsonOf(const OnNode& onNode) {
+  return onNode.pid == 0 ? Json() : Json{{"host", onNode.host}, {"pid", onNode.pid}};
+}
+
 Json jsonOf(const Place& place) {
   Json json;
   json["host"] = place.host;
   json["pid"] = place.pid == 0 ? Json() : Json(place.pid);
   json["rank"] = place.rank < 0 ? Json() : Json(place.rank);
   json["port"] = orNull(place.port);
+  json["node"] = jsonOf(place.onNode);
   return json;
 }
 
@@ -34,11 +40,11 @@ Json jsonOf(const Totals& totals) {
   return json;
 }
 
-Json jsonOf(const Link& link, int peerRank) {
+Json jsonOf(const Link& link, const Job& job) {
   Json json = jsonOf(link.totals);
   json["port"] = link.port;
   json["homePort"] = link.homePort;
-  json["peer"] = jsonOf(Place{link.peerHost, link.peerPid, link.peerProcess, peerRank, link.peerPort});
+  json["peer"] = jsonOf(job.peerOf(link));
   json["state"] = nameOf(link.state);
   json["failure"] = orNull(link.failure);
   json["paths"]["open"] = link.openPaths;
@@ -60,21 +66,19 @@ Json jsonOf(const Link& link, int peerRank) {
   return json;
 }
 
-Json jsonOf(const Process& process, const std::map<uint64_t, int>& ranks) {
+Json jsonOf(const Process& process, const Job& job) {
   Json json;
   json["host"] = process.origin.host;
   json["pid"] = process.origin.pid;
   json["rank"] = process.origin.rank < 0 ? Json() : Json(process.origin.rank);
+  json["node"] = jsonOf(process.onNode);
   json["job"] = orNull(process.origin.job);
   json["stopped"] = process.stopped;
   json["ports"] = json["links"] = Json::array();
   for (const auto& [name, totals] : process.ports) json["ports"].emplace_back(jsonOf(totals))["name"] = name;
   std::vector<Link> links = process.links;
   std::ranges::stable_sort(links, isWorse);
-  for (const Link& link : links) {
-    const auto rank = ranks.find(link.peerProcess);
-    json["links"].push_back(jsonOf(link, rank == ranks.end() ? -1 : rank->second));
-  }
+  for (const Link& link : links) json["links"].push_back(jsonOf(link, job));
   return json;
 }
 
@@ -82,6 +86,7 @@ Json jsonOf(const Process& process, const std::map<uint64_t, int>& ranks) {
 
 void addJson(const View& view, Json& document) {
   document["hosts"] = view.hosts;
+  document["confinedHosts"] = view.confinedHosts;
   document["findings"] = document["processes"] = Json::array();
   for (const Finding& finding : view.findings) {
     Json& json = document["findings"].emplace_back();
@@ -90,9 +95,8 @@ void addJson(const View& view, Json& document) {
     json[finding.to ? "from" : "process"] = jsonOf(finding.from);
     if (finding.to) json["to"] = jsonOf(*finding.to);
   }
-  std::map<uint64_t, int> ranks;
-  for (const Process& process : view.processes) ranks[process.origin.process] = process.origin.rank;
-  for (const Process& process : view.processes) document["processes"].push_back(jsonOf(process, ranks));
+  const Job all(view.processes);
+  for (const Process& process : view.processes) document["processes"].push_back(jsonOf(process, all));
 }
 
 }  // namespace nccl_ucx::cli::top

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/file_descriptor.h"
 #include "base/status.h"
+#include "cli/control/rendezvous.h"
 #include "cli/host/console.h"
 
 namespace nccl_ucx::cli::top {
@@ -56,15 +57,17 @@ std::optional<telemetry::Snapshot> readCounters(const FileDescriptor& file) {
   throw std::runtime_error("its counters are damaged");
 }
 
-std::map<uint64_t, telemetry::Snapshot> readAll() {
-  std::map<uint64_t, telemetry::Snapshot> all;
+std::map<uint64_t, Monitor::Reading> readAll() {
+  std::map<uint64_t, Monitor::Reading> all;
   forEachEntry("/proc", [&](const fs::path& process) {
     const std::string pid = process.filename();
     if (pid.find_first_not_of("0123456789") != std::string::npos) return true;
     try {
       const FileDescriptor file = openCounters(process);
-      if (auto snapshot = file ? readCounters(file) : std::nullopt)
-        all.emplace(snapshot->origin.process, std::move(*snapshot));
+      if (auto snapshot = file ? readCounters(file) : std::nullopt) {
+        const uint64_t id = snapshot->origin.process;
+        all.emplace(id, Monitor::Reading{std::move(*snapshot), static_cast<uint32_t>(std::stoul(pid))});
+      }
     } catch (const std::runtime_error& error) {
       console::warn("left out process " + pid + ": " + error.what());
     }
@@ -79,14 +82,23 @@ Monitor::Monitor() : last_(readAll()) {}
 
 std::vector<Process> Monitor::look() {
   const uint64_t now = std::chrono::floor<std::chrono::microseconds>(Clock::now().time_since_epoch()).count();
-  std::map<uint64_t, telemetry::Snapshot> latest = readAll();
+  std::map<uint64_t, Reading> latest = readAll();
+  const std::string node = describeHost().host;
   std::vector<Process> processes;
-  for (const auto& [id, snapshot] : latest) {
+  for (const auto& [id, reading] : latest) {
     const auto before = last_.find(id);
-    processes.push_back(compare(before == last_.end() ? nullptr : &before->second, snapshot, now));
+    processes.push_back(
+        compare(before == last_.end() ? nullptr : &before->second.snapshot, reading.snapshot, now));
+    if (reading.pid != reading.snapshot.origin.pid) processes.back().onNode = {node, reading.pid};
   }
   last_ = std::move(latest);
   return processes;
+}
+
+bool isConfined() {
+  // The kernel gives its first PID namespace a fixed number.
+  std::error_code ignored;
+  return fs::read_symlink("/proc/self/ns/pid", ignored) != "pid:[4026531836]";
 }
 
 }  // namespace nccl_ucx::cli::top

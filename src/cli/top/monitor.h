@@ -13,8 +13,16 @@ class Monitor {
   // What has happened since the last call, or since the start.
   std::vector<Process> look();
 
+  struct Reading {
+    telemetry::Snapshot snapshot;
+    uint32_t pid = 0;  // in our /proc
+  };
+
  private:
-  std::map<uint64_t, telemetry::Snapshot> last_;  // by process
+  std::map<uint64_t, Reading> last_;  // by process
 };
+
+// Whether this process is in a PID namespace other than the node's, and so may not see a job beside it.
+bool isConfined();
 
 }  // namespace nccl_ucx::cli::top

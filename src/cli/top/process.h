@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cli/top/finding.h"
 #include "telemetry/snapshot.h"
 
 // What `top` has seen of a process during one interval.
@@ -42,6 +43,7 @@ struct Process {
   bool stopped = false;                 // it no longer counts, so it is not running
   std::map<std::string, Totals> ports;  // since its start, with the links that have closed
   std::vector<Link> links;
+  OnNode onNode{};
 };
 
 // The plugin's clock for waits is good to a few milliseconds.

@@ -22,6 +22,10 @@ std::string counted(size_t count, const char* one, const char* many) {
   return formatted("%zu %s", count, count == 1 ? one : many);
 }
 
+std::string shortName(const std::string& host) {
+  return host.substr(0, host.find('.'));
+}
+
 bool isAt(const Place& place, const Process& process, const Link& link, bool atPeer) {
   if (place.port.empty()) return atPeer && place.process == link.peerProcess;
   return atPeer ? place.host == link.peerHost && place.port == link.peerPort
@@ -59,7 +63,7 @@ std::string statusOf(const Process& process, const Link& link) {
 Cells cellsOf(const Row& row, const std::map<uint64_t, int>& ranks) {
   const auto& [process, link, isNamed] = row;
   const auto label = [&](const std::string& host, uint32_t pid, uint64_t id) {
-    const std::string name = host.substr(0, host.find('.'));
+    const std::string name = shortName(host);
     const auto rank = ranks.find(id);
     return rank == ranks.end() ? formatted("%s:%u", name.c_str(), pid)
                                : formatted("%s/rank%d", name.c_str(), rank->second);
@@ -78,9 +82,8 @@ Cells cellsOf(const Row& row, const std::map<uint64_t, int>& ranks) {
           statusOf(*process, *link)};
 }
 
-// Names to the left, and figures to the right.
-void addAligned(const std::vector<Cells>& table, std::vector<std::string>& lines) {
-  constexpr size_t kNames = 3;
+// The first `names` columns to the left, and figures to the right.
+void addAligned(const std::vector<Cells>& table, size_t names, std::vector<std::string>& lines) {
   std::vector<int> widths(table[0].size());
   for (const Cells& cells : table) {
     for (size_t i = 0; i + 1 < cells.size(); ++i)
@@ -89,7 +92,7 @@ void addAligned(const std::vector<Cells>& table, std::vector<std::string>& lines
   for (const Cells& cells : table) {
     std::string& line = lines.emplace_back();
     for (size_t i = 0; i < cells.size(); ++i)
-      line += formatted("%s%*s", i == 0 ? "" : "  ", i < kNames ? -widths[i] : widths[i], cells[i].c_str());
+      line += formatted("%s%*s", i == 0 ? "" : "  ", i < names ? -widths[i] : widths[i], cells[i].c_str());
   }
 }
 
@@ -102,6 +105,18 @@ void addWrapped(const std::string& text, size_t width, std::vector<std::string>&
 }
 
 }  // namespace
+
+std::string confinementText(const View& view) {
+  constexpr size_t kMostNamed = 4;
+  std::vector<std::string> hosts(view.confinedHosts.begin(), view.confinedHosts.end());
+  if (hosts.size() > kMostNamed) {
+    hosts.resize(kMostNamed);
+    hosts.back() = formatted("%zu more", view.confinedHosts.size() - kMostNamed + 1);
+  }
+  return "on " + joined(hosts, ", ") +
+         ", top is in a container and cannot see other PID namespaces. Run it in the job's container, or on "
+         "the node";
+}
 
 std::vector<std::string> tabulate(const View& view, size_t mostRows, size_t width) {
   std::vector<Row> rows;
@@ -124,8 +139,10 @@ std::vector<std::string> tabulate(const View& view, size_t mostRows, size_t widt
     return row.link->state != LinkState::Up || seen.contains(row.link->peerProcess);
   });
   if (rows.empty()) {
-    return {std::string("No process has a connection through the plugin.") +
-            (geteuid() == 0 ? "" : " Only root sees those of other users.")};
+    std::vector<std::string> lines{std::string("No process has a connection through the plugin.") +
+                                   (geteuid() == 0 ? "" : " Only root sees those of other users.")};
+    if (!view.confinedHosts.empty()) addWrapped(confinementText(view), width, lines);
+    return lines;
   }
 
   std::vector<std::string> lines{counted(view.processes.size(), "process", "processes") + " on " +
@@ -135,10 +152,11 @@ std::vector<std::string> tabulate(const View& view, size_t mostRows, size_t widt
     lines[0] += (jobs.size() == 1 ? ", job " : ", jobs ") + joined({jobs.begin(), jobs.end()}, " ");
   lines.emplace_back();
   for (const Finding& finding : view.findings) addWrapped(finding.text, width, lines);
+  if (!view.confinedHosts.empty()) addWrapped(confinementText(view), width, lines);
   if (view.findings.empty()) {
-    lines.emplace_back(seesAllPeers
-                           ? "No link or rank stands out."
-                           : "Nothing stands out here. To look at the peers' hosts too, use srun or mpirun.");
+    lines.emplace_back(
+        seesAllPeers ? "No link or rank stands out."
+                     : "Nothing stands out here. To look at the peers' hosts too, use a launcher or --rank.");
   }
   lines.emplace_back();
 
@@ -147,9 +165,16 @@ std::vector<std::string> tabulate(const View& view, size_t mostRows, size_t widt
   });
   std::vector<Cells> table{
       {"PROCESS", "PORT", "PEER", "SENT", "RECEIVED", "SPEED", "ACK", "NET", "LATE", "WAITS FOR"}};
-  for (const Row& row : std::span(rows).first(std::min(rows.size(), mostRows)))
-    table.push_back(cellsOf(row, ranks));
-  addAligned(table, lines);
+  const bool showsNode =
+      std::ranges::any_of(rows, [](const Row& row) { return row.process->onNode.pid != 0; });
+  if (showsNode) table[0].insert(table[0].begin() + 1, "NODE:PID");
+  for (const Row& row : std::span(rows).first(std::min(rows.size(), mostRows))) {
+    Cells& cells = table.emplace_back(cellsOf(row, ranks));
+    const auto& [node, pid] = row.process->onNode;
+    if (showsNode)
+      cells.insert(cells.begin() + 1, pid == 0 ? "-" : formatted("%s:%u", shortName(node).c_str(), pid));
+  }
+  addAligned(table, showsNode ? 4 : 3, lines);
   if (rows.size() > mostRows) lines.push_back(formatted("and %zu more; see --rows", rows.size() - mostRows));
   return lines;
 }
