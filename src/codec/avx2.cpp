@@ -18,12 +18,13 @@ KERNEL inline void zip(Vector& a, Vector& b) {
   b = Vector(_mm256_unpackhi_epi8(x, y));
 }
 
+// With a blend, since shuffles are the scarcest operation here.
 KERNEL inline void unzip(Vector& a, Vector& b) {
-  const __m256i order =
-      _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15));
-  const __m256i x = _mm256_shuffle_epi8(__m256i(a), order), y = _mm256_shuffle_epi8(__m256i(b), order);
-  a = Vector(_mm256_unpacklo_epi64(x, y));
-  b = Vector(_mm256_unpackhi_epi64(x, y));
+  constexpr int64_t kEven = 0x0e0c0a0806040200, kOdd = 0x0f0d0b0907050301;
+  const __m256i x = _mm256_shuffle_epi8(__m256i(a), _mm256_setr_epi64x(kEven, kOdd, kEven, kOdd));
+  const __m256i y = _mm256_shuffle_epi8(__m256i(b), _mm256_setr_epi64x(kOdd, kEven, kOdd, kEven));
+  a = Vector(_mm256_blend_epi32(x, y, 0xcc));
+  b = Vector(_mm256_alignr_epi8(y, x, 8));
 }
 
 KERNEL inline uint64_t equal(const std::byte* block, Vector value) {
@@ -33,12 +34,12 @@ KERNEL inline uint64_t equal(const std::byte* block, Vector value) {
   return uint64_t{high} << 32 | low;
 }
 
-KERNEL inline Vector only(Bits bits, Vector vector) {
+KERNEL inline Vector choose(Bits bits, Vector no, Vector yes) {
   constexpr int64_t kOnes = 0x0101010101010101;
   const __m256i byteOfBit = _mm256_setr_epi64x(0, kOnes, 2 * kOnes, 3 * kOnes);
   const auto bit = Vector(_mm256_set1_epi64x(static_cast<int64_t>(0x8040201008040201)));
   const auto spread = Vector(_mm256_shuffle_epi8(_mm256_set1_epi32(static_cast<int>(bits)), byteOfBit));
-  return vector & Vector((spread & bit) == bit);
+  return no ^ ((no ^ yes) & Vector((spread & bit) == bit));
 }
 
 KERNEL inline __m128i shuffleEight(const std::byte* from, const Shuffles& shuffles, uint8_t bits) {

@@ -30,8 +30,8 @@ KERNEL inline uint64_t equal(const std::byte* block, Vector value) {
   return _mm512_cmpeq_epi8_mask(_mm512_loadu_si512(block), __m512i(value));
 }
 
-KERNEL inline Vector only(Bits bits, Vector vector) {
-  return Vector(_mm512_maskz_mov_epi8(bits, __m512i(vector)));
+KERNEL inline Vector choose(Bits bits, Vector no, Vector yes) {
+  return Vector(_mm512_mask_blend_epi8(bits, __m512i(no), __m512i(yes)));
 }
 
 // By way of a register, since Zen 4 is very slow to compress straight into memory.

@@ -18,9 +18,9 @@ static_assert(kLargestPlane - 1 <= UINT16_MAX,
               "a tier names at least one byte, and the rest fits Tier::rest");
 
 struct alignas(kBlock) Scratch {
-  std::byte planes[4 * roomFor(kLargestPiece / 4)];
-  std::byte tiers[kMaxTiers * (roomFor(kLargestPlane / 4) + roomFor(kLargestPlane))];  // a stack
   std::byte withoutFlags[kLargestPiece];
+  std::byte planes[4 * roomFor(kLargestPiece / 4)];
+  std::byte tiers[kMaxTiers * (roomFor(kLargestPlane / 8 * 3) + roomFor(kLargestPlane))];  // a stack
 };
 
 namespace {
@@ -95,7 +95,7 @@ class Encoder {
   // `stream` lies in scratch memory with room after it. All from `free` on is unused.
   bool writeStream(std::span<std::byte> stream, std::byte* free, int depth) {
     Tier tier = depth < kMaxTiers ? guessTier(stream) : Tier{};
-    if (tier.coding == Coding::Constant) return write(bytesOf(tier));
+    if (tier.coding == Coding::Constant) return writeTier(tier);
     if (tier.coding == Coding::Raw) return writeRaw(stream);
 
     const size_t blocks = blocksOf(stream.size());
@@ -106,12 +106,15 @@ class Encoder {
     if (masks.size() + tier.rest + 2 * sizeof tier >= stream.size()) return writeRaw(stream);
 
     free = rest + roomFor(tier.rest);
-    return write(bytesOf(tier)) &&
+    return writeTier(tier) &&
            (tier.coding == Coding::OneBit ? writeStream(masks, free, depth + 1) : write(masks)) &&
            writeStream({rest, tier.rest}, free, depth + 1);
   }
 
-  bool writeRaw(Bytes stream) { return write(bytesOf(Tier{})) && write(stream); }
+  bool writeTier(const Tier& tier) {
+    return write(bytesOf(tier).first(offsetof(Tier, values) + valueCount(tier.coding)));
+  }
+  bool writeRaw(Bytes stream) { return writeTier({}) && write(stream); }
 
   const Kernels& kernels_;
   Scratch& scratch_;
@@ -173,7 +176,8 @@ class Decoder {
   // room for that at every depth.
   bool readStream(std::span<std::byte> stream, std::byte* free, int depth) {
     Tier tier;
-    if (!take(in_, tier) || tier.coding > Coding::Raw) return false;
+    if (!take(in_, tier.rest) || !take(in_, tier.coding) || tier.coding > Coding::Raw) return false;
+    if (!read(std::as_writable_bytes(std::span(tier.values).first(valueCount(tier.coding))))) return false;
     if (tier.coding == Coding::Raw) return read(stream);
     if (tier.coding == Coding::Constant) {
       std::memset(stream.data(), tier.values[0], stream.size());

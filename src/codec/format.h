@@ -2,10 +2,10 @@
 //
 //   piece  = Header, [flag], raw planes, the bytes after the last whole group, a stream for each other plane
 //   stream = Tier{Raw}, bytes | Tier{Constant}
-//          | Tier{OneBit}, stream of masks, stream of the rest | Tier{TwoBits}, masks, stream of the rest
+//          | Tier{OneBit}, stream of masks, stream of the rest | Tier{more bits}, masks, stream of the rest
 //
-// Words are split into planes of bytes, so that exponents have a plane of their own. A tier spends one or two
-// bits on each byte of a plane to name its commonest values, and leaves the rest to the next tier.
+// Words are split into planes of bytes, so that exponents have a plane of their own. A tier spends one to
+// three bits on each byte of a plane to name its commonest values, and leaves the rest to the next tier.
 #pragma once
 
 #include <array>
@@ -51,24 +51,32 @@ struct Header {
   bool isCoded(size_t plane) const { return codedPlanes >> plane & 1; }
 };
 
-enum class Coding : uint8_t { OneBit, TwoBits, Constant, Raw };
+enum class Coding : uint8_t { OneBit, TwoBits, ThreeBits, Constant, Raw };
+
+constexpr size_t bitsOf(Coding coding) {
+  return static_cast<size_t>(coding) + 1;
+}
+
+constexpr size_t valueCount(Coding coding) {
+  return std::array{1, 3, 7, 1, 0}[static_cast<size_t>(coding)];
+}
 
 // A block has a mask for each bit of its codes, the low bit first. Code N stands for values[N - 1], and code
-// 0 for the next byte of the rest.
+// 0 for the next byte of the rest. Only the values in use are sent.
 struct Tier {
-  Coding coding = Coding::Raw;
-  std::array<uint8_t, 3> values{};
   uint16_t rest = 0;
+  Coding coding = Coding::Raw;
+  std::array<uint8_t, 7> values{};
 };
 
-static_assert(sizeof(Header) == 3 && sizeof(Tier) == 6);
+static_assert(sizeof(Header) == 3 && offsetof(Tier, values) == 3);
 
 constexpr size_t blocksOf(size_t bytes) {
   return (bytes + kBlock - 1) / kBlock;
 }
 
 constexpr size_t maskBytes(Coding coding, size_t bytes) {
-  return blocksOf(bytes) * sizeof(uint64_t) * (coding == Coding::TwoBits ? 2 : 1);
+  return blocksOf(bytes) * sizeof(uint64_t) * bitsOf(coding);
 }
 
 }  // namespace nccl_ucx::codec

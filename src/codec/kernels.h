@@ -30,9 +30,9 @@ struct Kernels {
   Table<Numbers, 3, void(ConstPlanes, size_t groups, std::byte* words)> join;
 
   // Both return the size of the rest, and may touch one block past it.
-  Table<Coding, 2, size_t(Tier, const std::byte* bytes, size_t blocks, std::byte* masks, std::byte* rest)>
+  Table<Coding, 3, size_t(Tier, const std::byte* bytes, size_t blocks, std::byte* masks, std::byte* rest)>
       encodeTier;
-  Table<Coding, 2,
+  Table<Coding, 3,
         size_t(Tier, const std::byte* masks, const std::byte* rest, size_t blocks, std::byte* bytes)>
       decodeTier;
 };

@@ -6,9 +6,9 @@
 //   Bits                      an integer with a bit for each of them
 //   zip(a, b)                 in each 16 bytes: interleaves a and b; the first half goes to a, the second to
 //   b unzip(a, b)               its inverse equal(block, value)       a bit for each of a block's bytes that
-//   is `value` only(bits, vector)        zeroes the bytes whose bit is clear compress(block, bits, to) copies
-//   the bytes whose bit is set, and may write a whole block expand(from, bits)        its inverse for one
-//   vector, with zeros between
+//   is `value` choose(bits, no, yes)     takes each byte from one of two vectors compress(block, bits, to)
+//   copies the bytes whose bit is set, and may write a whole block expand(from, bits)        its inverse for
+//   one vector, with zeros between
 
 using Halves [[gnu::vector_size(sizeof(Vector))]] = uint16_t;
 using Quad = Vector[4];
@@ -121,42 +121,54 @@ KERNEL void join(ConstPlanes planes, size_t groups, std::byte* words) {
   }
 }
 
-template <int kBits>
+template <size_t kBits>
 KERNEL size_t encodeTier(Tier tier, const std::byte* bytes, size_t blocks, std::byte* masks,
                          std::byte* rest) {
-  const Vector one = Vector{} + tier.values[0], two = Vector{} + tier.values[1],
-               three = Vector{} + tier.values[2];
+  Vector values[1 << kBits];
+  for (size_t code = 1; code < std::size(values); ++code) values[code] = Vector{} + tier.values[code - 1];
   std::byte* next = rest;
-  for (; blocks > 0; --blocks, bytes += kBlock, masks += kBits * sizeof(uint64_t)) {
-    uint64_t low = equal(bytes, one), high = 0;
-    if (kBits == 2) {
-      const uint64_t both = equal(bytes, three);
-      low |= both;
-      high = equal(bytes, two) | both;
-      std::memcpy(masks + sizeof low, &high, sizeof high);
+  for (; blocks > 0; --blocks, bytes += kBlock) {
+    uint64_t codeBits[kBits] = {}, others = ~uint64_t{0};
+    for (size_t code = 1; code < std::size(values); ++code) {
+      const uint64_t found = equal(bytes, values[code]);
+      for (size_t bit = 0; bit < kBits; ++bit) codeBits[bit] |= code >> bit & 1 ? found : 0;
     }
-    std::memcpy(masks, &low, sizeof low);
-    compress(bytes, ~(low | high), next);
-    next += __builtin_popcountll(~(low | high));
+    for (const uint64_t mask : codeBits) {
+      std::memcpy(masks, &mask, sizeof mask);
+      masks += sizeof mask;
+      others &= ~mask;
+    }
+    compress(bytes, others, next);
+    next += __builtin_popcountll(others);
   }
   return next - rest;
 }
 
-template <int kBits>
+// Gives each byte the value of its code: a binary tree of choices, with the last bit at the root.
+template <size_t kBits>
+KERNEL inline Vector lookUp(const Vector* values, const Bits* codeBits) {
+  if constexpr (kBits == 0) {
+    return *values;
+  } else {
+    return choose(codeBits[kBits - 1], lookUp<kBits - 1>(values, codeBits),
+                  lookUp<kBits - 1>(values + (1 << kBits) / 2, codeBits));
+  }
+}
+
+template <size_t kBits>
 KERNEL size_t decodeTier(Tier tier, const std::byte* masks, const std::byte* rest, size_t blocks,
                          std::byte* bytes) {
-  const Vector one = Vector{} + tier.values[0], two = Vector{} + tier.values[1];
-  const Vector toThree = one ^ two ^ tier.values[2];
+  Vector values[1 << kBits] = {};
+  for (size_t code = 1; code < std::size(values); ++code) values[code] = Vector{} + tier.values[code - 1];
   const std::byte* next = rest;
   for (; blocks > 0; --blocks, bytes += kBlock, masks += kBits * sizeof(uint64_t)) {
     for (size_t at = 0; at < kBlock; at += sizeof(Vector)) {
-      Bits low, high = 0;
-      std::memcpy(&low, masks + at / 8, sizeof low);
-      if (kBits == 2) std::memcpy(&high, masks + sizeof(uint64_t) + at / 8, sizeof high);
-      const Vector named =
-          kBits == 2 ? only(low, one ^ only(high, toThree)) ^ only(high, two) : only(low, one);
-      const Bits others = ~(low | high);
-      store(named | expand(next, others), bytes + at);
+      Bits codeBits[kBits], others = ~Bits{0};
+      for (size_t bit = 0; bit < kBits; ++bit) {
+        std::memcpy(&codeBits[bit], masks + bit * sizeof(uint64_t) + at / 8, sizeof(Bits));
+        others &= ~codeBits[bit];
+      }
+      store(lookUp<kBits>(values, codeBits) | expand(next, others), bytes + at);
       next += __builtin_popcountll(others);
     }
   }
@@ -170,8 +182,8 @@ constexpr Kernels kernelsNamed(const char* name) {
       .addFlags = {{addFlags<Lines::Ll>, addFlags<Lines::Ll128>}},
       .split = {{split<Numbers::Float32>, split<Numbers::Bfloat16>, split<Numbers::Float16>}},
       .join = {{join<Numbers::Float32>, join<Numbers::Bfloat16>, join<Numbers::Float16>}},
-      .encodeTier = {{encodeTier<1>, encodeTier<2>}},
-      .decodeTier = {{decodeTier<1>, decodeTier<2>}},
+      .encodeTier = {{encodeTier<1>, encodeTier<2>, encodeTier<3>}},
+      .decodeTier = {{decodeTier<1>, decodeTier<2>, decodeTier<3>}},
   };
 }
 

@@ -34,8 +34,8 @@ inline uint64_t equal(const std::byte* block, Vector value) {
   return vgetq_lane_u64(vreinterpretq_u64_u8(vpaddq_u8(sums, sums)), 0);
 }
 
-inline Vector only(Bits bits, Vector vector) {
-  return vector & vtstq_u8(vcombine_u8(vdup_n_u8(bits), vdup_n_u8(bits >> 8)), kBit);
+inline Vector choose(Bits bits, Vector no, Vector yes) {
+  return vbslq_u8(vtstq_u8(vcombine_u8(vdup_n_u8(bits), vdup_n_u8(bits >> 8)), kBit), yes, no);
 }
 
 inline uint8x8_t shuffleEight(const std::byte* from, const Shuffles& shuffles, uint8_t bits) {

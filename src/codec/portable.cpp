@@ -31,9 +31,9 @@ inline uint64_t equal(const std::byte* block, Vector value) {
   return bits;
 }
 
-inline Vector only(Bits bits, Vector vector) {
-  for (int i = 0; i < 16; ++i) vector[i] *= bits >> i & 1;
-  return vector;
+inline Vector choose(Bits bits, Vector no, Vector yes) {
+  for (int i = 0; i < 16; ++i) no[i] ^= (no[i] ^ yes[i]) * (bits >> i & 1);
+  return no;
 }
 
 inline void compress(const std::byte* block, uint64_t bits, std::byte* to) {

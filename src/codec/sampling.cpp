@@ -49,6 +49,17 @@ bool repeats(const std::byte* block) {
   return total >= 12;
 }
 
+// One more than the true count, so that 0 can mark a value that has been taken.
+using Counts = std::array<uint8_t, 256>;
+
+// Returns its count.
+size_t takeCommonest(Counts& counts, uint8_t& value) {
+  uint8_t most = 0;
+  for (const uint8_t count : counts) most = std::max(most, count);
+  value = static_cast<uint8_t*>(std::memchr(counts.data(), most, counts.size())) - counts.data();
+  return std::exchange(counts[value], 0) - 1;
+}
+
 }  // namespace
 
 Lines guessLines(Bytes piece) {
@@ -77,30 +88,29 @@ Header guessPlanes(const Kernels& kernels, Bytes data) {
 }
 
 Tier guessTier(Bytes stream) {
-  if (stream.size() < kBlock) return {};
-  const size_t samples = std::clamp<size_t>(stream.size() / 64, 32, 255);
+  Tier tier;
+  if (stream.size() < 4 * kBlock) return tier;
+  if (std::memcmp(stream.data(), stream.data() + 1, stream.size() - 1) == 0) {
+    return {.coding = Coding::Constant, .values = {static_cast<uint8_t>(stream[0])}};
+  }
+  const size_t samples = std::clamp<size_t>(stream.size() / 64, 48, 192);
   const size_t step = (stream.size() / samples - 1) | 1;
-  std::array<uint8_t, 256> counts{}, seen;
-  size_t distinct = 0;
-  for (size_t i = 0; i < samples; ++i) {
-    const auto value = static_cast<uint8_t>(stream[i * step]);
-    seen[distinct] = value;
-    distinct += counts[value]++ == 0;
-  }
-  std::array<size_t, 3> top{};  // count and value
-  for (size_t i = 0; i < distinct; ++i) {
-    size_t entry = size_t{counts[seen[i]]} << 8 | seen[i];
-    for (size_t& best : top) entry = std::min(entry, std::exchange(best, std::max(best, entry)));
-  }
-  const size_t first = top[0] >> 8, nextTwo = (top[1] >> 8) + (top[2] >> 8);
-  Tier tier{
-      .values = {static_cast<uint8_t>(top[0]), static_cast<uint8_t>(top[1]), static_cast<uint8_t>(top[2])}};
-  if (distinct == 1 && std::memcmp(stream.data(), stream.data() + 1, stream.size() - 1) == 0) {
-    tier.coding = Coding::Constant;
-  } else if (distinct < 3 || first * 2 > nextTwo * 3) {
-    if (first * 6 > samples) tier.coding = Coding::OneBit;
-  } else if ((first + nextTwo) * 3 > samples) {
-    tier.coding = Coding::TwoBits;
+  Counts counts;
+  counts.fill(1);
+  for (size_t i = 0; i < samples; ++i) ++counts[static_cast<uint8_t>(stream[i * step])];
+
+  // The best coding spends the fewest bits for each byte that it names. Its time is charged as part of a bit.
+  constexpr float kTime = 0.125F;
+  float least = 7.5F;  // a raw byte costs 8
+  size_t taken = 0, named = 0;
+  for (const Coding coding : {Coding::OneBit, Coding::TwoBits, Coding::ThreeBits}) {
+    const float bits = static_cast<float>(bitsOf(coding)) + kTime;
+    if (bits >= least) break;
+    while (taken < valueCount(coding)) named += takeCommonest(counts, tier.values[taken++]);
+    const float cost = bits * static_cast<float>(samples) / static_cast<float>(named);
+    if (cost >= least) continue;
+    least = cost;
+    tier.coding = coding;
   }
   return tier;
 }
