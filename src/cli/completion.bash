@@ -6,6 +6,7 @@ _nccl_ucx() {
   case $COMP_CWORD:${COMP_WORDS[COMP_CWORD - 1]}:$word in
     1:*) choices='info check bench top report replay --help --version' ;;
     *:--memory:*) choices='host cuda rocm' ;;
+    *:--payload:*) choices='random bf16 gradients' ;;
     *:--library:*) choices='nccl rccl' ;;
     *:--table:*) choices='5 6 7 8 9 10 11 12' ;;
     *:--rows:*) [[ ${COMP_WORDS[1]} == bench ]] &&

@@ -28,6 +28,12 @@ own_plugin_lib = static_library('own_plugin', 'host/own_plugin.cpp',
   include_directories: includes,
 )
 
+# Optimised in every build, since it fills and checks gibibytes.
+payload_lib = static_library('payload', 'host/payload.cpp',
+  include_directories: includes,
+  override_options: ['optimization=2'],
+)
+
 cli_headers_dep = declare_dependency(
   compile_args: '-DFMT_HEADER_ONLY',
   dependencies: [loader_dep, json_dep, fmt_dep.partial_dependency(compile_args: true, includes: true)],
@@ -76,6 +82,7 @@ cli_lib = static_library('cli',
   '../base/file_descriptor.cpp',
   '../base/text.cpp',
   dependencies: cli_headers_dep,
+  link_whole: payload_lib,
 )
 cli_dep = declare_dependency(dependencies: cli_headers_dep, link_with: cli_lib)
 

@@ -5,6 +5,7 @@ endif
 odd_plugin = shared_module('nccl-net-odd', 'odd_plugin.cpp',
   dependencies: system_deps,
   include_directories: includes,
+  link_with: codec_lib,
 )
 
 made_up_jobs = executable('made-up-jobs', 'made_up_jobs.cpp', snapshot_sources, '../../src/base/text.cpp',

@@ -10,6 +10,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -17,6 +18,7 @@
 #include <string_view>
 
 #include "base/findings.h"
+#include "codec/codec.h"
 #include "nccl/net.h"
 
 extern "C" {
@@ -121,10 +123,35 @@ ncclResult_t regMr(void* comm, void* data, size_t size, int type, void** mhandle
   return real.regMr(comm, onHost(data), size, NCCL_PTR_HOST, mhandle);
 }
 
+// For "weighed": what the codec makes of the messages, in pieces of 64 KiB. Printed at exit.
+class Scales {
+ public:
+  ~Scales() { std::fprintf(stderr, "weighed %zu %zu\n", whole_, coded_); }
+
+  void weigh(nccl_ucx::Bytes message) {
+    for (size_t at = 0; at < message.size(); at += sizeof out_) {
+      const nccl_ucx::Bytes piece = message.subspan(at, std::min(sizeof out_, message.size() - at));
+      const size_t size = codec_.encode(piece, out_);
+      whole_ += piece.size();
+      coded_ += size > 0 ? size : piece.size();
+    }
+  }
+
+ private:
+  nccl_ucx::codec::Codec codec_;
+  std::byte out_[64 << 10];
+  size_t whole_ = 0;
+  size_t coded_ = 0;
+};
+
 ncclResult_t isend(void* comm, void* data, size_t size, int tag, void* mhandle, void* phandle,
                    void** request) {
   if (size >= 1000) {
     if (oddity == "corrupt") static_cast<char*>(data)[size - 1] ^= 1;
+    if (oddity == "weighed") {
+      static Scales scales;
+      scales.weigh({static_cast<std::byte*>(data), size});
+    }
     if (oddity == "short") --size;
     if (oddity == "crash") std::abort();
     if (oddity == "linger") dieSlowly();

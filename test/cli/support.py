@@ -92,6 +92,12 @@ class CommandTest(unittest.TestCase):
             self.finish(self.start(*arguments, **how), status)[1], f"nccl-ucx: error: .*{pattern}"
         )
 
+    def shrinkage(self, *arguments):
+        """By how much the codec shrinks all that the command sends."""
+        complaints = self.finish(self.start(*arguments, ODDITY="weighed"))[1]
+        whole, coded = zip(*re.findall(r"^weighed (\d+) (\d+)$", complaints, re.M))
+        return sum(map(int, whole)) / sum(map(int, coded))
+
     def assertSome(self, lines, pattern):
         self.assertRegex("\n".join(lines), pattern)
 

@@ -18,6 +18,35 @@ class Bench(CommandTest):
             self.assertEqual(wrong, "0")
         self.assertIn("Wrong bytes : 0 OK", output)
 
+    def test_random_bytes_do_not_shrink_whether_checked_or_not(self):
+        for checks in [0, 1]:
+            self.assertEqual(
+                self.shrinkage("bench", "-b", "4K", "-e", "256K", "-f", 8, "-c", checks, *QUICK), 1
+            )
+
+    def test_made_up_payloads_shrink_as_real_tensors_do(self):
+        """The figures are distilgpt2's."""
+        for payload, real, checks in [("gradients", 2.35, 0), (" Gradients", 2.35, 1), ("BF16", 1.49, 1)]:
+            arguments = ["bench", "-b", "256K", "-e", "256K", "-c", checks, "--payload", payload, *QUICK]
+            self.assertAlmostEqual(self.shrinkage(*arguments), real, delta=0.04)
+
+    def test_the_results_name_the_payload(self):
+        self.assertEqual(self.json("bench", "-e", 8, *QUICK)["payload"], "random")
+        self.assertIn("; payload bf16;", self.text("bench", "-e", 8, "--payload", "bf16", *QUICK))
+
+    def test_a_file_as_the_payload(self):
+        (self.folder / "My zeros").write_bytes(bytes(1001))
+        arguments = ["bench", "-b", "64K", "-e", "64K", "--payload", "My zeros", *QUICK]
+        self.assertGreater(self.shrinkage(*arguments), 100)
+        self.assertEqual(self.json(*arguments, ODDITY="corrupt", status=1)["payload"], "My zeros")
+        (self.folder / "short").write_bytes(bytes(127))
+        for payload, cause in [
+            ("short", "fewer than 128"),
+            ("fp8", "bf16.*No such file"),
+            (".", "directory"),
+        ]:
+            self.refuses(cause, "bench", "--payload", payload, status=2)
+
     def test_rows_appear_as_they_finish(self):
         process = self.start("bench", "-b", 8, "-e", "1K", "-f", 128, *QUICK, ODDITY="block")
         self.assertEqual(next(line for line in process.stdout if not line.startswith("#")).split()[0], "8")
@@ -50,6 +79,8 @@ class Bench(CommandTest):
 
     def test_data_left_by_an_earlier_pass_does_not_count(self):
         arguments = ["bench", "-b", "1K", "-e", "1K", "--connections", 1, *QUICK]
+        (self.folder / "ones").write_bytes(b"\1" * 1024)
+        self.json(*arguments, "--payload", "ones", ODDITY="stale", status=1)
         (row,) = self.json(*arguments, ODDITY="stale", status=1)["sizes"]
         self.assertEqual(row["latency"]["results"][0]["wrongBytes"], 0)
         self.assertGreater(row["oneWay"]["results"][0]["wrongBytes"], 8000)

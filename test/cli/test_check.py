@@ -7,6 +7,9 @@ class Check(CommandTest):
     def test_passes(self):
         self.assertRegex(self.text("check"), r"lo +host memory +ok \(240 messages")
 
+    def test_its_bytes_do_not_shrink(self):
+        self.assertEqual(self.shrinkage("check"), 1)
+
     def test_the_oldest_table(self):
         report = self.json("check", "--table", 5, "--device", "0")
         self.assertEqual(report["plugins"][0]["table"], 5)

@@ -37,6 +37,15 @@ class TwoMachines(CommandTest):
         self.assertEqual((len(report["nodes"]), [row["bytes"] for row in report["sizes"]]), (2, [8, 16]))
         self.assertTrue(json.loads(self.finish(server)[0])["ok"])
 
+    def test_only_the_side_that_connects_needs_the_payload(self):
+        (self.folder / "sample").write_bytes(os.urandom(300_000))
+        server, address = self.listen("--payload", "missing")
+        report = self.json(
+            "bench", "--connect", address, "-b", "1M", "-e", "1M", "--payload", "sample", *QUICK
+        )
+        self.assertEqual(report["sizes"][0]["bothWays"]["results"][0]["wrongBytes"], 0)
+        self.finish(server)
+
     def test_each_side_loads_its_own_plugin(self):
         server, address = self.listen(ODDITY="fail")
         self.refuses("isend returned ncclSystemError", "bench", "--connect", address, "-b", "1K", "-e", "1K")

@@ -67,6 +67,10 @@ class Replay(CommandTest):
         self.assertEqual((report["warnings"], report["skippedTransfers"]), ([], 0))
         self.assertEqual({result["wrongBytes"] for result in report["results"]}, {0})
 
+    def test_its_bytes_do_not_shrink_whether_checked_or_not(self):
+        for checks in [0, 1]:
+            self.assertEqual(self.shrinkage("replay", *FIXTURE, "-c", checks, *ONCE), 1)
+
     def test_the_version_1_fixture(self):
         self.assertWhole(self.json("replay", *FIXTURE), FIXTURE)
         output = self.text("replay", *FIXTURE, "--against", "NCCL_NET_UCX_PATH=direct", *ONCE)

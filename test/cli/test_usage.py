@@ -47,6 +47,7 @@ class Usage(CommandTest):
         self.assertEqual(self.complete(""), {*SUBCOMMANDS, "--help", "--version"})
         self.assertEqual(self.complete("be"), {"bench"})
         self.assertEqual(self.complete("check", "--memory", ""), {"host", "cuda", "rocm"})
+        self.assertEqual(self.complete("bench", "--payload", ""), {"random", "bf16", "gradients"})
 
     def test_mistakes_exit_with_2_and_name_the_cause(self):
         for arguments, cause in [

@@ -61,6 +61,7 @@ void addMembers(Json& json, const BenchReport& report) {
   json["plugins"] = report.participants;
   json["nodes"] = report.nodes;
   json["memory"] = report.memory;
+  json["payload"] = report.payload;
   json["sizes"] = report.sizes;
   json["rows"] = report.rows;
   json["geometricMeans"] = report.geometricMeans;

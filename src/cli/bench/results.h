@@ -62,6 +62,7 @@ struct Difference {
 
 struct BenchReport {
   std::string memory;
+  std::string payload;
   std::vector<std::string> nodes;
   std::vector<Participant> participants;
   std::vector<SizeRow> sizes;

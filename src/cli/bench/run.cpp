@@ -60,6 +60,7 @@ void runLaunched(const Launch& launch, const NodeSetup& setup, const BenchOption
 void runBench(const BenchOptions& options, BenchReport& report) {
   validateRows(options);
   report.memory = options.memory;
+  report.payload = options.payload.name;
   NodeSetup setup{options.candidates, options.timeout, options.device};
   setup.candidates.emplace_back();  // bare sockets
   setup.remote = options.listen || (options.launch && options.launch->rank > 0);

@@ -17,8 +17,8 @@ void printSetting(const BenchReport& report, const BenchOptions& options) {
                             : report.nodes.size() == 2
                                 ? "Between " + report.nodes[0] + " and " + report.nodes[1]
                                 : fmt::format("Among {} nodes", report.nodes.size());
-  printLine("# {}; {} memory; medians of {} round{}", where, report.memory, options.rounds,
-            options.rounds == 1 ? "" : "s");
+  printLine("# {}; {} memory; payload {}; medians of {} round{}", where, report.memory, report.payload,
+            options.rounds, options.rounds == 1 ? "" : "s");
   if (report.participants.size() > 1)
     printLine("# A ratio above 1 means that {} is faster", label(report.participants, 0));
   printLine("#");

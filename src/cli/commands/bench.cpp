@@ -42,6 +42,7 @@ class BenchCommand final : public Command {
   int time_ = 0;
   std::string minBytes_ = "8";
   std::string maxBytes_;
+  std::string payload_ = "random";
   std::string listen_;
   std::string connect_;
   RendezvousArguments rendezvous_{app};
@@ -71,6 +72,8 @@ BenchCommand::BenchCommand(CLI::App& program)
       ->excludes(iterations);
   addNumber(app, "-w,--warmup_iters", options_.warmup, "Untimed messages before each round (default: 8)", 0,
             10'000'000);
+  app.add_option("--payload", payload_, "What messages hold: random (default), bf16, gradients or a file")
+      ->type_name("KIND|FILE");
   app.add_flag_callback(
       "--no-pin", [this] { options_.pin = false; }, "Do not pin each polling thread to one CPU");
 
@@ -135,6 +138,7 @@ void BenchCommand::prepare() {
   if (fixed && !app.count("--rounds")) options_.rounds = 5;
   const int usualTime = fixed || options_.launch ? 60 : 20;
   options_.time = std::chrono::milliseconds(time_ ? time_ : usualTime);
+  if (!options_.listen && !(launch && launch->rank > 0)) options_.payload = choosePayload(payload_);
   if (options_.memory.empty()) options_.memory = "host";
 }
 

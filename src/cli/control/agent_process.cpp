@@ -70,9 +70,11 @@ class Worker {
 
   Body operator()(const Init& init) {
     if (init.gpu >= 0) network_.gpu = Gpu::open(init.rocm ? kAmd : kNvidia, init.gpu);
+    network_.contents = Contents(init.payload);
     if (init.sharedBufferBytes > 0) {
-      network_.sharedSendBuffer.emplace(init.sharedBufferBytes, network_.gpu.get());
-      network_.sharedReceiveBuffer.emplace(init.sharedBufferBytes, network_.gpu.get());
+      network_.sharedSendBuffer.emplace(init.sharedBufferBytes, network_.gpu.get(), network_.contents);
+      network_.sharedSendBuffer->fill(0, init.sharedBufferBytes, 0);
+      network_.sharedReceiveBuffer.emplace(init.sharedBufferBytes, network_.gpu.get(), network_.contents);
     }
     const auto observe = reinterpret_cast<void (*)(findings::Observer)>(plugin_->symbol(findings::kSymbol));
     if (init.findings && observe) observe(forwardFinding);

@@ -15,9 +15,10 @@ std::vector<Connection> allocate(Network& network, const std::vector<End>& ends,
   std::vector<Connection> connections;
   connections.reserve(ends.size());
   for (const End& end : ends) {
-    connections.push_back(
-        shared ? Connection{nullptr, *shared, shared->size()}
-               : Connection{nullptr, Buffer(end.bufferBytes, network.gpu.get()), end.bufferBytes});
+    connections.push_back(shared ? Connection{nullptr, *shared, shared->size()}
+                                 : Connection{nullptr,
+                                              Buffer(end.bufferBytes, network.gpu.get(), network.contents),
+                                              end.bufferBytes});
     network.progressed = true;
   }
   return connections;
@@ -53,6 +54,11 @@ Connections::Connections(Network& network, void* context, const Listen& listen)
 double Connections::connect(Connect request) {
   const Plugin& plugin = *network_.plugin;
   senders = allocate(network_, request.senders, network_.sharedSendBuffer);
+  // Unchecked messages carry what they find there, and a plugin may shrink zeros to nothing.
+  for (size_t i = 0; i < senders.size() && !network_.sharedSendBuffer; ++i) {
+    senders[i].buffer.fill(0, senders[i].bufferBytes, i);
+    network_.progressed = true;
+  }
   const auto start = Clock::now();
   for (size_t pending = senders.size() + receivers.size(); pending > 0;) {
     const size_t before = pending;

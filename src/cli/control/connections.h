@@ -15,6 +15,7 @@ struct Network {
   const Plugin* plugin = nullptr;
   std::unique_ptr<Gpu> gpu;    // null for host memory
   bool exactReceives = false;  // bare sockets send no sizes
+  Contents contents;
   std::optional<Buffer> sharedSendBuffer;
   std::optional<Buffer> sharedReceiveBuffer;
   // Set by any step forward. The coordinator gives up on an agent that leaves it unset.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cli/host/errors.h"
+#include "cli/host/payload.h"
 #include "cli/host/vendor.h"
 
 namespace nccl_ucx::cli {
@@ -29,6 +30,7 @@ struct PluginOptions {
   const Vendor* vendor = &kNvidia;
   std::string memory;  // "host", the vendor's, or empty for the subcommand's default
   int gpu = 0;
+  Payload payload;
   std::chrono::seconds timeout{};
   bool verbose = false;
   bool pin = true;

@@ -30,7 +30,8 @@ Pair::Pair(Node& first, Node& second, int candidate, const PluginOptions& option
       second_(second, {candidate, options.pin ? 1 : -1}, options.verbose) {
   const Loaded loaded = Agent::replies<Loaded>(both_, "loading the plugin")[0];
   const bool onGpu = options.memory == options.vendor->memory;
-  const Init init{onGpu ? options.gpu : -1, options.vendor == &kAmd};
+  const Init init{
+      .gpu = onGpu ? options.gpu : -1, .rocm = options.vendor == &kAmd, .payload = options.payload};
   const auto found = Agent::askAll<Devices>(both_, init, "starting " + loaded.name);
   const bool bare = loaded.path.empty();
   const Candidate given = bare ? Candidate{} : options.candidates.at(candidate);

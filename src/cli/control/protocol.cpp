@@ -2,26 +2,44 @@
 
 #include <stdexcept>
 
-// As text, since an array of numbers would leave kilobytes for each handle in the heap that is being
+namespace {
+
+// Bytes go as text, since an array of numbers would leave kilobytes for each handle in the heap that is being
 // measured.
+std::string bytesAsText(std::span<const uint8_t> bytes) {
+  std::string text;
+  text.reserve(2 * bytes.size());
+  for (const uint8_t byte : bytes)
+    text += {static_cast<char>('a' + byte / 16), static_cast<char>('a' + byte % 16)};
+  return text;
+}
+
+void bytesFromText(const std::string& text, std::span<uint8_t> bytes) {
+  for (size_t i = 0; i < bytes.size(); ++i)
+    bytes[i] = static_cast<uint8_t>((text.at(2 * i) - 'a') * 16 + text.at(2 * i + 1) - 'a');
+}
+
+}  // namespace
+
 template <>
 struct nlohmann::adl_serializer<nccl_ucx::cli::Handle> {
-  static void to_json(json& out, const nccl_ucx::cli::Handle& handle) {
-    std::string text;
-    text.reserve(2 * handle.size());
-    for (const uint8_t byte : handle)
-      text += {static_cast<char>('a' + byte / 16), static_cast<char>('a' + byte % 16)};
-    out = std::move(text);
-  }
-
+  static void to_json(json& out, const nccl_ucx::cli::Handle& handle) { out = bytesAsText(handle); }
   static void from_json(const json& in, nccl_ucx::cli::Handle& handle) {
-    const auto& text = in.get_ref<const std::string&>();
-    for (size_t i = 0; i < handle.size(); ++i)
-      handle[i] = static_cast<uint8_t>((text.at(2 * i) - 'a') * 16 + text.at(2 * i + 1) - 'a');
+    bytesFromText(in.get_ref<const std::string&>(), handle);
   }
 };
 
 namespace nccl_ucx::cli {
+
+static void to_json(Json& out, const Payload& payload) {
+  out = Json::array({payload.name, bytesAsText(payload.file)});
+}
+
+static void from_json(const Json& in, Payload& payload) {
+  const auto& text = in.at(1).get_ref<const std::string&>();
+  payload = {in.at(0).get<std::string>(), std::vector<uint8_t>(text.size() / 2)};
+  bytesFromText(text, payload.file);
+}
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hello, protocol, job, rank, host, network, kernel, memoryBytes, candidates,
                                    device)
@@ -30,7 +48,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, cause)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LogLine, warning, text)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Start, candidate, cpu, verbose)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Loaded, path, name, table, tables, canFuse)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Init, gpu, rocm, sharedBufferBytes, findings)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Init, gpu, rocm, sharedBufferBytes, findings, payload)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(InitFinding, kind, name, value, reason)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Device, name, pciPath, speed, maxRecvs, cuda, mtu)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Devices, devices)

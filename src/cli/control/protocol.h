@@ -9,6 +9,7 @@
 
 #include "base/findings.h"
 #include "cli/control/channel.h"
+#include "cli/host/payload.h"
 #include "nccl/net.h"
 
 // The process that the user started, the coordinator, never loads a plugin. It drives a *node* on each
@@ -66,6 +67,7 @@ struct Init {
   // If not 0, all senders share one buffer of this size and all receivers another, both allocated now.
   uint64_t sharedBufferBytes = 0;
   bool findings = false;  // send an InitFinding for each decision, if the plugin can tell them
+  Payload payload{};
 };
 struct InitFinding {
   findings::Kind kind{};
