@@ -42,6 +42,7 @@ harness_dep = declare_dependency(dependencies: [catch_dep, loader_dep], link_wit
 
 subdir('rdma')
 subdir('unit')
+subdir('codec')
 subdir('simulation')
 subdir('fuzz')
 

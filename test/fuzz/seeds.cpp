@@ -1,6 +1,8 @@
-// Writes valid inputs into the folders handles, frames and records, under the current one.
+// Writes valid inputs into the folders handles, frames, records and pieces, under the current one.
 #include <fstream>
 
+#include "codec/codec.h"
+#include "codec/samples.h"
 #include "unit/samples.h"
 
 using namespace nccl_ucx;
@@ -26,5 +28,11 @@ int main() {
     }
     write("frames", frames);
     write("records", records);
+
+    const auto size = static_cast<uint16_t>(1024 + 101 * number);
+    test::Piece coded(size);
+    coded.resize(
+        codec::Codec().encode(test::samples()[number % test::samples().size()].make(number, size), coded));
+    write("pieces", test::asText(bytesOf(size)) + test::asText(coded));
   }
 }
