@@ -109,7 +109,7 @@ constexpr NcclVariable kNcclVariables[] = {
     {"NCCL_SOCKET_SNDBUF", ncclNumber<&Settings::socketSendBuffer, -1, INT_MAX>, "a number of bytes",
      "The kernel's send buffer for each TCP path. If unset, the kernel tunes it."},
     {"NCCL_SOCKET_RCVBUF", ncclNumber<&Settings::socketReceiveBuffer, -1, INT_MAX>, "a number of bytes",
-     "The same for the receive buffer."},
+     "The same for the receive buffer, which is at least 128K."},
     {"NCCL_COMM_ID", ncclText<&Settings::rootAddress>, "HOST:PORT",
      "Without `NCCL_SOCKET_IFNAME`, prefers the interface on that host's subnet."},
     {"NCCL_IB_DISABLE", ncclFlag<&Settings::ibDisabled>, "0 or 1", "1 ignores the RDMA ports and uses TCP."},
@@ -178,7 +178,7 @@ constexpr IgnoredVariables kIgnoredVariables[] = {
     {"NCCL_IB_ADAPTIVE_ROUTING NCCL_IB_AR_THRESHOLD",
      "the plugin always sends the completion separately from the data, as adaptive routing needs; turn "
      "adaptive routing on with NCCL_UCX_IB_AR_ENABLE"},
-    {"NCCL_IB_ECE_ENABLE", "UCX negotiates ECE from 1.22, and not before; NCCL_UCX_RC_ECE changes that"},
+    {"NCCL_IB_ECE_ENABLE", "UCX does not negotiate ECE: each end applies its own NCCL_UCX_RC_ECE"},
     {"NCCL_IB_OOO_RQ NCCL_IB_PREPOST_RECEIVE_WORK_REQUESTS NCCL_IB_RECEIVER_SIDE_MATCHING_SCHEME",
      "UCX keeps one receive queue filled, and the plugin matches messages itself"},
     {"NCCL_IB_USE_INLINE", "control messages that fit are always sent inline"},

@@ -12,6 +12,7 @@ namespace {
 // These came with CUDA 11.7, and an older cuda.h lacks them.
 constexpr auto kSupportsDmaBuf = static_cast<CUdevice_attribute>(124);
 constexpr int kDmaBufHandle = 1;
+constexpr unsigned long long kPcieMapping = 1;  // with 12.8
 using ExportRange = CUresult (*)(void* handle, CUdeviceptr, size_t, int kind, unsigned long long flags);
 
 // All null where the driver is absent. It is never unloaded.
@@ -121,12 +122,13 @@ class Cuda final : public Runtime {
            driver().pointerAttributes(1, &name, &value, pointerTo(address)) == CUDA_SUCCESS && managed != 0;
   }
 
-  DmaBuf exportDmaBuf(const void* address, size_t size) const override {
+  DmaBuf exportDmaBuf(const void* address, size_t size, bool overPcie) const override {
     const size_t page = getpagesize();
     const uint64_t offset = pointerTo(address) % page;
     const size_t length = (offset + size + page - 1) / page * page;
     int file = -1;
-    checkCuda(driver().exportRange(&file, pointerTo(address) - offset, length, kDmaBufHandle, 0),
+    checkCuda(driver().exportRange(&file, pointerTo(address) - offset, length, kDmaBufHandle,
+                                   overPcie ? kPcieMapping : 0),
               "the driver does not export it as a DMA-BUF");
     return {FileDescriptor::from([&] { return file; }), offset};
   }

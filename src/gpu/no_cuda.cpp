@@ -13,7 +13,9 @@ class NoCuda final : public Runtime {
   bool isPresent() const override { return false; }
   bool exportsDmaBuf() const override { return false; }
   bool isManaged(const void* /*address*/) const override { return false; }
-  DmaBuf exportDmaBuf(const void* /*address*/, size_t /*size*/) const override { refuse(); }
+  DmaBuf exportDmaBuf(const void* /*address*/, size_t /*size*/, bool /*overPcie*/) const override {
+    refuse();
+  }
   std::unique_ptr<Copier> makeCopier() const override { refuse(); }
 
  private:

@@ -84,7 +84,7 @@ class Rocm final : public Runtime {
     return libraries_.hipSucceeds("hipPointerGetAttribute", &managed, kIsManaged, address) && managed != 0;
   }
 
-  DmaBuf exportDmaBuf(const void* address, size_t size) const override {
+  DmaBuf exportDmaBuf(const void* address, size_t size, bool /*overPcie*/) const override {
     if (!export_) throw Error(Status::System, "this release of ROCm exports no DMA-BUF");
     int file = -1;
     uint64_t offset = 0;

@@ -33,7 +33,8 @@ class Runtime {
   virtual bool isManaged(const void* address) const = 0;
 
   // The rest work on the calling thread's GPU, and throw if they fail.
-  virtual DmaBuf exportDmaBuf(const void* address, size_t size) const = 0;
+  // `overPcie` maps it for a NIC that comes by PCIe, as Data Direct does, where the GPU has another way in.
+  virtual DmaBuf exportDmaBuf(const void* address, size_t size, bool overPcie) const = 0;
   virtual std::unique_ptr<Copier> makeCopier() const = 0;
   // Memory like that of the caller's network buffers, for a trial registration. Null if the vendor needs no
   // trial, because UCX can tell what a NIC takes.

@@ -16,7 +16,6 @@ namespace {
 
 using Interfaces = std::vector<Interface>;
 
-// Null if it is usable.
 bool holds(const Interfaces& interfaces, const std::string& device) {
   return std::ranges::count(interfaces, device, &Interface::device) != 0;
 }
@@ -107,8 +106,10 @@ const char* whyUnusable(const Interface& interface, SocketFamily family) {
 InterfaceChoice chooseInterfaces(const std::vector<Interface>& interfaces, const Settings& settings) {
   Interfaces usable = interfaces;
   std::erase_if(usable, [&](const Interface& each) { return whyUnusable(each, settings.socketFamily); });
-  std::stable_partition(usable.begin(), usable.end(),
-                        [](const Interface& each) { return !each.address.isLinkLocal(); });
+  // Linux lists IPv4 first, but a sandbox's kernel may not.
+  std::ranges::stable_sort(usable, {}, [](const Interface& each) {
+    return std::pair(each.address.isLinkLocal(), each.address.family != AF_INET);
+  });
 
   InterfaceChoice choice;
   Interfaces ncclTakes;

@@ -62,6 +62,12 @@ std::optional<std::string> disagreement(const PeerInfo& peerA, const PortInfo& a
         "UCX's transport", [](const PortInfo& port) { return port.transport; },
         "set NCCL_UCX_TLS to a transport that both hosts have");
   }
+  if (a.ddp != b.ddp) {
+    return differs(
+        "out-of-order placement (DDP)",
+        [](const PortInfo& port) -> std::string { return port.ddp ? "on" : "off"; },
+        "set NCCL_UCX_RC_DDP_ENABLE alike on every rank, and the NICs' firmware too");
+  }
   if (a.staged != b.staged) {
     return differs(
         "NCCL_NET_UCX_GPU_MEMORY",

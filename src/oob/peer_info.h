@@ -46,6 +46,7 @@ struct PortInfo {
   // What its large messages are striped over: queue pairs, or sockets on helper threads. 0 for neither.
   uint8_t parallelPaths = 0;
   Address address{};  // where UCX listens on TCP; otherwise the IP address of the control socket
+  bool ddp = false;   // the NIC may place received data out of order, which both ends must or neither
 
   bool isTcp() const { return transport == "tcp"; }
   bool operator==(const PortInfo&) const = default;
@@ -53,7 +54,7 @@ struct PortInfo {
   static void fields(auto& wire, auto& self) {
     wire(self.index, self.name, self.ip, self.transport, self.network, self.canPut, self.direct, self.staged,
          self.gpuDirect, self.failover, self.sendSegment, self.receiveSegment, self.speed, self.parallelPaths,
-         self.address);
+         self.address, self.ddp);
   }
 };
 

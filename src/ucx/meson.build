@@ -24,6 +24,7 @@ p2p_sources = files(
 ucx_sources = p2p_sources + files(
   'comm.cpp',
   'config/library.cpp',
+  'config/progress_queue.cpp',
   'config/tuning.cpp',
   'config/uct_config.cpp',
   'config/variables.cpp',

@@ -1,4 +1,4 @@
-sites = executable('sites', 'addresses.cpp', 'firewalls.cpp', 'libraries.cpp', 'routes.cpp',
+sites = executable('sites', 'addresses.cpp', 'firewalls.cpp', 'hosts.cpp', 'libraries.cpp', 'routes.cpp',
   cpp_args: [
     '-DTROUBLESHOOTING_PAGE="@0@"'.format(meson.project_source_root() / 'docs/troubleshooting.md'),
   ],

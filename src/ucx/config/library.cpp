@@ -1,9 +1,7 @@
 #include "ucx/config/library.h"
 
 #include <dlfcn.h>
-#include <execinfo.h>
 #include <link.h>
-#include <pthread.h>
 #include <ucp/api/ucp.h>
 #include <ucs/debug/debug.h>
 #include <ucs/debug/log_def.h>
@@ -13,6 +11,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -29,6 +28,7 @@ bool weLoadedUcx = false;
 bool ucxLogsToFile = false;
 
 thread_local std::array<char, 512> complaint;
+thread_local int setupDepth = 0;
 
 // The shared object that holds an address, or null.
 const link_map* objectAt(const void* address) {
@@ -77,34 +77,45 @@ void requireOneCopy() {
                         libucs()->l_name, linked->l_name));
 }
 
-bool onUcxThread() {
-  std::array<char, 16> name{};
-  pthread_getname_np(pthread_self(), name.data(), name.size());
-  return std::string_view(name.data()) == "async";
+// Null if it cannot be made, which leaves a thread's locale as it is.
+locale_t classicLocale() {
+  static const locale_t classic = newlocale(LC_ALL_MASK, "C", nullptr);
+  return classic;
 }
 
-// UCX has one log for the process. A message raised in a call of MPI's, or any other user's, stays theirs.
-// What UCX says on its own thread, or at exit, goes to whoever brought it in.
+// For dl_iterate_phdr: whether an object other than ours links UCP, as MPI's does.
+int isAnotherUser(dl_phdr_info* object, size_t /*size*/, void* /*unused*/) {
+  const std::span segments(object->dlpi_phdr, object->dlpi_phnum);
+  const auto dynamic = std::ranges::find(segments, Elf64_Word{PT_DYNAMIC}, &Elf64_Phdr::p_type);
+  if (dynamic == segments.end()) return 0;
+  const auto* const first = reinterpret_cast<const Elf64_Dyn*>(object->dlpi_addr + dynamic->p_vaddr);
+  uintptr_t names = 0;
+  for (const Elf64_Dyn* entry = first; entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag == DT_STRTAB) names = entry->d_un.d_ptr;
+  }
+  if (names < object->dlpi_addr) names += object->dlpi_addr;  // not every loader has done so
+  for (const Elf64_Dyn* entry = first; first != _DYNAMIC && entry->d_tag != DT_NULL; ++entry) {
+    const auto* name = reinterpret_cast<const char*>(names + entry->d_un.d_val);
+    if (entry->d_tag == DT_NEEDED && std::string_view(name).starts_with("libucp.so")) return 1;
+  }
+  return 0;
+}
+
+// UCX has one log for the process, and does not say on whose behalf it speaks.
 bool messageIsOurs() {
-  if (weLoadedUcx && onUcxThread()) return true;
-  std::array<void*, 64> storage{};
-  const std::span stack(storage.data(), backtrace(storage.data(), storage.size()));
-  // The innermost frames are those of our own handler.
-  const std::span callers(std::ranges::find(stack, libucs(), objectAt), stack.end());
-  const auto passesThrough = [&](const link_map* object) {
-    return std::ranges::count(callers, object, objectAt) > 0;
-  };
-  return passesThrough(ourObject()) || (weLoadedUcx && !passesThrough(libucp()));
+  return setupDepth > 0 || (weLoadedUcx && dl_iterate_phdr(isAnotherUser, nullptr) == 0);
 }
 
 ucs_log_func_rc_t routeMessage(const char* /*file*/, unsigned /*line*/, const char* /*function*/,
                                ucs_log_level_t level, const ucs_log_component_config_t* /*component*/,
                                const char* format, va_list arguments) noexcept {
-  if (!messageIsOurs()) return UCS_LOG_FUNC_RC_CONTINUE;
   decltype(complaint) text;
   std::vsnprintf(text.data(), text.size(), format, arguments);
   std::ranges::replace(text.begin(), std::ranges::find(text, '\0'), '\n', ' ');
-  if (level <= UCS_LOG_LEVEL_WARN) complaint = text;
+  // The first of several usually has the cause.
+  if (const size_t used = std::strlen(complaint.data()); level <= UCS_LOG_LEVEL_WARN)
+    std::snprintf(&complaint[used], complaint.size() - used, "%s%.300s", used > 0 ? "; " : "", text.data());
+  if (!messageIsOurs()) return UCS_LOG_FUNC_RC_CONTINUE;
   // UCX's errors are not warnings of ours: whoever gets the status reports it, once, with its context.
   (level == UCS_LOG_LEVEL_FATAL ? log::warn : log::info)("UCX %s: %s", ucs_log_level_names[level],
                                                          text.data());
@@ -113,15 +124,21 @@ ucs_log_func_rc_t routeMessage(const char* /*file*/, unsigned /*line*/, const ch
 
 }  // namespace
 
+SetupScope::SetupScope() : before_(uselocale(classicLocale())) {
+  if (setupDepth++ == 0) complaint[0] = '\0';
+}
+
+SetupScope::~SetupScope() {
+  --setupDepth;
+  uselocale(before_);
+}
+
 void adoptLibrary() {
   requireOneCopy();
   static std::once_flag routed;
   std::call_once(routed, [] {
     const char* file = std::getenv("UCX_LOG_FILE");
     ucxLogsToFile = file && *file;
-    // The first backtrace loads a library, which must not happen under UCX's locks.
-    void* frame = nullptr;
-    backtrace(&frame, 1);
     ucs_log_push_handler(routeMessage);
   });
   if (libraryMinorVersion() < UCP_API_MINOR) {

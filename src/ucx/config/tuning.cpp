@@ -62,7 +62,10 @@ class Tuner {
 
   void translateForTcp() {
     if (settings_.socketSendBuffer > 0) setNumber("TCP_SNDBUF", settings_.socketSendBuffer);
-    if (settings_.socketReceiveBuffer > 0) setNumber("TCP_RCVBUF", settings_.socketReceiveBuffer);
+    // UCX sets this after the handshake has promised a window of 64K. With less room, the kernel drops
+    // packets.
+    if (settings_.socketReceiveBuffer > 0)
+      setNumber("TCP_RCVBUF", std::max(settings_.socketReceiveBuffer, 128 << 10));
   }
 
   void forwardUsers() {
@@ -108,7 +111,13 @@ class Tuner {
     }
   }
 
-  Tuning result() { return std::move(tuning_); }
+  Tuning result() {
+    for (const UserVariable& user : users_) {
+      if (refines(user.key, "RC_DDP_ENABLE") && minorVersion_ >= 18 && device_.transport.ends_with("c_mlx5"))
+        tuning_.allowsDdp = parseFlag(user.value).value_or(true);
+    }
+    return std::move(tuning_);
+  }
 
  private:
   bool covers(Scope scope) const {

@@ -21,6 +21,8 @@ struct Tuning {
   std::map<std::string, std::string> ignored;  // the user's variables that have no effect, and why
   // On TCP, the largest packet that can be read. UCX neither negotiates nor reports it.
   size_t receiveSegment = 0;
+  // The user lets the NIC place received data out of order (DDP), if it can.
+  bool allowsDdp = false;
 };
 
 // For UCX 1.MINOR. A negative traffic class is none.

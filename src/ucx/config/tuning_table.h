@@ -38,9 +38,15 @@ inline constexpr TuningRule kDefaultRules[] = {
     {Scope::RdmaCopied, "IB_SEG_SIZE", "4160", "one packet holds 4K of data"},
     {Scope::RdmaCopied, "IB_RX_QUEUE_LEN", "512", "fewer receive buffers pin less memory"},
     {Scope::RdmaCopied, "IB_RX_BUFS_GROW", "128", "fewer receive buffers pin less memory"},
+    {Scope::RdmaCopied, "RC_SRQ_TOPO", "list", "a packet that a failing link cuts off would block a ring"},
+    {Scope::Rdma, "RC_TX_CQ_MODERATION", "4", "an idle peer holds send credits until its next completion"},
+    {Scope::Rdma, "RC_TX_CQ_LEN", "16384", "all peers share these credits, and a lost one keeps its own"},
+    {Scope::Rdma, "RC_DDP_ENABLE", "n", "as in NCCL; both ends must agree on out-of-order receives", 18},
+    {Scope::Rdma, "DC_QUOTA", "8", "a path with two messages in flight gives way to one that waits"},
     {Scope::Rdma, "IB_TX_BUFS_GROW", "128", "fewer send buffers pin less memory"},
     {Scope::Rdma, "IB_PCI_RELAXED_ORDERING", "yes", "as in NCCL; a NIC that lacks it ignores it", 0, 14},
-    {Scope::Rdma, "IB_PCI_RELAXED_ORDERING", "try", "as in NCCL; it speeds up GPUDirect", 15},
+    {Scope::Rdma, "IB_PCI_RELAXED_ORDERING", "try",
+     "as in NCCL; it speeds up GPUDirect, but from 1.16 UCX grants it only with DevX", 15},
     {Scope::RdmaRocm, "IB_PCI_RELAXED_ORDERING", "no",
      "on AMD's GPUs, the read that flushes a buffer may pass relaxed writes"},
     {Scope::Rdma, "RC_TIMEOUT", "(4.3 s, or an eighth of the peer timeout)",
@@ -62,6 +68,7 @@ inline constexpr TuningRule kRequiredRules[] = {
     {Scope::Rdma, "IB_DIRECT_NIC", "(y where the device uses Data Direct)",
      "NCCL must be told which PCIe path GPU data takes; see NCCL_IB_DATA_DIRECT", 20},
     {Scope::Rdma, "IB_TX_INLINE_RESP", "0", "the flush of GPU memory reads a single byte"},
+    {Scope::Rdma, "DC_TX_POLICY", "dcs_quota", "under most others, a lost peer ends the process"},
 };
 
 }  // namespace nccl_ucx::ucx

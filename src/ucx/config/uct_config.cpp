@@ -1,14 +1,19 @@
 #include "ucx/config/uct_config.h"
 
+#include <dlfcn.h>
 #include <ucs/config/global_opts.h>
 
+#include <algorithm>
 #include <array>
-#include <span>
+#include <filesystem>
 
 #include "base/status.h"
 #include "base/text.h"
 #include "ucx/config/library.h"
 #include "ucx/config/variables.h"
+
+// UCX exports this, but declares it in no installed header.
+extern "C" uct_component uct_tcp_component;
 
 namespace nccl_ucx::ucx {
 namespace {
@@ -31,33 +36,71 @@ void apply(void* config, const Tuning& tuning, Applied* applied) {
   }
 }
 
+// UCX does not say which variable it refuses, but it quotes the value.
 void requireReadable(ucs_status_t status) {
   if (status == UCS_OK) return;
-  throw Error(Status::InvalidUsage, "UCX refuses one of its UCX_* variables: " + takeComplaint());
+  const std::string complaint = takeComplaint();
+  std::vector<std::string> suspects;
+  for (const UserVariable& each : userVariables(processEnvironment())) {
+    const auto isQuoted = [&](const std::string& text) { return complaint.find(text) != std::string::npos; };
+    if (!each.forPlugin && isQuoted(each.value) && isQuoted(each.key.substr(each.key.rfind('_') + 1)))
+      suspects.push_back(each.text());
+  }
+  throw Error(Status::InvalidUsage,
+              formatted("UCX refuses %.200s: %s",
+                        suspects.empty() ? "one of its UCX_* variables" : joined(suspects, " or ").c_str(),
+                        complaint.c_str()));
+}
+
+std::optional<std::string> processWideValue(const char* key) {
+  std::array<char, PATH_MAX> value{};
+  if (ucs_global_opts_get_value(key, value.data(), value.size()) != UCS_OK) return {};
+  return value.data();
+}
+
+// uct_query_components would load every module, and those for CUDA start its driver and may make a context.
+// So this loads only the one for verbs, without its part for CUDA, "gda". A later user of UCX still gets the
+// other modules.
+uct_component_h loadVerbsComponent() {
+  const std::string modules = processWideValue("MODULES").value_or("all");
+  if (!AllowList({{"UCX_MODULES", modules}}, "MODULES").allowsDevice("ib")) return nullptr;
+  if (modules == "all" || modules.starts_with('^'))
+    ucs_global_opts_set_value("MODULES", (modules == "all" ? "^gda" : modules + ",gda").c_str());
+  void* module = nullptr;
+  for (const std::filesystem::path& folder : {std::filesystem::path(libraryPath()).parent_path() / "ucx",
+                                              {processWideValue("MODULE_DIR").value_or("")}}) {
+    if (!module) module = dlopen((folder / "libuct_ib.so.0").c_str(), RTLD_LAZY);
+  }
+  ucs_global_opts_set_value("MODULES", modules.c_str());
+  return module ? static_cast<uct_component_h>(dlsym(module, "uct_ib_component")) : nullptr;
 }
 
 }  // namespace
 
 uct_component_h findComponent(std::string_view name) {
-  uct_component_h* components = nullptr;
-  unsigned count = 0;
-  check(uct_query_components(&components, &count), "cannot list UCX's components");
-  const Owned<uct_component_h, uct_release_component_list> owner(components);
-  for (uct_component_h component : std::span(components, count)) {
-    uct_component_attr_t attributes{};
-    attributes.field_mask = UCT_COMPONENT_ATTR_FIELD_NAME;
-    if (uct_component_query(component, &attributes) != UCS_OK || name != attributes.name) continue;
-    // Asked apart from the name, because counting wakes the component's driver.
-    attributes.field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT;
-    if (uct_component_query(component, &attributes) == UCS_OK && attributes.md_resource_count > 0)
-      return component;
-  }
-  return nullptr;
+  if (name == "tcp") return &uct_tcp_component;
+  static uct_component* const verbs = loadVerbsComponent();
+  return verbs;
+}
+
+std::vector<std::string> domainsOf(uct_component_h component) {
+  uct_component_attr_t attributes{};
+  attributes.field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT;
+  if (!component || uct_component_query(component, &attributes) != UCS_OK) return {};
+  std::vector<uct_md_resource_desc_t> domains(attributes.md_resource_count +
+                                              64);  // some may be added meanwhile
+  attributes.field_mask |= UCT_COMPONENT_ATTR_FIELD_MD_RESOURCES;
+  attributes.md_resources = domains.data();
+  domains.resize(uct_component_query(component, &attributes) == UCS_OK ? attributes.md_resource_count : 0);
+  std::vector<std::string> names;
+  for (const uct_md_resource_desc_t& domain : domains) names.emplace_back(domain.md_name);
+  return names;
 }
 
 DomainHandle openDomain(uct_component_h component, const std::string& name, const Tuning& tuning,
                         Applied* applied) {
   if (!component) return nullptr;
+  const SetupScope scope;
   uct_md_config_t* config = nullptr;
   requireReadable(uct_md_config_read(component, nullptr, nullptr, &config));
   const Owned<uct_md_config_t, uct_config_release> owner(config);
@@ -76,8 +119,7 @@ InterfaceConfig makeInterfaceConfig(uct_md_h domain, const std::string& transpor
 }
 
 bool isProcessWide(const std::string& key) {
-  std::array<char, 256> value{};
-  return ucs_global_opts_get_value(key.c_str(), value.data(), value.size()) == UCS_OK;
+  return processWideValue(key.c_str()).has_value();
 }
 
 }  // namespace nccl_ucx::ucx

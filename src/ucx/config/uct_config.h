@@ -16,8 +16,10 @@ using InterfaceConfig = Owned<uct_iface_config_t, uct_config_release>;
 // The names of the user's variables that UCX has taken.
 using Applied = std::set<std::string>;
 
-// "tcp" or "ib". Null if this UCX lacks it, or if it has no device.
+// "tcp" or "ib". Null if this UCX lacks it.
 uct_component_h findComponent(std::string_view name);
+// The adapters that UCX is willing to drive, which those for management are not.
+std::vector<std::string> domainsOf(uct_component_h component);
 
 // Null if it does not open; takeComplaint() may then say why.
 DomainHandle openDomain(uct_component_h component, const std::string& name, const Tuning& tuning,

@@ -49,7 +49,14 @@ Interface::Interface(Domain& domain, uct_worker_h worker, const Tuning& tuning,
   params.async_event_cb = [](void* target, unsigned) { static_cast<const Wakeup*>(target)->signal(); };
   params.async_event_arg = const_cast<Wakeup*>(&wakeup);
   if (device().rdma) {
-    check(open(worker, params, tuning), what);
+    ucs_status_t status = open(worker, params, tuning);
+    // UCX refuses to switch DDP off where the firmware cannot be overridden.
+    Tuning withDdp = tuning;
+    const auto entry = std::ranges::find(withDdp.entries, "RC_DDP_ENABLE", &Tuning::Entry::key);
+    const bool retries = status == UCS_ERR_INVALID_PARAM && entry != withDdp.entries.end();
+    if (retries) entry->value = "try";
+    check(retries ? open(worker, params, withDdp) : status, what);
+    ddp_ = retries || tuning.allowsDdp;
   } else {
     gate_.emplace(domain);
     openOnFreePort(worker, params, tuning);
@@ -110,6 +117,7 @@ oob::PortInfo Interface::describe() const {
   port.canPut = (attributes_.cap.flags & UCT_IFACE_FLAG_PUT_ZCOPY) != 0;
   port.staged = device().gpu == GpuAccess::Staged;
   port.gpuDirect = device().hasGpuDirect();
+  port.ddp = ddp_;
   port.sendSegment = segment;
   port.receiveSegment = device().rdma ? segment : tcpReceiveSegment_;
   return port;

@@ -69,6 +69,7 @@ class Interface {
   Clock::time_point nextWaitForArp_;
   uint16_t tcpPort_ = 0;
   int descriptor_ = -1;
+  bool ddp_ = false;
 };
 
 // Whose fault an endpoint's error is.

@@ -1,5 +1,7 @@
 #include "ucx/core/loopback.h"
 
+#include "ucx/config/library.h"
+
 namespace nccl_ucx::ucx {
 
 Loopback::Loopback(Interface& interface, RdmaEndpoint::Cancelled& cancelled)
@@ -9,6 +11,7 @@ Loopback::Loopback(Interface& interface, RdmaEndpoint::Cancelled& cancelled)
 
 void Loopback::open() try {
   if (endpoint_ && !error_) return;
+  const SetupScope scope;
   close();
   endpoint_.reset(new RdmaEndpoint(interface_, interface_.domain().nextPathIndex(false), *this, cancelled_));
   endpoint_->connect(endpoint_->address());

@@ -12,30 +12,27 @@ namespace {
 
 constexpr unsigned kAccess = UCT_MD_MEM_ACCESS_RMA;
 
-uct_mem_h registerByDmaBuf(uct_md_h domain, const MemoryRange& range, int file, uint64_t offset,
-                           const std::string& what) {
-  uct_mem_h memory = nullptr;
-  check(registerDmaBuf(domain, range.address, range.size, kAccess, file, offset, &memory), what);
-  return memory;
-}
-
 uct_mem_h registerRange(const Domain& domain, const MemoryRange& range, const std::string& what) {
   const Device& device = domain.device();
-  if (range.onGpu && range.dmaBuf >= 0 && device.takesDmaBuf) {
-    return registerByDmaBuf(domain.get(), range, range.dmaBuf, range.dmaBufOffset, what);
-  }
-  if (range.onGpu && device.gpu == GpuAccess::DmaBuf) {
-    gpu::DmaBuf exported;
-    try {
-      exported = gpu::runtime().exportDmaBuf(range.address, range.size);
-    } catch (const Error& error) {
-      throw Error(error.status(), what + ": " + error.what());
-    }
-    return registerByDmaBuf(domain.get(), range, exported.file.get(), exported.offset, what);
+  const bool hasDmaBuf = range.dmaBuf >= 0 && device.takesDmaBuf;
+  gpu::DmaBuf exported;
+  // Peer memory would bypass Data Direct.
+  const bool exports =
+      range.onGpu && !hasDmaBuf && (device.gpu == GpuAccess::DmaBuf || device.usesDataDirect);
+  try {
+    if (exports) exported = gpu::runtime().exportDmaBuf(range.address, range.size, device.usesDataDirect);
+  } catch (const Error& error) {
+    if (device.gpu == GpuAccess::DmaBuf) throw Error(error.status(), what + ": " + error.what());
   }
   uct_mem_h memory = nullptr;
-  check(uct_md_mem_reg(domain.get(), range.address, range.size, kAccess, &memory),
-        what + (range.onGpu ? "" : " (is ulimit -l unlimited?)"));
+  const int file = hasDmaBuf ? range.dmaBuf : exported.file.get();
+  if (range.onGpu && file >= 0) {
+    const uint64_t offset = hasDmaBuf ? range.dmaBufOffset : exported.offset;
+    check(registerDmaBuf(domain.get(), range.address, range.size, kAccess, file, offset, &memory), what);
+  } else {
+    check(uct_md_mem_reg(domain.get(), range.address, range.size, kAccess, &memory),
+          what + (range.onGpu ? "" : " (is ulimit -l unlimited?)"));
+  }
   return memory;
 }
 
@@ -47,6 +44,7 @@ std::string cannotRegister(const MemoryRange& range, const char* kind, const Dev
 }
 
 Region::Region(Domain& domain, const MemoryRange& range) : handle_(nullptr, {domain.get()}) {
+  const SetupScope scope;
   const std::string what = cannotRegister(range, range.onGpu ? "GPU" : "host", domain.device());
   handle_.reset(registerRange(domain, range, what));
   uct_md_attr_t attributes{};

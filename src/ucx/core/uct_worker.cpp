@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/headroom.h"
 #include "ucx/config/library.h"
+#include "ucx/config/progress_queue.h"
 #include "ucx/core/tcp_endpoint.h"
 #include "ucx/device/sysfs.h"
 
@@ -18,12 +19,6 @@ constexpr size_t kAddressSpaceForSocket = 2 << 20;
 // Cancelling needs no peer.
 constexpr std::chrono::milliseconds kCancelTime{400};
 
-// What each entry of a worker's progress queue starts with. Before UCX 1.16, eight more bytes follow.
-struct ProgressCallback {
-  unsigned (*function)(void*);
-  void* argument;
-};
-
 }  // namespace
 
 UctWorker::UctWorker(Ports& ports, int trafficClass, PacketHandler& packets, const Wakeup& wakeup)
@@ -31,7 +26,7 @@ UctWorker::UctWorker(Ports& ports, int trafficClass, PacketHandler& packets, con
       trafficClass_(trafficClass),
       packets_(packets),
       wakeup_(wakeup),
-      callbackSize_(sizeof(ProgressCallback) + (libraryMinorVersion() < 16 ? 8 : 0)) {
+      callbackSize_(progressEntrySize()) {
   const std::string what = "cannot create a UCX worker";
   ucs_async_context_t* async = nullptr;
   check(ucs_async_context_create(UCS_ASYNC_MODE_THREAD_MUTEX, &async), what);
@@ -50,6 +45,7 @@ UctWorker::~UctWorker() {
 
 Interface& UctWorker::open(int port, Use use) {
   if (const auto found = interfaces_.find({port, use}); found != interfaces_.end()) return found->second;
+  const SetupScope scope;
   const std::string what = "cannot open a UCX interface on " + ports_.devices()[port].name;
   requireDescriptors(kDescriptorsForInterface, what);
   requireAddressSpace(kAddressSpaceForInterface, what);
@@ -68,6 +64,7 @@ Loopback& UctWorker::loopback(int port) {
 
 EndpointHandle UctWorker::openEndpoint(const oob::PathName& path, std::chrono::microseconds roundTrip,
                                        Endpoint::Observer& observer) {
+  const SetupScope scope;
   const bool hasOwnClass = path.role == oob::PathRole::Control && ports_.hasControlClass(path.localPort);
   Interface& on = open(path.localPort, hasOwnClass ? Use::Control : Use::Data);
   if (on.device().rdma) {

@@ -1,10 +1,12 @@
 #include "ucx/device/devices.h"
 
+#include <algorithm>
 #include <map>
 
 #include "base/findings.h"
 #include "oob/route.h"
 #include "ucx/config/library.h"
+#include "ucx/config/progress_queue.h"
 #include "ucx/config/uct_config.h"
 #include "ucx/config/variables.h"
 #include "ucx/device/device_choice.h"
@@ -12,6 +14,15 @@
 
 namespace nccl_ucx::ucx {
 namespace {
+
+// The adapter has opened once without our settings, and of those UCX may refuse only this one.
+const char* hintFor(const Tuning& tuning) {
+  const auto entry = std::ranges::find(tuning.entries, "IB_PCI_RELAXED_ORDERING", &Tuning::Entry::key);
+  if (entry == tuning.entries.end() || entry->value != "no") return "";
+  return "; if its firmware demands relaxed ordering, set NCCL_IB_PCI_RELAXED_ORDERING=1, and under RCCL "
+         "also "
+         "NCCL_NET_UCX_GPU_MEMORY=off";
+}
 
 // Throws on a value that UCX will refuse, and logs each variable without effect once.
 void reviewTuning(const std::vector<Device>& devices, const Settings& settings,
@@ -25,7 +36,8 @@ void reviewTuning(const std::vector<Device>& devices, const Settings& settings,
     Tuning tuning = tune(libraryMinorVersion(), device, settings, environment, -1);
     const DomainHandle domain =
         openDomain(findComponent(device.component()), device.domain(), tuning, &applied);
-    if (!domain) throw Error(Status::System, withComplaint("cannot start UCX on " + device.name));
+    if (!domain)
+      throw Error(Status::System, withComplaint("cannot start UCX on " + device.name) + hintFor(tuning));
     makeInterfaceConfig(domain.get(), device.transport, tuning, &applied);
     for (const Tuning::Entry& entry : tuning.entries) passedOn.insert(entry.variable);
     ignored.merge(tuning.ignored);
@@ -46,7 +58,9 @@ void reviewTuning(const std::vector<Device>& devices, const Settings& settings,
 
 std::vector<Device> discoverDevices(const Settings& settings, const Environment& environment) {
   declineIfUnwanted(environment);
+  const SetupScope scope;
   adoptLibrary();
+  progressEntrySize();
   const UctProbe probe(environment);
   std::vector<Device> devices =
       chooseDevices({probe, Sysfs(), oob::systemInterfaces(), oob::routesBySource()}, settings, environment);

@@ -2,12 +2,14 @@
 
 #include <ucp/api/ucp_version.h>
 #include <ucs/sys/topo/base/topo.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <span>
 
 #include "base/status.h"
+#include "base/text.h"
 #include "ucx/config/library.h"
 #include "ucx/config/tuning_table.h"
 #include "ucx/config/uct_config.h"
@@ -18,21 +20,28 @@
 namespace nccl_ucx::ucx {
 namespace {
 
-using Overrides = std::vector<Tuning::Entry>;
-
 // A build against 1.13, which lacks the name, may meet a later UCX at run time.
 constexpr uint64_t kRegistersDmaBuf = UCS_BIT(10);
 #if UCP_API_VERSION >= UCP_VERSION(1, 14)
 static_assert(kRegistersDmaBuf == UCT_MD_FLAG_REG_DMABUF);
 #endif
 
-std::vector<Resource> resourcesOf(const DomainHandle& domain) {
+// Before 1.18 UCX overlooks these, as NCCL does not. It registers the memory all the same.
+bool hasOverlookedPeerMemory(const Environment& environment) {
+  const std::optional<UserVariable> wish = userVariable(environment, "IB_GPU_DIRECT_RDMA");
+  return (!wish || parseFlag(wish->value).value_or(true)) &&
+         (access("/sys/module/nvidia_peermem/version", F_OK) == 0 ||
+          access("/sys/module/nv_peer_mem/version", F_OK) == 0);
+}
+
+std::vector<Resource> resourcesOf(const DomainHandle& domain, const Environment& environment) {
   if (!domain) return {};
   uct_md_attr_t attributes{};
   check(uct_md_query(domain.get(), &attributes), "cannot query a UCX memory domain");
   const bool isAmd = gpu::runtime().vendor() == gpu::Vendor::Amd;
   const ucs_memory_type_t gpuMemory = isAmd ? UCS_MEMORY_TYPE_ROCM : UCS_MEMORY_TYPE_CUDA;
-  const bool peerMemory = (attributes.cap.reg_mem_types & UCS_BIT(gpuMemory)) != 0;
+  const bool peerMemory = (attributes.cap.reg_mem_types & UCS_BIT(gpuMemory)) != 0 ||
+                          (!isAmd && hasOverlookedPeerMemory(environment));
   const bool dmaBuf = (attributes.cap.flags & kRegistersDmaBuf) != 0;
 
   uct_tl_resource_desc_t* list = nullptr;
@@ -49,26 +58,22 @@ std::vector<Resource> resourcesOf(const DomainHandle& domain) {
   return resources;
 }
 
-// Adds the user's settings of one kind, so that a domain opens here as it will for traffic.
-Tuning withUsers(Overrides overrides, const Environment& environment, bool (*isOfKind)(std::string_view)) {
-  for (const UserVariable& variable : userVariables(environment)) {
-    const bool isRequired = std::ranges::count(kRequiredRules, variable.key, &TuningRule::key) > 0;
-    if (isOfKind(variable.key) && !isRequired)
-      overrides.push_back({variable.key, variable.value, variable.name});
-  }
-  return {std::move(overrides), {}};
-}
-
+// With the user's settings, so that it opens here as it will for traffic.
 DomainHandle openAdapter(const std::string& adapter, const Environment& environment) {
-  const Overrides ours{{"IB_REG_METHODS", "direct"}};
-  return openDomain(findComponent("ib"), adapter, withUsers(ours, environment, isRdmaKey));
+  if (std::ranges::count(domainsOf(findComponent("ib")), adapter) == 0) return nullptr;
+  Tuning tuning{{{"IB_REG_METHODS", "direct"}}, {}};
+  for (const UserVariable& variable : userVariables(environment)) {
+    if (isRdmaKey(variable.key) && std::ranges::count(kRequiredRules, variable.key, &TuningRule::key) == 0)
+      tuning.entries.push_back({variable.key, variable.value, variable.name});
+  }
+  return openDomain(findComponent("ib"), adapter, tuning);
 }
 
 // Registers by DMA-BUF or by address, and lets go at once. Returns why that failed, or nothing.
 std::string registrationError(uct_md_h domain, void* address, size_t size, bool byDmaBuf) try {
   constexpr unsigned kFlags = UCT_MD_MEM_ACCESS_RMA | UCT_MD_MEM_FLAG_HIDE_ERRORS;
   uct_mem_h memory = nullptr;
-  const gpu::DmaBuf exported = byDmaBuf ? gpu::runtime().exportDmaBuf(address, size) : gpu::DmaBuf{};
+  const gpu::DmaBuf exported = byDmaBuf ? gpu::runtime().exportDmaBuf(address, size, false) : gpu::DmaBuf{};
   const ucs_status_t status =
       byDmaBuf ? registerDmaBuf(domain, address, size, kFlags, exported.file.get(), exported.offset, &memory)
                : uct_md_mem_reg(domain, address, size, kFlags, &memory);
@@ -82,7 +87,7 @@ std::string registrationError(uct_md_h domain, void* address, size_t size, bool 
 }  // namespace
 
 std::vector<Resource> UctProbe::rdmaPorts(const std::string& adapter) const {
-  return resourcesOf(openAdapter(adapter, environment_));
+  return resourcesOf(openAdapter(adapter, environment_), environment_);
 }
 
 // Whether UCX has Data Direct depends on its build. One that does adds the function to its topology.

@@ -109,10 +109,12 @@ TEST_CASE("a variable for this plugin never changes UCX for the whole process", 
 TEST_CASE("UCX's complaints are logged, and explain the next failure only", "[library]") {
   ucx::adoptLibrary();
   const LogTap tap;
+  const ucx::SetupScope scope;
   ucs_log_dispatch(__FILE__, __LINE__, "test", UCS_LOG_LEVEL_ERROR, nullptr, "out of %s\nhere", "luck");
   CHECK(tap.notes == "NET/UCX: UCX ERROR: out of luck here\n");
+  ucs_log_dispatch(__FILE__, __LINE__, "test", UCS_LOG_LEVEL_ERROR, nullptr, "giving up");
   const auto fail = [] { ucx::check(UCS_ERR_NO_MEMORY, "cannot go on"); };
-  CHECK(refusal(Status::System, fail) == "cannot go on: Out of memory (out of luck here)");
+  CHECK(refusal(Status::System, fail) == "cannot go on: Out of memory (out of luck here; giving up)");
   CHECK(refusal(Status::System, fail) == "cannot go on: Out of memory");
 }
 

@@ -166,7 +166,7 @@ TEST_CASE("NCCL's socket buffer sizes are translated", "[tuning]") {
   const Tuning tuning = tuned(tcpDevice(), {{"NCCL_SOCKET_SNDBUF", "4194304"}, {"NCCL_SOCKET_RCVBUF", "-1"}});
   CHECK(valueIn(tuning, "TCP_SNDBUF") == "4194304");
   CHECK(valueIn(tuning, "TCP_RCVBUF") == kUnset);
-  CHECK(valueIn(tuned(tcpDevice(), {{"NCCL_SOCKET_RCVBUF", "65536"}}), "TCP_RCVBUF") == "65536");
+  CHECK(valueIn(tuned(tcpDevice(), {{"NCCL_SOCKET_RCVBUF", "262144"}}), "TCP_RCVBUF") == "262144");
 }
 
 TEST_CASE("UCX uses Data Direct only where NCCL has been told so", "[tuning]") {
