@@ -72,7 +72,7 @@ def main():
             NCCL_NET_UCX_TRACE=folder / "%h.%p.json",
             LD_LIBRARY_PATH=f"{folder}:{nccl}",
         )
-        rig = [Path(__file__).resolve().parent / "four-hosts", *of_rig, options.rig / "nccl-on-cpu"]
+        rig = [Path(__file__).resolve().parent / "on-hosts", *of_rig, options.rig / "nccl-on-cpu"]
         command = [*rig, options.rig / "nccl-job", *of_job, "-e500000", "-t7", "steady"]
         with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as job:
             next(line for line in job.stdout if print(line, end="") or "second  1" in line)

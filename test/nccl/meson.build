@@ -42,6 +42,10 @@ foreach protocol, largest : {'Simple': '2500000', 'LL': '150000', 'LL128': '1300
 endforeach
 two_hosts = cu_mem + ['--ranks', '4', '--in-host', '2', '--largest', '600000']
 real_jobs += {
+  'gradients give the same bits as over Socket': [
+    '--ranks', '3', '--rate', '1000', '--beside-socket', '--rounds', '2', '--size', '40000', '--size', '2000000',
+    'time-allreduce', 'time-allgather', 'time-alltoall',
+  ],
   'two GPUs in a process': two_hosts + ['--in-process', '2', 'alltoall'] + collectives + ['abort', 'sendrecv'],
 }
 # These need device buffers, which over TCP the plugin takes only by staging them.
@@ -65,6 +69,7 @@ cases_by_table = {
   'v11': from_v8 + from_v10 + from_v11 + real_jobs + {
     'control, a corrupt send/recv fails': simple + ['--corrupt', 'sendrecv'],
     'control, a corrupt all-reduce fails': simple + ['--corrupt', 'allreduce'],
+    'control, a corrupt timed all-reduce fails': simple + ['--corrupt', '--rounds', '1', 'time-allreduce'],
     'chosen by NCCL_NET_PLUGIN alone': [
       '--set', 'NCCL_NET_PLUGIN=ucx', '--set', 'NCCL_NET_PLUGIN_REF_COUNT=1', 'recreate', 'registered',
     ],

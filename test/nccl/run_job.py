@@ -35,14 +35,20 @@ def parse_arguments():
         "--pxn", action="store_true", help="each GPU has an interface, and sends through both"
     )
     parser.add_argument("--profile", choices=["net", "steps"], help="the events that a profiler asks for")
+    parser.add_argument("--size", action="append", default=[], help="for the timed steps, in bytes")
+    parser.add_argument("--rounds", default="10", help="for the timed steps")
+    parser.add_argument("--rate", metavar="MBIT", help="between network namespaces, on links of this speed")
+    parser.add_argument(
+        "--beside-socket", action="store_true", help="the timed steps must give Socket's bits"
+    )
     parser.add_argument("steps", nargs="*")
     return parser.parse_args()
 
 
-def run_job(options, nccl, plugin, folder):
+def run_job(options, nccl, plugin, folder, network="UCX"):
     inherited = re.compile(r"(?!NCCL_)|NCCL_(NET_UCX_|UCX_|PLUGIN_UNDER_TEST)")
     environment = {name: value for name, value in os.environ.items() if inherited.match(name)}
-    environment.update(NCCL_NET="UCX", NCCL_DEBUG="INFO", NCCL_DEBUG_SUBSYS="INIT,NET,REG,TUNING")
+    environment.update(NCCL_NET=network, NCCL_DEBUG="INFO", NCCL_DEBUG_SUBSYS="INIT,NET,REG,TUNING")
     environment.update(setting.split("=", 1) for setting in options.set)
     command = [
         options.rig / "nccl-on-cpu",
@@ -51,8 +57,21 @@ def run_job(options, nccl, plugin, folder):
         f"-g{options.in_host}",
         f"-p{options.in_process}",
         f"-e{options.largest}",
+        f"-r{options.rounds}",
+        *(f"-s{size}" for size in options.size),
     ]
     here = Path(__file__).resolve().parent
+    if options.rate:
+        hosts = str(options.ranks // options.in_host)
+        command[:0] = [
+            here / "on-hosts",
+            "--hosts",
+            hosts,
+            "--gpus",
+            str(options.in_host),
+            "--rate",
+            options.rate,
+        ]
     if options.fused or options.pxn:
         command.insert(0, here / ("through-a-fault" if options.fault else "with-two-interfaces"))
         environment["NCCL_SOCKET_IFNAME"] = "rail"
@@ -130,6 +149,17 @@ def check_profile(options, log):
             assert total["sent"] == total["received"] == total["nccl_sent"] == total["nccl_received"], total
 
 
+def compare_with_socket(log, socket_log):
+    assert processes_that_log("Using network (?!Socket)", socket_log) == 0
+    pattern = re.compile(r"nccl-job: (.* bytes): (\S+) ms, digest (\w+)")
+    ours, theirs = pattern.findall(log), pattern.findall(socket_log)
+    assert len(ours) == len(theirs) > 0, "a timed step is missing"
+    for (what, time, digest), (_, socket_time, socket_digest) in zip(ours, theirs):
+        ratio = float(socket_time) / float(time)
+        print(f"beside Socket, {what}: {time} ms against {socket_time}, {ratio:.2f} times as fast")
+        assert digest == socket_digest, f"{what}: the bits differ from Socket's"
+
+
 def main():
     options = parse_arguments()
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "nccl-ucx")
@@ -153,6 +183,11 @@ def main():
         return 0
     assert status == 0
     assert f"PASSED on {options.ranks} ranks with NCCL {options.release}" in log
+    if options.beside_socket:
+        with tempfile.TemporaryDirectory() as folder:
+            status, socket_log = run_job(options, nccl, plugin, Path(folder), "Socket")
+        assert status == 0
+        compare_with_socket(log, socket_log)
     if options.profile:
         check_profile(options, log)
     if not options.fault and not {"abort", "kill", "shrink"} & set(options.steps):

@@ -19,13 +19,14 @@
 #include <thread>
 #include <utility>
 
-#include "job_communicator.h"
+#include "job_timed.h"
 
 namespace nccl_ucx::test {
 namespace {
 
 constexpr const char* kUsage =
-    R"(Usage: nccl-job [-n RANKS] [-g GPUS] [-p GPUS] [-e LARGEST_BYTES] [-t SECONDS] [-l RANK] [-N NAMESPACE]... [STEP...]
+    R"(Usage: nccl-job [-n RANKS] [-g GPUS] [-p GPUS] [-e LARGEST_BYTES] [-t SECONDS] [-l RANK]
+                [-s BYTES]... [-r ROUNDS] [-N NAMESPACE]... [STEP...]
 Creates a communicator (2 ranks by default), takes the steps in order, and destroys it.
 -g gives the GPUs in each host, and -p those in each process, a thread for each (both 1 by default).
 Each -N names the file of a network namespace, for the next process to enter. It takes that name as its host's.
@@ -42,6 +43,9 @@ Each -N names the file of a network namespace, for the next process to enter. It
   allreduce   sums of several types and sizes
   steady      sums of the largest size for -t seconds (default 10), with the throughput in each;
               the rank that -l names comes half a second late to every one
+  time-allreduce, time-allgather, time-alltoall
+              that collective on gradients, at each size -s (default: the largest): the mean time of -r rounds
+              (default 10) after as many untimed, and a digest of the bits of all ranks' results
   split       traffic on a child communicator
   recreate    destroy the communicator and create another
   abort       abort it with a receive pending, and create another
@@ -57,6 +61,9 @@ struct Job {
   size_t largest = 16 << 20;
   int seconds = 10;
   int lateRank = -1;
+  int rounds = 10;
+  std::vector<size_t> timedSizes;
+  std::atomic<uint64_t> digest = 0;
   std::vector<const char*> namespaces;  // set before the ranks are forked
   std::atomic<int> lastRound = INT_MAX;
   nccl::UniqueId id{};
@@ -183,6 +190,10 @@ class Rank {
     clock.join();
   }
 
+  void timeAllReduce() { time("all-reduce", &TimedCommunicator::allReduce); }
+  void timeAllGather() { time("all-gather", &TimedCommunicator::allGather); }
+  void timeAllToAll() { time("all-to-all", &TimedCommunicator::allToAll); }
+
   void split() {
     nccl::Comm comm = nullptr;
     nccl::split(comm_, rank_ / 2, -rank_, &comm, nullptr);
@@ -243,6 +254,19 @@ class Rank {
     while (job_.arrivals < expectedArrivals_) usleep(1000);
   }
 
+  void time(const char* name, Measurement (TimedCommunicator::*collective)(size_t) const) {
+    for (const size_t bytes : job_.timedSizes) {
+      const Measurement measurement = (TimedCommunicator(comm_, stream_, job_.rounds).*collective)(bytes);
+      job_.digest += measurement.digest;
+      barrier();
+      if (rank_ == 0) {
+        std::printf("nccl-job: %s of %zu bytes: %.3f ms, digest %016lx\n", name, bytes,
+                    measurement.seconds * 1e3, job_.digest.exchange(0));
+      }
+      barrier();
+    }
+  }
+
   void loseLastRank(const DeviceBuffer<uint8_t>& buffer) {
     const int victim = job_.ranks - 1;
     receiveInVain(buffer, rank_ == victim ? 0 : victim);
@@ -294,6 +318,9 @@ const std::map<std::string, void (Rank::*)()> kSteps = {
     {"many", &Rank::many},
     {"allreduce", &Rank::allReduce},
     {"steady", &Rank::steady},
+    {"time-allreduce", &Rank::timeAllReduce},
+    {"time-allgather", &Rank::timeAllGather},
+    {"time-alltoall", &Rank::timeAllToAll},
     {"split", &Rank::split},
     {"recreate", &Rank::recreate},
     {"abort", &Rank::abort},
@@ -334,7 +361,7 @@ void runRank(Job& job, int number, const std::vector<std::string>& steps) {
 
 int run(int argc, char** argv) {
   Job& job = *new (mmap(nullptr, sizeof(Job), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)) Job;
-  for (int option = 0; (option = getopt(argc, argv, "n:g:p:e:t:l:N:")) != -1;) {
+  for (int option = 0; (option = getopt(argc, argv, "n:g:p:e:t:l:s:r:N:")) != -1;) {
     if (option == '?') throw std::invalid_argument("unknown option");
     if (option == 'n') job.ranks = std::stoi(optarg);
     if (option == 'g') job.gpusInHost = std::stoi(optarg);
@@ -342,8 +369,12 @@ int run(int argc, char** argv) {
     if (option == 'e') job.largest = std::stoul(optarg);
     if (option == 't') job.seconds = std::stoi(optarg);
     if (option == 'l') job.lateRank = std::stoi(optarg);
+    if (option == 's') job.timedSizes.push_back(std::stoul(optarg));
+    if (option == 'r') job.rounds = std::stoi(optarg);
     if (option == 'N') job.namespaces.push_back(optarg);
   }
+  if (job.timedSizes.empty()) job.timedSizes = {job.largest};
+  if (job.rounds < 1) throw std::invalid_argument("-r must be 1 or more");
   if (job.ranks < 2) throw std::invalid_argument("a job needs 2 ranks or more");
   if (job.gpusInProcess < 1 || job.gpusInHost < 1 || job.gpusInHost % job.gpusInProcess != 0 ||
       job.ranks % job.gpusInProcess != 0) {

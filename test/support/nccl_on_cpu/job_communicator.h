@@ -132,6 +132,11 @@ class CheckedCommunicator {
     }
   }
 
+  void finish() const {
+    if (const int error = outcome()) throw std::runtime_error("asynchronous error " + std::to_string(error));
+    cuda::queryStream(stream_);
+  }
+
   int ranks() const { return ranks_; }
 
  private:
@@ -177,11 +182,6 @@ class CheckedCommunicator {
   template <class T>
   DeviceBuffer<T> buffer(std::vector<T> values) const {
     return DeviceBuffer<T>(std::move(values), placement_, comm_);
-  }
-
-  void finish() const {
-    if (const int error = outcome()) throw std::runtime_error("asynchronous error " + std::to_string(error));
-    cuda::queryStream(stream_);
   }
 
   nccl::Comm comm_;

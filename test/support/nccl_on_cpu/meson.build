@@ -1,7 +1,11 @@
 # Both fill, add and compare many megabytes.
 optimised = ['optimization=1']
 
-nccl_job = executable('nccl-job', 'job.cpp', dependencies: system_deps, override_options: optimised)
+nccl_job = executable('nccl-job', 'job.cpp',
+  dependencies: system_deps,
+  include_directories: includes,
+  override_options: optimised,
+)
 
 # The stand-in rewrites x86-64 instructions in the loaded libnccl.
 has_nccl_on_cpu = host_machine.cpu_family() == 'x86_64'
