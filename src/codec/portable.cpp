@@ -1,4 +1,4 @@
-// For any CPU, and the plainest statement of what each primitive does.
+// For any CPU, with the compiler's own vectors.
 #include "codec/kernels.h"
 
 namespace nccl_ucx::codec {
@@ -8,32 +8,39 @@ namespace portable {
 
 using Vector [[gnu::vector_size(16)]] = uint8_t;
 using Bits = uint16_t;
+using Zipped [[gnu::vector_size(32)]] = uint16_t;
+using Words [[gnu::vector_size(16)]] = uint64_t;
+
+constexpr uint64_t kOnes = 0x0101010101010101, kBitOfByte = 0x8040201008040201;
 
 inline void zip(Vector& a, Vector& b) {
-  const Vector x = a, y = b;
-  for (int i = 0; i < 16; ++i) {
-    a[i] = (i % 2 ? y : x)[i / 2];
-    b[i] = (i % 2 ? y : x)[i / 2 + 8];
-  }
+  const Zipped zipped = __builtin_convertvector(a, Zipped) | __builtin_convertvector(b, Zipped) << 8;
+  std::memcpy(&a, &zipped, sizeof a);
+  std::memcpy(&b, reinterpret_cast<const std::byte*>(&zipped) + sizeof a, sizeof b);
 }
 
 inline void unzip(Vector& a, Vector& b) {
-  const Vector x = a, y = b;
-  for (int i = 0; i < 16; ++i) {
-    a[i] = (i < 8 ? x : y)[i % 8 * 2];
-    b[i] = (i < 8 ? x : y)[i % 8 * 2 + 1];
-  }
+  const Vector both[] = {a, b};
+  Zipped zipped;
+  std::memcpy(&zipped, both, sizeof zipped);
+  a = __builtin_convertvector(zipped, Vector);
+  b = __builtin_convertvector(zipped >> 8, Vector);
 }
 
 inline uint64_t equal(const std::byte* block, Vector value) {
   uint64_t bits = 0;
-  for (size_t i = 0; i < kBlock; ++i) bits |= uint64_t{block[i] == std::byte{value[0]}} << i;
+  for (size_t at = 0; at < kBlock; at += sizeof(Vector)) {
+    Vector bytes;
+    std::memcpy(&bytes, block + at, sizeof bytes);
+    const Words found = Words(bytes == value) & kBitOfByte;
+    bits |= (found[0] * kOnes >> 56 | found[1] * kOnes >> 56 << 8) << at;  // the top byte is the sum of all
+  }
   return bits;
 }
 
 inline Vector choose(Bits bits, Vector no, Vector yes) {
-  for (int i = 0; i < 16; ++i) no[i] ^= (no[i] ^ yes[i]) * (bits >> i & 1);
-  return no;
+  const Words spread = {(bits & 0xff) * kOnes, (bits >> 8) * kOnes};
+  return no ^ ((no ^ yes) & Vector(Vector(spread & kBitOfByte) != 0));
 }
 
 inline void compress(const std::byte* block, uint64_t bits, std::byte* to) {

@@ -239,6 +239,19 @@ TEST_CASE_METHOD(Codecs, "a damaged piece keeps the decoder within its buffers")
   CHECK(refused > 500);
 }
 
+TEST_CASE_METHOD(Codecs, "a tier that names no byte is refused") {
+  // One group of fp32, whose first plane has a tier of one bit. Its masks and its rest are constant.
+  const auto withMasksOf = [](int masks, int rest) {
+    Piece coded = pieceOf({2, 0, 1});
+    coded.resize(coded.size() + 3 * codec::kBlock);
+    std::ranges::copy(pieceOf({rest, 0, 0, 7, 0, 0, 3, masks, 0, 0, 3, 9}), std::back_inserter(coded));
+    return coded;
+  };
+  CHECK(decode(withMasksOf(1, 56), codec::kGroup));
+  CHECK(!decode(withMasksOf(1, 55), codec::kGroup));
+  CHECK(!decode(withMasksOf(0, 64), codec::kGroup));
+}
+
 TEST_CASE_METHOD(Codecs, "tiers nest to their limit and no deeper") {
   // A largest plane of bf16 whose every tier names one byte, which takes the most scratch memory.
   const auto nested = [](int tiers) {
