@@ -13,7 +13,7 @@ size_t progressEntrySize() {
   // Before 1.16 the call takes a flag that asks for this array, and later ones overlook it.
   constexpr unsigned kFastPath = 1;
   const auto add = reinterpret_cast<int (*)(ucs_callbackq_t*, ucs_callback_t, void*, unsigned)>(
-      reinterpret_cast<void*>(ucs_callbackq_add));
+      reinterpret_cast<void (*)()>(ucs_callbackq_add));
   const ucs_callback_t function = [](void*) { return 0U; };
   std::array<void*, 512> words{};  // far more than a queue takes
   auto* queue = reinterpret_cast<ucs_callbackq_t*>(words.data());
