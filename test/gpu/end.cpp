@@ -33,9 +33,14 @@ void* End::enrol(Memory& memory, size_t offset) {
   return keep(registration);
 }
 
+void End::deregister() {
+  for (void* registration : registrations_) EXPECT_OK(plugin().deregMr(comm(), registration));
+  registrations_.clear();
+}
+
 void End::close() {
   if (comm() == nullptr) return;
-  for (void* registration : registrations_) EXPECT_OK(plugin().deregMr(comm(), registration));
+  deregister();
   EXPECT_OK(sends() ? plugin().closeSend(comm()) : plugin().closeRecv(comm()));
   connection_.comm = nullptr;
 }

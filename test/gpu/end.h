@@ -33,6 +33,7 @@ class End {
   void* enrol(Memory& memory, size_t offset = 0);
   // Holds a registration that the caller made, until `close`.
   void* keep(void* registration) { return registrations_.emplace_back(registration); }
+  void deregister();
   void close();
 
   void* startSend(const Piece& piece);

@@ -131,15 +131,19 @@ void Memory::writeCanary(size_t offset, size_t size) {
   copy(at(offset), bytes.data(), size);
 }
 
-void Memory::checkPattern(size_t offset, size_t size, uint64_t seed, Where where) const {
+std::vector<std::byte> Memory::read(size_t offset, size_t size) const {
   std::vector<std::byte> bytes(size);
   copy(bytes.data(), at(offset), size);
+  return bytes;
+}
+
+void Memory::checkPattern(size_t offset, size_t size, uint64_t seed, Where where) const {
+  std::vector<std::byte> bytes = read(offset, size);
   expectPattern(bytes, seed, where);
 }
 
 void Memory::checkCanary(size_t offset, size_t size, Where where) const {
-  std::vector<std::byte> bytes(size);
-  copy(bytes.data(), at(offset), size);
+  std::vector<std::byte> bytes = read(offset, size);
   expectCanary(bytes, where);
 }
 

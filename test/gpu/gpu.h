@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "support/buffer.h"
 #include "support/cuda_driver/stand_in.h"
@@ -36,6 +37,7 @@ class Memory {
   // As NCCL does it, for memory of whole pages. -1 if the driver cannot.
   int exportDmaBuf() const;
 
+  std::vector<std::byte> read(size_t offset, size_t size) const;
   void writePattern(size_t offset, size_t size, uint64_t seed);
   void writeCanary(size_t offset, size_t size);
   void checkPattern(size_t offset, size_t size, uint64_t seed, Where where = {}) const;

@@ -24,7 +24,7 @@ if not has_verbs or not is_variable('plugin')
 endif
 
 # The plugin as a machine without cuda.h builds it, from the same objects but one.
-shared_library('nccl-net-ucx-no-cuda', no_cuda_source,
+no_cuda_plugin = shared_library('nccl-net-ucx-no-cuda', no_cuda_source,
   dependencies: [ucx_dep, system_deps],
   include_directories: includes,
   link_args: plugin_link_args,

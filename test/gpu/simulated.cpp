@@ -171,7 +171,7 @@ Cases simulatedCases() {
        {{"NCCL_NET_UCX_GPU_MEMORY", "staged"}, {"NCCL_PROTO", "^LL128"}},
        withoutPeerMemory(false, stagesOverRdma)},
       {"off with neither peer memory nor DMA-BUF", {}, staysOff(false, "nvidia_peermem"), 1},
-      {"peer memory needs no CUDA module of UCX's", {{"UCX_MODULES", "ib"}}, onGpu(usesPeerMemoryAlone)},
+      {"peer memory needs no CUDA module of UCX's", {{"UCX_MODULES", "ib,mlx5"}}, onGpu(usesPeerMemoryAlone)},
       {"memory that the NIC cannot pin is refused", {}, onGpu(noticesFailedPinning)},
       {"a range is pinned once", {}, onGpu(pinsOnce)},
       {"iflush reads through the NIC", {}, onGpu(flushesThroughNic)},

@@ -202,10 +202,11 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes,
 }
 
 CUresult cuMemGetHandleForAddressRange(void* handle, CUdeviceptr address, size_t size,
-                                       CUmemRangeHandleType /*type*/, unsigned long long /*flags*/) {
+                                       CUmemRangeHandleType /*type*/, unsigned long long flags) {
   const bool aligned = (address | size) % getpagesize() == 0;
   if (!standIn.dmaBuf || standIn.exportFails || !aligned || !allocationAt(address)) return answer(false);
   if (contextDepth == 0) return answerInContext();
+  standIn.exportsOverPcie += static_cast<int>(flags & 1);
   const ExportedRange range{address, size};
   const int file = memfd_create("dma-buf", MFD_CLOEXEC);
   store(handle, file);

@@ -11,6 +11,7 @@ struct StandIn {
   std::atomic<int> pinned = 0;
   std::atomic<int> dmaBufsPinned = 0;
   std::atomic<int> lastDmaBuf = -1;  // the descriptor that the last of those came with
+  std::atomic<int> exportsOverPcie = 0;
 
   bool peerMemory = true;  // the NIC can register device memory by its address
   bool dmaBuf = false;     // the GPU and the NIC claim to support DMA-BUF

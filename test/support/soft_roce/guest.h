@@ -1,14 +1,17 @@
-// For cases that run in the guest, where the plugin's devices 0 and 1 are rxe0 and rxe1.
+// For cases that run in the guest, where the plugin's devices 0 and 1 are rxe0 and rxe1. All but
+// `packetsReceivedBy` serves on the software ConnectX too.
 #pragma once
 
 #include <array>
 
+#include "support/connectx/control.h"
 #include "support/net.h"
 #include "support/process.h"
 
 namespace nccl_ucx::test {
 
 inline int64_t packetsSentBy(int device) {
+  if (connectx::isPresent()) return connectx::packetsSentBy(device);
   return std::stoll(
       readFile("/sys/class/infiniband/rxe" + std::to_string(device) + "/ports/1/hw_counters/sent_pkts"));
 }
