@@ -42,6 +42,8 @@ inline const Layout& layout() {
       {22907, 48, 56, 368, 32, 24, 8, 96, 8, 56, 19, 4, 12, false, 0},
       {23007, 48, 56, 368, 32, 24, 8, 128, 24, 80, 19, 4, 12, false, 0},
       {23203, 48, 56, 368, 32, 32, 16, 96, 8, 56, 19, 4, 12, false, 0},
+      // It has no debug information: this is the last row, with the stride that a debugger shows.
+      {23207, 48, 56, 400, 32, 32, 16, 96, 8, 56, 19, 4, 12, false, 0},
   };
   static const int version = ncclVersion();
   for (const Layout& known : kLayouts) {
