@@ -16,6 +16,9 @@
 namespace nccl_ucx {
 namespace {
 
+// packaging/wheel/bundle.py puts this before the name of each symbol of the wheel's own UCX.
+constexpr std::string_view kWheelPrefix = "nccl_ucx_";
+
 struct LoadedObject {
   uintptr_t base;
   std::span<const Elf64_Phdr> segments;
@@ -86,7 +89,9 @@ bool redirectImport(const void* inside, std::string_view function, const void* r
   for (const auto& [table, size] : {std::pair(DT_JMPREL, DT_PLTRELSZ), std::pair(DT_RELA, DT_RELASZ)}) {
     for (const Elf64_Rela& entry :
          std::span(object->at<Elf64_Rela>(dynamic[table]), dynamic[size] / sizeof(Elf64_Rela))) {
-      if (function != names + symbols[ELF64_R_SYM(entry.r_info)].st_name) continue;
+      std::string_view name = names + symbols[ELF64_R_SYM(entry.r_info)].st_name;
+      if (name.starts_with(kWheelPrefix)) name.remove_prefix(kWheelPrefix.size());
+      if (name != function) continue;
       writeSlot(*object, object->base + entry.r_offset, replacement);
       found = true;
     }
