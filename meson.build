@@ -44,6 +44,17 @@ endif
 ucx_rpath = ucx_libdir.startswith('/usr/lib') or meson.is_cross_build() ? '' : ucx_libdir
 cxx_runtime_args = get_option('static_cxx_runtime') ? ['-static-libstdc++', '-static-libgcc'] : []
 
+# Given two folders, prints the way from the first to the second.
+relative_path = ['realpath', '--canonicalize-missing', '--no-symlinks', '--relative-to']
+
+# What makes NCCL and RCCL load the plugin, besides the library path: for the modulefiles, `nccl-ucx run` and
+# `nccl-ucx env`, and through that for Python.
+job_variables = {
+  'NCCL_NET': 'UCX',
+  'NCCL_NET_PLUGIN': 'ucx',
+  'NCCL_NET_PLUGIN_REF_COUNT': '1',  # NCCL 2.28 and 2.29 forget the plugin's name if they unload it
+}
+
 subdir('src')
 subdir('packaging')
 subdir('test')

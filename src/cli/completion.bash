@@ -4,7 +4,7 @@
 _nccl_ucx() {
   local word=${COMP_WORDS[COMP_CWORD]} choices=
   case $COMP_CWORD:${COMP_WORDS[COMP_CWORD - 1]}:$word in
-    1:*) choices='info check bench top report replay --help --version' ;;
+    1:*) choices='run env info check bench top report replay --help --version' ;;
     *:--memory:*) choices='host cuda rocm' ;;
     *:--payload:*) choices='random bf16 gradients' ;;
     *:--library:*) choices='nccl rccl' ;;

@@ -12,6 +12,7 @@ namespace nccl_ucx::cli {
 namespace {
 
 constexpr const char* kMainFooter = R"(Examples:
+  nccl-ucx run -- torchrun ...  run a job through the plugin
   nccl-ucx check                test this node
   srun -N 8 nccl-ucx bench      test the links between eight nodes
   nccl-ucx top                  see why a running job is slow
@@ -54,6 +55,7 @@ class Program {
   }
 
   int run(int argc, char** argv) {
+    argc = setProgramAside(argc, argv);
     // Known even if the rest is wrong, so that a script always gets its document.
     const bool json = std::find(argv + 1, argv + argc, std::string_view("--json")) != argv + argc;
     int exitCode = kFailed;
@@ -78,6 +80,21 @@ class Program {
   }
 
  private:
+  // Returns how many of the words are ours.
+  int setProgramAside(int argc, char** argv) {
+    for (const auto& command : commands_) {
+      if (!command->takesProgram()) continue;
+      command->program = argv + argc;
+      if (argc < 2 || command->app.get_name() != argv[1]) continue;
+      char** const end = std::find_if(argv + 2, argv + argc, [](std::string_view word) {
+        return word == "--" || !word.starts_with('-');
+      });
+      command->program = *end && *end == std::string_view("--") ? end + 1 : end;
+      return static_cast<int>(end - argv);
+    }
+    return argc;
+  }
+
   // False if it printed help or the version.
   bool parse(int argc, char** argv) {
     try {
@@ -109,9 +126,12 @@ class Program {
   int runCommand(bool json) {
     command_->json = json;
     if (json) console::silence();
-    fillClosedStreams();
-    raiseDescriptorLimit();
-    std::signal(SIGCHLD, SIG_DFL);  // a caller that ignores it would hide how an agent ended
+    // Another program gets the process as its caller left it.
+    if (!command_->takesProgram()) {
+      fillClosedStreams();
+      raiseDescriptorLimit();
+      std::signal(SIGCHLD, SIG_DFL);  // a caller that ignores it would hide how an agent ended
+    }
     command_->prepare();
     started_ = true;
     command_->run();

@@ -17,14 +17,22 @@ if not have_cli
 endif
 
 # A relative path, so that an installation can be moved or staged.
-libdir_from_bindir = run_command('realpath', '--canonicalize-missing', '--no-symlinks',
-  '--relative-to', get_option('prefix') / get_option('bindir'), get_option('prefix') / get_option('libdir'),
+libdir_from_bindir = run_command(relative_path,
+  get_option('prefix') / get_option('bindir'), get_option('prefix') / get_option('libdir'),
   check: true,
 ).stdout().strip()
 
+job_settings = []
+foreach name, value : job_variables
+  job_settings += name + '=' + value
+endforeach
+
 # Apart from the rest, so that another layout does not compile the whole command again.
-own_plugin_lib = static_library('own_plugin', 'host/own_plugin.cpp',
-  cpp_args: '-DNCCL_UCX_LIBDIR_FROM_BINDIR="@0@"'.format(libdir_from_bindir),
+own_plugin_lib = static_library('own_plugin', 'host/job_environment.cpp', 'host/own_plugin.cpp',
+  cpp_args: [
+    '-DNCCL_UCX_JOB_VARIABLES="@0@"'.format(' '.join(job_settings)),
+    '-DNCCL_UCX_LIBDIR_FROM_BINDIR="@0@"'.format(libdir_from_bindir),
+  ],
   include_directories: includes,
 )
 
@@ -93,11 +101,13 @@ nccl_ucx_command = executable('nccl-ucx',
   'commands/bench.cpp',
   'commands/check.cpp',
   'commands/command.cpp',
+  'commands/env.cpp',
   'commands/info.cpp',
   'commands/plugin_arguments.cpp',
   'commands/rendezvous_arguments.cpp',
   'commands/replay.cpp',
   'commands/report.cpp',
+  'commands/run.cpp',
   'commands/top.cpp',
   'main.cpp',
   dependencies: [cli_dep, cli11_dep],

@@ -26,7 +26,7 @@ if has_nccl_on_cpu
   cli_depends += [nccl_job, gpu_stand_in, nccl_on_cpu, builtin_plugin]
 endif
 
-cli_tests = ['usage', 'info', 'check', 'bench', 'scale', 'machines', 'ranks', 'top', 'replay', 'report', 'prometheus']
+cli_tests = ['usage', 'run', 'info', 'check', 'bench', 'scale', 'machines', 'ranks', 'top', 'replay', 'report', 'prometheus']
 if has_verbs
   cli_tests += 'rccl'
   cli_environment += {'NCCL_UCX_ROCM_RUNTIME': rccl_on_cpu_dir}

@@ -8,7 +8,7 @@ import subprocess
 
 from support import COMMAND, PLUGIN, QUICK, ROOT, CommandTest
 
-SUBCOMMANDS = ["info", "check", "bench", "top", "report", "replay"]
+SUBCOMMANDS = ["run", "env", "info", "check", "bench", "top", "report", "replay"]
 
 
 class Usage(CommandTest):
@@ -30,7 +30,7 @@ class Usage(CommandTest):
     def test_help_has_examples(self):
         self.assertRegex(self.text("--help"), "(?s)" + ".*".join(SUBCOMMANDS) + ".*Examples:.*Exit status")
         for name in SUBCOMMANDS:
-            self.assertRegex(self.text(name, "--help"), f"(?s)--json.*--strict.*Examples:.*nccl-ucx {name}")
+            self.assertRegex(self.text(name, "--help"), f"(?s)--strict.*Examples:.*nccl-ucx {name}")
 
     def test_version(self):
         self.assertEqual(self.text("--version").split(), ["nccl-ucx", (ROOT / "VERSION").read_text().strip()])
@@ -40,8 +40,8 @@ class Usage(CommandTest):
         docs = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
         for name in SUBCOMMANDS:
             flags = self.flags(name)
-            self.assertIn("--json", flags)
-            self.assertEqual("--plugin" in flags, name not in ["top", "report"])
+            self.assertEqual("--json" in flags, name != "run")
+            self.assertEqual("--plugin" in flags, name in ["info", "check", "bench", "replay"])
             self.assertEqual(self.complete(name, "--"), flags)
             self.assertEqual([flag for flag in flags if flag not in manual or flag not in docs], [])
         self.assertEqual(self.complete(""), {*SUBCOMMANDS, "--help", "--version"})

@@ -19,6 +19,8 @@ class Command {
 
   // Its place among the ranks that run it together, if any do. Only rank 0 then prints JSON.
   virtual std::optional<Launch> findLaunch() const { return std::nullopt; }
+  // Whether its options are followed by another program's command line, which is not parsed.
+  virtual bool takesProgram() const { return false; }
   // Checks what the parser cannot, and throws UsageError.
   virtual void prepare() {}
   // Prints results as it gets them, and reports a failure through the console or by throwing.
@@ -30,6 +32,7 @@ class Command {
   CLI::App& app;
   bool json = false;
   bool strict = false;
+  char** program = nullptr;      // if it takes one; ends with a null
   std::optional<Launch> launch;  // set before `prepare`
 };
 

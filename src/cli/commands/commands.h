@@ -6,6 +6,8 @@
 
 namespace nccl_ucx::cli {
 
+std::unique_ptr<Command> makeRun(CLI::App& program);
+std::unique_ptr<Command> makeEnv(CLI::App& program);
 std::unique_ptr<Command> makeInfo(CLI::App& program);
 std::unique_ptr<Command> makeCheck(CLI::App& program);
 std::unique_ptr<Command> makeBench(CLI::App& program);
@@ -14,6 +16,7 @@ std::unique_ptr<Command> makeReport(CLI::App& program);
 std::unique_ptr<Command> makeReplay(CLI::App& program);
 
 // In the order of --help.
-inline constexpr std::array kCommands = {makeInfo, makeCheck, makeBench, makeTop, makeReport, makeReplay};
+inline constexpr std::array kCommands = {makeRun,   makeEnv, makeInfo,   makeCheck,
+                                         makeBench, makeTop, makeReport, makeReplay};
 
 }  // namespace nccl_ucx::cli

@@ -10,6 +10,7 @@
 #include "cli/control/inspect.h"
 #include "cli/host/format.h"
 #include "cli/host/nccl_conf.h"
+#include "cli/host/own_plugin.h"
 
 namespace nccl_ucx::cli {
 namespace {
@@ -149,7 +150,8 @@ std::string cureFor(const fs::path& path, const Vendor& vendor) {
 void checkSelection(const InfoReport& report, const Vendor& vendor) {
   const std::string& path = report.plugin.path;
   const std::string chosen = variable("NCCL_NET_PLUGIN");
-  const std::string cure = cureFor(path, vendor);
+  const std::string cure =
+      (path == ownPlugin() ? "start the job with `nccl-ucx run`, or " : "") + cureFor(path, vendor);
   std::error_code ignored;
   if (report.ncclLoads.empty()) {
     const std::string cause = chosen.empty() ? "no lib" + vendor.stem + "-net.so on the library path loads"

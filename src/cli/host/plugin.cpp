@@ -255,9 +255,12 @@ std::unique_ptr<Plugin> Plugin::load(const std::string& name, int version) {
     throw std::runtime_error(path + " does not export " + symbolName(version));
   }
 
-  auto plugin = kAdapters[version - kOldestVersion](dlsym(library.get(), symbolName(version).c_str()));
+  void* const table = dlsym(library.get(), symbolName(version).c_str());
+  Dl_info holder{};  // the file that was opened may only depend on the plugin, as the wheel's for RCCL does
+  dladdr(table, &holder);
+  auto plugin = kAdapters[version - kOldestVersion](table);
   plugin->library_ = std::move(library);
-  plugin->path_ = path;
+  plugin->path_ = holder.dli_fname;
   plugin->version_ = version;
   plugin->versions_ = std::move(versions);
   return plugin;
