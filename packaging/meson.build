@@ -29,3 +29,5 @@ install_data('../scripts/nccl-tests-compare', install_dir: get_option('bindir'),
 install_man('nccl-tests-compare.1')
 install_data('slurm/nccl-tests-compare.sbatch', install_dir: get_option('datadir') / 'doc/nccl-ucx/examples')
 install_data('prometheus/nccl-ucx.rules.yml', install_dir: get_option('datadir') / 'nccl-ucx/prometheus')
+
+subdir('wheel')
