@@ -11,7 +11,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-# src/base/imports.cpp knows it too.
+# src/base/wheel.h has these two as well.
 PREFIX = "nccl_ucx_"
 # UCX takes only modules whose names end as that of libucs does, so it never loads another installation's.
 SUFFIX = ".nccl-ucx.so"

@@ -12,12 +12,10 @@
 #include <span>
 
 #include "base/status.h"
+#include "base/wheel.h"
 
 namespace nccl_ucx {
 namespace {
-
-// packaging/wheel/bundle.py puts this before the name of each symbol of the wheel's own UCX.
-constexpr std::string_view kWheelPrefix = "nccl_ucx_";
 
 struct LoadedObject {
   uintptr_t base;
@@ -90,7 +88,7 @@ bool redirectImport(const void* inside, std::string_view function, const void* r
     for (const Elf64_Rela& entry :
          std::span(object->at<Elf64_Rela>(dynamic[table]), dynamic[size] / sizeof(Elf64_Rela))) {
       std::string_view name = names + symbols[ELF64_R_SYM(entry.r_info)].st_name;
-      if (name.starts_with(kWheelPrefix)) name.remove_prefix(kWheelPrefix.size());
+      if (name.starts_with(wheel::kSymbolPrefix)) name.remove_prefix(wheel::kSymbolPrefix.size());
       if (name != function) continue;
       writeSlot(*object, object->base + entry.r_offset, replacement);
       found = true;

@@ -9,6 +9,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "base/wheel.h"
 #include "ucx/config/library.h"
 #include "ucx/config/variables.h"
 
@@ -66,13 +67,16 @@ uct_component_h loadVerbsComponent() {
   if (!AllowList({{"UCX_MODULES", modules}}, "MODULES").allowsDevice("ib")) return nullptr;
   if (modules == "all" || modules.starts_with('^'))
     ucs_global_opts_set_value("MODULES", (modules == "all" ? "^gda" : modules + ",gda").c_str());
+  const bool inWheel = std::string_view(libraryPath()).ends_with(wheel::kLibrarySuffix);
+  const std::string file = "libuct_ib" + std::string(inWheel ? wheel::kLibrarySuffix : ".so.0");
+  const std::string symbol = std::string(inWheel ? wheel::kSymbolPrefix : "") + "uct_ib_component";
   void* module = nullptr;
   for (const std::filesystem::path& folder : {std::filesystem::path(libraryPath()).parent_path() / "ucx",
                                               {processWideValue("MODULE_DIR").value_or("")}}) {
-    if (!module) module = dlopen((folder / "libuct_ib.so.0").c_str(), RTLD_LAZY);
+    if (!module) module = dlopen((folder / file).c_str(), RTLD_LAZY);
   }
   ucs_global_opts_set_value("MODULES", modules.c_str());
-  return module ? static_cast<uct_component_h>(dlsym(module, "uct_ib_component")) : nullptr;
+  return module ? static_cast<uct_component_h>(dlsym(module, symbol.c_str())) : nullptr;
 }
 
 }  // namespace
