@@ -12,7 +12,7 @@ constexpr size_t kLongestSecret = 4096;
 
 }  // namespace
 
-RendezvousArguments::RendezvousArguments(CLI::App& command) : command_(command) {
+RendezvousArguments::RendezvousArguments(CLI::App& command) {
   auto* rank = addNumber(command, "--rank", rank_, "Without a launcher: this process's number, from 0", 0,
                          kMostRanks - 1);
   auto* size =

@@ -22,7 +22,6 @@ class RendezvousArguments {
   std::string readSecret() const;
 
  private:
-  CLI::App& command_;
   int rank_ = 0;
   int size_ = 0;
   std::optional<std::string> address_;

@@ -162,7 +162,7 @@ Endpoint parseRemote(const std::string& text, const char* flag, int defaultPort)
 std::optional<Endpoint> agreedEndpoint(const Rendezvous& rendezvous) {
   const Launch& launch = rendezvous.launch;
   if (rendezvous.address) {
-    const Endpoint given = parseRemote(*rendezvous.address, "--rendezvous", launch.port);
+    Endpoint given = parseRemote(*rendezvous.address, "--rendezvous", launch.port);
     if (given.port != launch.masterPort) return given;
     throw UsageError(
         formatted("--rendezvous names port %d, which is MASTER_PORT and belongs to PyTorch; "
