@@ -192,7 +192,8 @@ TEST_CASE("UCX's CUDA module is not loaded for the plugin, and a later user of U
     unsigned count = 0;
     EXPECT(ofUct<int8_t(void**, unsigned*)>("uct_query_components")(&components, &count) == 0);
     ofUct<void(void*)>("uct_release_component_list")(components);
-    EXPECT_EQ(hasLoaded("libuct_cuda.so"), ucxMinorVersion() > 13);  // Debian's has none
+    // Debian's UCX has no such module, and the stand-in driver serves only that of the pinned one.
+    if (ucxMinorVersion() == 22) EXPECT(hasLoaded("libuct_cuda.so"));
   });
 }
 
