@@ -1,4 +1,4 @@
-"""The installed wheel, and the real NCCL and RCCL on it over TCP."""
+"""The installed wheel, and the real NCCL and RCCL on it."""
 
 import json
 import os
@@ -74,6 +74,13 @@ class Run(WheelTest):
         self.assertIn("PASSED on 2 ranks with RCCL", log)
         self.assertIn("via NET/UCX/0", log)
         self.assertRanOnWheel(log)
+
+    def test_rc_and_dc_on_a_software_connectx(self):
+        for transport in ["rc_mlx5", "dc_mlx5"]:
+            check = [self.command, "check", "--verbose", "--device", "mlx5_0:1", "--memory", "host"]
+            log = run(*check, prefix=[WORK / "rig/connectx/with-connectx"], NCCL_UCX_TLS=transport)
+            self.assertIn(transport, log)
+            self.assertIn("GPUDirect on mlx5_0:1", log)
 
     def test_info_finds_nothing_to_warn_of(self):
         info = [self.command, "run", self.command, "info", "--strict", "--json"]
