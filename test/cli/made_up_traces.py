@@ -2,6 +2,8 @@
 
 Usage: made_up_traces.py FOLDER ring|all-to-all RANKS
 writes those of a job whose middle rank sends ten times more slowly than the others.
+       made_up_traces.py FOLDER in-turn|side-by-side COMMUNICATORS
+writes those of two ranks that use each communicator for a while, or all of them again and again.
 """
 
 import json
@@ -78,6 +80,14 @@ class Job:
                     self.stream(sender, receiver, each, count)
         return self
 
+    def round_trips(self, channels, size=SIZE):
+        """One between ranks 0 and 1 on each of these channels, one after another."""
+        for turn, channel in enumerate(channels):
+            for sender in [0, 1]:
+                sent = 200 * turn + 100 * sender
+                self.add(sender, 1 - sender, sent, 200 * turn, sent + LATENCY, size, channel)
+        return self
+
     def fault(self, rank, time, name, **arguments):
         event = {"ph": "i", "s": "p", "cat": "fault", "name": name, "pid": self.pid(rank), "tid": 0}
         self.others[rank].append({**event, "ts": self.clock(rank, time), "args": arguments})
@@ -139,5 +149,9 @@ if __name__ == "__main__":
     folder, pattern, size = sys.argv[1], sys.argv[2], int(sys.argv[3])
     if pattern == "ring":
         Job(size).ring(slow_from(size // 2), rounds=8, steps=128).write(folder)
+    elif pattern == "in-turn":
+        Job(2).round_trips([channel for channel in range(size) for _ in range(16)], 1 << 18).write(folder)
+    elif pattern == "side-by-side":
+        Job(2).round_trips([*range(size)] * 16, 4096).write(folder)
     else:
         Job(size).all_to_all(lambda sender, _: 10 if sender == size // 2 else 1, count=2).write(folder)

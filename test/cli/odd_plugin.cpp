@@ -15,6 +15,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <map>
+#include <set>
 #include <string_view>
 
 #include "base/findings.h"
@@ -180,6 +181,20 @@ ncclResult_t irecv(void* comm, int n, void** data, size_t* sizes, int* tags, voi
   return real.irecv(comm, n, addresses, sizes, tags, mhandles, phandles, request);
 }
 
+// For "watched": the most requests that were tested between one completion and the next. Printed at exit.
+ncclResult_t watchedTest(void* request, int* done, int* sizes) {
+  static struct Watch {
+    ~Watch() { std::fprintf(stderr, "polled %zu\n", most); }
+    std::set<void*> tested;
+    size_t most = 0;
+  } watch;
+  const ncclResult_t result = real.test(request, done, sizes);
+  watch.tested.insert(request);
+  watch.most = std::max(watch.most, watch.tested.size());
+  if (*done) watch.tested.clear();
+  return result;
+}
+
 ncclResult_t closeRecv(void* comm) {
   if (const auto entry = registrationsOfElsewhere.extract(comm)) real.deregMr(comm, entry.mapped());
   return real.closeRecv(comm);
@@ -206,6 +221,7 @@ ncclResult_t iflush(void*, int, void**, int*, void**, void** request) {
   ncclNetPlugin_v12.regMr = regMr;
   ncclNetPlugin_v12.isend = isend;
   ncclNetPlugin_v12.irecv = irecv;
+  if (oddity == "watched") ncclNetPlugin_v12.test = watchedTest;
   ncclNetPlugin_v12.iflush = iflush;
   ncclNetPlugin_v12.closeRecv = closeRecv;
 }

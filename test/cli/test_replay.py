@@ -7,6 +7,7 @@ import shutil
 import unittest
 from pathlib import Path
 
+from made_up_traces import Job
 from support import ODD_PLUGIN, PLUGIN, CommandTest, descendants, running
 
 FIXTURE = sorted(Path(__file__).with_name("trace-v1").glob("*.json"))
@@ -151,6 +152,22 @@ class Replay(CommandTest):
         report = self.json("replay", *self.made_up(), *ONCE, ODDITY="slow")
         self.assertGreaterEqual(report["results"][0]["seconds"], 0.038)
         self.assertAlmostEqual(report["recordedSeconds"], 970e-6)
+
+    def test_memory_follows_what_is_in_use_at_once(self):
+        """Together these buffers take 1.6 GiB. Channel 0 lasts, and each of the others is used once."""
+        job = Job(2).round_trips([turn % 2 * turn for turn in range(200)], 4 << 20)
+        job.skews = [0, 60e6]
+        files = job.write(self.folder)
+        report = self.json("replay", *files, *ONCE, prefix=["prlimit", f"--data={400 << 20}"])
+        self.assertWhole(report, files)
+        self.assertEqual(report["connections"], 202)
+
+    def test_connections_that_the_job_was_not_using_are_not_polled(self):
+        files = Job(2).round_trips([*range(100)] * 4, 8).write(self.folder)
+        complaints = self.finish(self.start("replay", *files, "-c", 0, *ONCE, ODDITY="watched"))[1]
+        polled = [int(count) for count in re.findall(r"^polled (\d+)$", complaints, re.M)]
+        self.assertEqual(len(polled), 2)
+        self.assertLess(max(polled), 10)
 
     def test_wrong_data_and_a_hang_fail(self):
         self.refuses("Odd delivered [1-9][0-9]* wrong bytes", "replay", *FIXTURE, *ONCE, ODDITY="corrupt")

@@ -8,7 +8,7 @@
 namespace nccl_ucx::cli {
 
 // Answers a Replay request inside an agent.
-using ReplayHandler = std::function<Timing(Network&, const Connections&, const Replay&)>;
+using ReplayHandler = std::function<Timing(Network&, Connections&, const Replay&)>;
 
 // The life of an agent: loads `candidate`, answers requests until told to finish or until one fails, and
 // exits.

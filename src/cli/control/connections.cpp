@@ -96,14 +96,16 @@ double Connections::connect(Connect request) {
 }
 
 void Connections::close() {
-  const Plugin& plugin = *network_.plugin;
   for (auto* side : {&senders, &receivers}) {
-    for (const Connection& end : *side) {
-      if (end.bufferBytes > 0) require("deregMr", plugin.deregMr(end.comm, end.mhandle));
-      require("close", side == &senders ? plugin.closeSend(end.comm) : plugin.closeRecv(end.comm));
-      network_.progressed = true;
-    }
+    for (const Connection& end : *side) closeConnection(network_, end, side == &senders);
   }
+}
+
+void closeConnection(Network& network, const Connection& end, bool sends) {
+  const Plugin& plugin = *network.plugin;
+  if (end.bufferBytes > 0) require("deregMr", plugin.deregMr(end.comm, end.mhandle));
+  require("close", sends ? plugin.closeSend(end.comm) : plugin.closeRecv(end.comm));
+  network.progressed = true;
 }
 
 uint64_t readNumber(const Network& network, const Connection& receiver) {

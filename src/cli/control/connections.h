@@ -58,6 +58,8 @@ class Connections {
   double listenSeconds_ = 0;
 };
 
+void closeConnection(Network& network, const Connection& end, bool sends);
+
 // The number at the start of a message that has just arrived at the start of the buffer.
 uint64_t readNumber(const Network& network, const Connection& receiver);
 

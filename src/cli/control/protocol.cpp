@@ -61,7 +61,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Connect, senders, handles)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Run, bytes, count, warmup, depth, sends, receives, pingPong, leads, check,
                                    serial, streamBytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Burst, bytes, count, lateSenders, lateReceivers, lateSeconds)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Replay, rank, maxRecvs, round, check)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Replay, rank, maxRecvs, round, check, phase)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Timing, seconds, medianLatency, tailLatency, wrongBytes,
                                    streamBytesPerSecond)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Measure, baseline)

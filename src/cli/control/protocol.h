@@ -141,6 +141,7 @@ struct Replay {
   int maxRecvs = 1;
   uint8_t round = 0;  // varies the data, so that none is left over from the round before
   bool check = false;
+  size_t phase = 0;
 };
 // The answer to Connect, Run and Replay.
 struct Timing {

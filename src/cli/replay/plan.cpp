@@ -5,11 +5,13 @@
 #include <limits>
 #include <map>
 #include <numeric>
+#include <utility>
 
 #include "base/text.h"
 #include "cli/host/console.h"
 #include "cli/host/plugin.h"
 #include "cli/host/trace_reader.h"
+#include "cli/replay/phases.h"
 
 namespace nccl_ucx::cli {
 namespace {
@@ -17,15 +19,9 @@ namespace {
 constexpr size_t kMaxInFlight = 256;
 constexpr uint64_t kAlignment = 128;
 
-// A message at one of its ends, at the time that orders it there.
-struct Moment {
-  double time;
-  uint32_t connection;
-  uint32_t message;
-};
-
 struct Timeline {
-  std::vector<Moment> posts;  // of sends
+  std::vector<Moment> posts;     // of sends
+  std::vector<Moment> receives;  // likewise
   std::vector<Moment> arrivals;
   double first = std::numeric_limits<double>::infinity();
   double last = 0;
@@ -132,7 +128,16 @@ class Planner {
     }
     if (plan_.connections.empty())
       throw std::runtime_error("the traces hold no message that both of its ends recorded");
-    for (size_t rank = 0; rank < timelines_.size(); ++rank) orderRank(timelines_[rank], plan_.ranks[rank]);
+    std::vector<std::vector<Moment>> moments(timelines_.size());
+    for (size_t rank = 0; rank < timelines_.size(); ++rank)
+      moments[rank] = orderRank(timelines_[rank], plan_.ranks[rank]);
+    // Where receives are posted in the sender's order, none may hold up one that was posted before it.
+    for (PlannedConnection& connection : plan_.connections) {
+      std::vector<PlannedMessage>& messages = connection.messages;
+      for (size_t i = messages.size(); i-- > 1;)
+        messages[i - 1].expected = std::min(messages[i - 1].expected, messages[i].expected);
+    }
+    planPhases(moments, plan_);
     warnOfSeparateRuns();
     return std::move(plan_);
   }
@@ -149,8 +154,6 @@ class Planner {
     settleEnds(receives);
 
     const auto id = static_cast<uint32_t>(plan_.connections.size());
-    plan_.ranks[from].sends.push_back(id);
-    plan_.ranks[to].receives.push_back(id);
     PlannedConnection& connection = plan_.connections.emplace_back();
     connection.sender = {from, sender.device, layOut(mostInFlight(sends), {&sends})};
 
@@ -173,8 +176,9 @@ class Planner {
       connection.messages.push_back({send.size, receive.capacity, send.tag, endsGroup});
       connection.receiveOrder[place] = i;
       connection.largestGroup = std::max(connection.largestGroup, static_cast<int>(receive.index) + 1);
-      note(timelines_[from], send).posts.push_back({send.start, id, i});
-      note(timelines_[to], receive).arrivals.push_back({receive.end, id, i});
+      note(timelines_[from], send).posts.push_back({send.start, id, i, false});
+      note(timelines_[to], receive).arrivals.push_back({receive.end, id, i, true});
+      timelines_[to].receives.push_back({receive.start, id, i, false});
       send.capacity = receive.capacity;
     }
     // A plugin without grouped receives gets them in the sender's order.
@@ -187,19 +191,27 @@ class Planner {
     return timeline;
   }
 
-  void orderRank(Timeline& timeline, PlannedRank& rank) {
+  // Returns its posts and arrivals, in order of time.
+  std::vector<Moment> orderRank(Timeline& timeline, PlannedRank& rank) {
     const auto message = [&](const Moment& moment) -> PlannedMessage& {
       return plan_.connections[moment.connection].messages[moment.message];
     };
     std::vector<Moment>& arrivals = timeline.arrivals;
     std::ranges::sort(arrivals, {}, &Moment::time);
     for (uint32_t i = 0; i < arrivals.size(); ++i) message(arrivals[i]).arrival = i;
-    for (const Moment& post : timeline.posts) {
-      message(post).awaited =
-          std::ranges::lower_bound(arrivals, post.time, {}, &Moment::time) - arrivals.begin();
-    }
+    const auto arrivalsBefore = [&](const Moment& post) {
+      return std::ranges::lower_bound(arrivals, post.time, {}, &Moment::time) - arrivals.begin();
+    };
+    for (const Moment& post : timeline.posts) message(post).awaited = arrivalsBefore(post);
+    for (const Moment& post : std::exchange(timeline.receives, {}))
+      message(post).expected = arrivalsBefore(post);
     rank.arrivals = arrivals.size();
     plan_.recordedSeconds = std::max(plan_.recordedSeconds, (timeline.last - timeline.first) / 1e6);
+    std::vector<Moment> moments = std::exchange(timeline.posts, {});
+    moments.insert(moments.end(), arrivals.begin(), arrivals.end());
+    std::ranges::stable_sort(moments, {}, &Moment::time);
+    arrivals = {};
+    return moments;
   }
 
   // A pattern such as trace.*.json also takes what an earlier run left. One job's processes may fall into

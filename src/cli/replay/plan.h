@@ -16,6 +16,7 @@ struct PlannedMessage {
   bool endsGroup = false;  // the last buffer of its irecv
   uint32_t arrival = 0;    // its place among all that its receiver got
   uint32_t awaited = 0;    // how many of its sender's arrivals it waits for
+  uint32_t expected = 0;   // how many of its receiver's come before it is looked for
 };
 
 // A ring with a slot for each message that was in flight at once.
@@ -42,14 +43,20 @@ struct PlannedConnection {
 
 struct PlannedRank {
   std::string file;
-  std::vector<size_t> sends;  // indices of connections
-  std::vector<size_t> receives;
   size_t arrivals = 0;
+};
+
+// A stretch of a replay. Connections are opened before it and closed after it, while the clock stands still.
+struct Phase {
+  std::vector<size_t> opens;  // indices of connections
+  std::vector<size_t> finishes;
 };
 
 struct ReplayPlan {
   std::vector<PlannedRank> ranks;
   std::vector<PlannedConnection> connections;
+  std::vector<Phase> phases;
+  uint64_t mostBytes = 0;         // of memory, in any phase
   uint64_t skippedTransfers = 0;  // recorded at one end only
   double recordedSeconds = 0;     // first post to last completion, in the process that took longest
 };

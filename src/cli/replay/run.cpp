@@ -15,8 +15,8 @@ namespace {
 // An agent for each rank, connected as the job was.
 class Job {
  public:
-  Job(Node& node, int candidate, const ReplayPlan& plan, const PluginOptions& options)
-      : plan_(plan), asked_(options.candidates[candidate].device) {
+  Job(Node& node, int candidate, const ReplayPlan& plan, Player& player, const PluginOptions& options)
+      : plan_(plan), player_(player), asked_(options.candidates[candidate].device) {
     if (asked_.empty()) asked_ = options.device;
     for (const PlannedRank& rank : plan.ranks) {
       Agent& agent = agents_.emplace_back(node, Start{candidate}, options.verbose);
@@ -29,32 +29,42 @@ class Job {
     const DeviceChoice fallback = chooseDevice(devices_, asked_, node.name);
     maxRecvs_ = std::max(1, std::ranges::min(devices_, {}, &Device::maxRecvs).maxRecvs);
     std::set<std::string> used;
-    const std::map<std::string, int> devices = chooseDevices(fallback, used);
+    standIns_ = chooseDevices(fallback, used);
     participant = describe(loaded, options.candidates[candidate], joined({used.begin(), used.end()}));
-    connect(devices);
+    if (keepsConnections()) connect(plan_.phases[0]);
   }
 
-  // The slowest rank's time, with the wrong bytes of all.
+  // The slowest rank's time in each phase, with the wrong bytes of all.
   Timing play(bool check) {
     ++round_;
-    for (size_t rank = 0; rank < all_.size(); ++rank)
-      all_[rank]->ask(Replay{static_cast<int>(rank), maxRecvs_, round_, check});
     Timing total;
-    for (const Timing& timing : Agent::replies<Timing>(all_, "replaying through " + participant.name)) {
-      total.seconds = std::max(total.seconds, timing.seconds);
-      total.wrongBytes += timing.wrongBytes;
+    for (size_t phase = 0; phase < plan_.phases.size(); ++phase) {
+      if (!keepsConnections()) connect(plan_.phases[phase]);
+      player_.prepare(plan_.phases[phase]);
+      for (size_t rank = 0; rank < all_.size(); ++rank)
+        all_[rank]->ask(Replay{static_cast<int>(rank), maxRecvs_, round_, check, phase});
+      double slowest = 0;
+      for (const Timing& timing : Agent::replies<Timing>(all_, "replaying through " + participant.name)) {
+        slowest = std::max(slowest, timing.seconds);
+        total.wrongBytes += timing.wrongBytes;
+      }
+      total.seconds += slowest;
+      if (!keepsConnections()) close();
     }
     return total;
   }
 
   void finish() {
-    Agent::askAll<Done>(all_, Close{}, "closing connections");
+    if (keepsConnections()) close();
     Agent::askAll<Done>(all_, Finish{}, "shutting down");
   }
 
   Participant participant;
 
  private:
+  bool keepsConnections() const { return plan_.phases.size() == 1; }
+  void close() { Agent::askAll<Done>(all_, Close{}, "closing connections"); }
+
   // A fused device is recorded as its members' names, joined by +.
   bool canUse(const std::string& recorded) const {
     const std::vector<std::string_view> members = split(recorded, '+');
@@ -80,34 +90,33 @@ class Job {
     return chosen;
   }
 
-  void connect(const std::map<std::string, int>& devices) {
-    const auto endOf = [&](const PlannedEnd& end) { return End{devices.at(end.device), end.slots.bytes}; };
+  void connect(const Phase& phase) {
+    const auto endOf = [&](const PlannedEnd& end) { return End{standIns_.at(end.device), end.slots.bytes}; };
     const std::string activity = "connecting through " + participant.name;
-    const auto listenOf = [&](size_t rank) {
-      Listen listen;
-      for (const size_t id : plan_.ranks[rank].receives)
-        listen.receivers.push_back(endOf(plan_.connections[id].receiver));
-      return listen;
-    };
-    const auto listeners = Agent::askEach<Handles>(all_, listenOf, activity);
-    std::vector<Handle> handles(plan_.connections.size());
-    for (size_t rank = 0; rank < all_.size(); ++rank) {
-      const std::vector<size_t>& ids = plan_.ranks[rank].receives;
-      for (size_t i = 0; i < ids.size(); ++i) handles[ids[i]] = listeners[rank].handles.at(i);
+    std::vector<Listen> listens(all_.size());
+    for (const size_t id : phase.opens) {
+      const PlannedEnd& receiver = plan_.connections[id].receiver;
+      listens[receiver.rank].receivers.push_back(endOf(receiver));
     }
-    const auto connectOf = [&](size_t rank) {
-      Connect request;
-      for (const size_t id : plan_.ranks[rank].sends) {
-        request.senders.push_back(endOf(plan_.connections[id].sender));
-        request.handles.push_back(handles[id]);
-      }
-      return request;
-    };
-    Agent::askEach<Timing>(all_, connectOf, activity);
+    const auto listeners = Agent::askEach<Handles>(
+        all_, [&](size_t rank) { return listens[rank]; }, activity);
+    std::vector<Connect> connects(all_.size());
+    std::vector<size_t> handlesUsed(all_.size());
+    for (const size_t id : phase.opens) {
+      const PlannedConnection& connection = plan_.connections[id];
+      const int receiver = connection.receiver.rank;
+      Connect& request = connects[connection.sender.rank];
+      request.senders.push_back(endOf(connection.sender));
+      request.handles.push_back(listeners[receiver].handles.at(handlesUsed[receiver]++));
+    }
+    Agent::askEach<Timing>(
+        all_, [&](size_t rank) { return connects[rank]; }, activity);
   }
 
   const ReplayPlan& plan_;
-  std::string asked_;  // the device; empty: as recorded
+  Player& player_;
+  std::map<std::string, int> standIns_;  // for each recorded device
+  std::string asked_;                    // the device; empty: as recorded
   std::deque<Agent> agents_;
   std::vector<Agent*> all_;
   std::vector<Device> devices_;
@@ -125,9 +134,7 @@ void runReplay(const std::vector<std::string>& files, const PluginOptions& optio
   report.skippedTransfers = plan.skippedTransfers;
   report.recordedSeconds = plan.recordedSeconds;
   report.checked = options.checks > 0;
-  uint64_t bufferBytes = 0;
   for (const PlannedConnection& connection : plan.connections) {
-    bufferBytes += connection.sender.slots.bytes + connection.receiver.slots.bytes;
     report.messages += connection.messages.size();
     for (const PlannedMessage& message : connection.messages) report.bytes += message.size;
   }
@@ -138,14 +145,16 @@ void runReplay(const std::vector<std::string>& files, const PluginOptions& optio
 
   // A replay must not record over the traces that it plays.
   unsetenv("NCCL_NET_UCX_TRACE");
-  const auto play = [&plan](Network& network, const Connections& connections, const Replay& request) {
-    return playRank(network, connections, plan, request);
+  Player player(plan);
+  const auto play = [&player](Network& network, Connections& opened, const Replay& request) {
+    return player.play(network, opened, request);
   };
   Node node({.candidates = options.candidates, .timeout = options.timeout, .replay = play});
-  requireMemory(node, bufferBytes * options.candidates.size(), "replay on a larger machine");
+  requireMemory(node, plan.mostBytes * options.candidates.size(), "replay on a larger machine");
   std::deque<Job> jobs;
   for (size_t i = 0; i < options.candidates.size(); ++i) {
-    report.participants.push_back(jobs.emplace_back(node, static_cast<int>(i), plan, options).participant);
+    report.participants.push_back(
+        jobs.emplace_back(node, static_cast<int>(i), plan, player, options).participant);
   }
   printReplayHeading(report);
 
