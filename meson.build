@@ -76,6 +76,7 @@ summary(
     'RDMA': have_verbs ? true : 'NO (this UCX has no module for verbs)',
     'GPU memory': gpu_memory,
     'nccl-ucx command': have_cli,
+    'top --listen': have_cli and have_http,
   },
   bool_yn: true,
 )

@@ -6,8 +6,8 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/nccl-ucx
 
 pinned_ucx=1.22.0
 pinned_nccl=2.28.9
-build_packages=(g++ meson pkg-config libucx-dev libcli11-dev libfmt-dev nlohmann-json3-dev python3-venv
-  ca-certificates)
+build_packages=(g++ meson pkg-config libucx-dev libcli11-dev libfmt-dev nlohmann-json3-dev libcpp-httplib-dev
+  python3-venv ca-certificates)
 test_packages=(catch2 binutils procps iproute2 nftables locales libopenmpi-dev openmpi-bin libibverbs-dev)
 packaging_packages=(git ccache xz-utils clang g++-aarch64-linux-gnu build-essential debhelper lintian lua5.3
   lua-filesystem lua-json lua-posix lua-term tcl tcl8.6)

@@ -95,6 +95,16 @@ cli_lib = static_library('cli',
 )
 cli_dep = declare_dependency(dependencies: cli_headers_dep, link_with: cli_lib)
 
+# Debian compiles it, against the system's C++ runtime. Elsewhere it is one header.
+http = get_option('http').disable_auto_if(get_option('static_cxx_runtime'))
+http_dep = dependency('cpp-httplib', required: http.disabled() ? http : false, include_type: 'system')
+have_http = http_dep.found() or cpp.has_header('httplib.h', required: http)
+exporter_lib = static_library('exporter', have_http ? 'top/exporter.cpp' : 'top/no_exporter.cpp',
+  dependencies: [loader_dep, http_dep],
+)
+# So that it is compiled and checked in every build.
+static_library('no_exporter', 'top/no_exporter.cpp', include_directories: includes)
+
 top_lib = static_library('top', top_sources, dependencies: cli_dep)
 subdir('report')
 
@@ -114,7 +124,7 @@ nccl_ucx_command = executable('nccl-ucx',
   dependencies: [cli_dep, cli11_dep],
   install: true,
   link_args: cxx_runtime_args,
-  link_with: [own_plugin_lib, report_lib, top_lib],
+  link_with: [exporter_lib, own_plugin_lib, report_lib, top_lib],
 )
 
 install_man('nccl-ucx.1')

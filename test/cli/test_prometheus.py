@@ -3,13 +3,15 @@ own, so it sees no other test's processes."""
 
 import os
 import re
+import signal
 import subprocess
 import sys
 import time
+import urllib.error
 import urllib.request
 from pathlib import Path
 
-from support import COMMAND, PATIENCE, PLUGIN, ROOT, CommandTest
+from support import COMMAND, PATIENCE, PLUGIN, ROOT, CommandTest, descendants
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "nccl-ucx")
 TOOLS = CACHE / "prometheus-2.42.0/usr/bin"
@@ -21,6 +23,12 @@ TOP = ["top", "--prometheus", "--interval", "1"]
 
 def made_up(processes=1, ports=1, peers=1, name="n"):
     return [*ALONE, os.environ["NCCL_UCX_MADE_UP_JOBS"], str(processes), str(ports), str(peers), name]
+
+
+def fetch(url, body=None):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(url, body, timeout=PATIENCE) as response:
+        return response.read().decode()
 
 
 class Page:
@@ -166,15 +174,52 @@ class Prometheus(CommandTest):
             command=TOOLS / "prometheus-node-exporter",
         )
         address = next(m[1] for line in exporter.stderr if (m := re.search(r"address=(127\S+)", line)))
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(f"http://{address}/metrics", timeout=PATIENCE) as response:
-            served = Page(response.read().decode())
+        served = Page(fetch(f"http://{address}/metrics"))
         self.assertIn("\nnode_textfile_scrape_error 0\n", served.text)
         self.assertEqual(served.series(), {key: float(value) for key, value in written.series().items()})
         self.assertEqual(
             {(labels["host"], labels["job_id"], labels["port"]) for labels in served.labels("errors_total")},
             {(shown, shown + job, shown + port) for job in "01" for port in "01"},
         )
+
+    def listen(self, address, prefix=()):
+        """Returns the exporter and its address."""
+        exporter = self.start(*TOP, "--listen", address, prefix=prefix)
+        return exporter, re.fullmatch(r"nccl-ucx: serving http://(.*)/metrics\n", exporter.stderr.readline())[
+            1
+        ]
+
+    def test_it_serves_the_page_on_loopback_until_it_is_told_to_end(self):
+        exporter, address = self.listen(" 0 ", made_up())
+        self.assertRegex(address, r"^127\.0\.0\.1:")
+        first = self.checked(fetch(f"http://{address}/metrics"))
+        self.assertEqual(first.value("sent_messages_total"), 2)
+        made = "collected_timestamp_seconds"
+        self.eventually(lambda: Page(fetch(f"http://{address}/metrics?x")).value(made) > first.value(made))
+        for path, body in [("/", None), ("/metrics/..", None), ("/metrics", b"")]:
+            with self.assertRaisesRegex(urllib.error.HTTPError, "404"):
+                fetch(f"http://{address}{path}", body)
+        self.refuses(f"cannot listen on {address}: Address already in use", *TOP, "--listen", address)
+        os.kill(descendants(exporter.pid)[0], signal.SIGTERM)  # it is the first process of its namespace
+        self.assertEqual(self.finish(exporter)[0], "")
+
+    def test_it_listens_where_it_is_told(self):
+        own_network = [*ALONE, "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+        for given, bound in [("0.0.0.0:9000", "0.0.0.0:9000"), ("127.0.0.2", "127.0.0.2:9642")]:
+            exporter, _ = self.listen(given, own_network)
+            sockets = [
+                "nsenter",
+                "--user",
+                "--net",
+                "--preserve-credentials",
+                f"--target={exporter.pid}",
+                "ss",
+                "-Htln",
+            ]
+            self.assertEqual(subprocess.check_output(sockets, text=True).split()[3::5], [bound])
+        self.refuses("192.0.2.1:1: Cannot assign", *TOP, "--listen", "192.0.2.1:1", prefix=own_network)
+        self.refuses("up to 65535", *TOP, "--listen", "99999", status=2)
+        self.refuses("--listen requires --prometheus", "top", "--listen", "0", status=2)
 
     def test_a_full_disk_is_a_failure(self):
         script = 'exec "$@" >/dev/full'

@@ -68,6 +68,13 @@ Endpoint parseEndpoint(const std::string& text, int defaultPort) {
   return {host, number};
 }
 
+std::string numericAddressOf(const std::string& host) {
+  const Addresses address = resolve(host, 0);
+  char text[NI_MAXHOST] = "";
+  getnameinfo(address->ai_addr, address->ai_addrlen, text, sizeof text, nullptr, 0, NI_NUMERICHOST);
+  return text;
+}
+
 FileDescriptor listenAt(Endpoint& endpoint) {
   // One IPv6 socket takes both families, where the kernel has IPv6.
   const std::string anyHost = openSocket(AF_INET6) ? "::" : "0.0.0.0";

@@ -23,6 +23,9 @@ struct UnknownHost : std::runtime_error {
 // HOST, HOST:PORT, [IPV6]:PORT or a bare PORT. Throws UsageError.
 Endpoint parseEndpoint(const std::string& text, int defaultPort);
 
+// Throws UnknownHost.
+std::string numericAddressOf(const std::string& host);
+
 // Port 0 asks for a free one, and is replaced by it.
 FileDescriptor listenAt(Endpoint& endpoint);
 // Never waits; the result is empty if nobody is there.

@@ -50,15 +50,19 @@ std::string labelsOf(const Place& place, const char* prefix) {
                      labelValue(isProcess ? std::to_string(place.pid) : ""), labelValue(place.port));
 }
 
-void printFamily(const char* name, const char* type, const char* help) {
-  console::print(fmt::format("# HELP nccl_ucx_{} {}", name, help));
-  console::print(fmt::format("# TYPE nccl_ucx_{} {}", name, type));
-}
+class Page {
+ public:
+  void family(const char* name, const char* type, const char* help) {
+    text += fmt::format("# HELP nccl_ucx_{0} {1}\n# TYPE nccl_ucx_{0} {2}\n", name, help, type);
+  }
 
-template <class Number>
-void printSample(const char* name, const std::string& labels, Number value) {
-  console::print(fmt::format("nccl_ucx_{}{} {}", name, labels.empty() ? "" : "{" + labels + "}", value));
-}
+  template <class Number>
+  void sample(const char* name, const std::string& labels, Number value) {
+    text += fmt::format("nccl_ucx_{}{} {}\n", name, labels.empty() ? "" : "{" + labels + "}", value);
+  }
+
+  std::string text;
+};
 
 // The first few of the items that it is offered. Prometheus refuses a page that has a series twice, so of
 // those with the same labels it keeps only the first.
@@ -135,15 +139,15 @@ Series<const Finding*> chooseFindings(std::span<const Finding> findings) {
   return chosen;
 }
 
-void printPortCounters(const Series<ExportedPort>& ports) {
+void addPortCounters(Page& page, const Series<ExportedPort>& ports) {
   const auto samples = [&](const char* name, uint64_t Totals::*count, bool isTime) {
     for (const auto& [labels, port] : ports.byLabels()) {
       const uint64_t value = port.totals.*count;
-      isTime ? printSample(name, labels, secondsOf(value)) : printSample(name, labels, value);
+      isTime ? page.sample(name, labels, secondsOf(value)) : page.sample(name, labels, value);
     }
   };
   const auto counter = [&](const char* name, uint64_t Totals::*count, const char* help) {
-    printFamily(name, "counter", help);
+    page.family(name, "counter", help);
     samples(name, count, std::string_view(name).ends_with("_seconds_total"));
   };
   counter("sent_bytes_total", &Totals::sentBytes, "Payload sent.");
@@ -160,46 +164,46 @@ void printPortCounters(const Series<ExportedPort>& ports) {
   counter("failovers_total", &Totals::failovers,
           "Times that a link's traffic left this port after a failure.");
   counter("errors_total", &Totals::errors, "Failures reported to NCCL.");
-  printFamily("ack_seconds", "summary", "Time from sending data to its acknowledgement, sampled.");
+  page.family("ack_seconds", "summary", "Time from sending data to its acknowledgement, sampled.");
   samples("ack_seconds_sum", &Totals::ackTime, true);
   samples("ack_seconds_count", &Totals::ackSamples, false);
 }
 
-void printPortGauges(const Series<ExportedPort>& ports) {
-  printFamily("links", "gauge", "Links on this port, by state.");
+void addPortGauges(Page& page, const Series<ExportedPort>& ports) {
+  page.family("links", "gauge", "Links on this port, by state.");
   for (const auto& [labels, port] : ports.byLabels()) {
     for (int number = 0; number <= static_cast<int>(LinkState::Lost); ++number) {
       const auto state = static_cast<LinkState>(number);
-      printSample("links", fmt::format(R"({},state="{}")", labels, nameOf(state)),
+      page.sample("links", fmt::format(R"({},state="{}")", labels, nameOf(state)),
                   std::ranges::count(port.links, state, &Link::state));
     }
   }
   constexpr std::array kPathStates{std::pair("open", &Link::openPaths),
                                    std::pair("connecting", &Link::connectingPaths),
                                    std::pair("broken", &Link::brokenPaths)};
-  printFamily("paths", "gauge", "Queue pairs or TCP connections on this port, by state.");
+  page.family("paths", "gauge", "Queue pairs or TCP connections on this port, by state.");
   for (const auto& [labels, port] : ports.byLabels()) {
     for (const auto& [state, count] : kPathStates) {
       size_t paths = 0;
       for (const Link* link : port.links) paths += link->*count;
-      printSample("paths", fmt::format(R"({},state="{}")", labels, state), paths);
+      page.sample("paths", fmt::format(R"({},state="{}")", labels, state), paths);
     }
   }
-  printFamily("oldest_request_age_seconds", "gauge",
+  page.family("oldest_request_age_seconds", "gauge",
               "Age of the oldest pending request; 0 if there is none.");
   for (const auto& [labels, port] : ports.byLabels()) {
     uint64_t age = 0;
     for (const Link* link : port.links) age = std::max(age, link->oldest.age);
-    printSample("oldest_request_age_seconds", labels, secondsOf(age));
+    page.sample("oldest_request_age_seconds", labels, secondsOf(age));
   }
 }
 
 // Gauges only: a link is among the worst on one page and not on the next.
-void printWorstLinks(const Series<const Link*>& links) {
+void addWorstLinks(Page& page, const Series<const Link*>& links) {
   const auto gauge = [&](const char* name, auto measure, const char* help) {
-    printFamily(name, "gauge", help);
+    page.family(name, "gauge", help);
     for (const auto& [labels, link] : links.byLabels()) {
-      if (const std::optional<double> value = (link->*measure)()) printSample(name, labels, *value);
+      if (const std::optional<double> value = (link->*measure)()) page.sample(name, labels, *value);
     }
   };
   gauge("link_send_speed_bytes_per_second", &Link::sendSpeed,
@@ -213,38 +217,40 @@ void printWorstLinks(const Series<const Link*>& links) {
         "Age of the oldest pending request on one of the worst links.");
 }
 
-void printFindings(std::span<const Finding> all, const Series<const Finding*>& chosen) {
-  printFamily("findings", "gauge", "Things that hold a job up, by kind.");
+void addFindings(Page& page, std::span<const Finding> all, const Series<const Finding*>& chosen) {
+  page.family("findings", "gauge", "Things that hold a job up, by kind.");
   for (size_t kind = 0; kind < Finding::kKindNames.size(); ++kind) {
-    printSample("findings", fmt::format(R"(kind="{}")", Finding::kKindNames[kind]),
+    page.sample("findings", fmt::format(R"(kind="{}")", Finding::kKindNames[kind]),
                 std::ranges::count(all, static_cast<Finding::Kind>(kind), &Finding::kind));
   }
-  printFamily("finding", "gauge", "1 for each of the gravest findings. The labels name the culprit.");
-  for (const auto& [labels, finding] : chosen.byLabels()) printSample("finding", labels, 1);
+  page.family("finding", "gauge", "1 for each of the gravest findings. The labels name the culprit.");
+  for (const auto& [labels, finding] : chosen.byLabels()) page.sample("finding", labels, 1);
 }
 
 }  // namespace
 
-void printPrometheus(std::span<const Process> processes, std::span<const Finding> findings) {
+std::string prometheusPage(std::span<const Process> processes, std::span<const Finding> findings) {
   const Series<ExportedPort> ports = choosePorts(processes);
   const Series<const Link*> links = chooseLinks(processes);
   const Series<const Finding*> gravest = chooseFindings(findings);
 
-  printFamily("build_info", "gauge", "1, with the version of the nccl-ucx command.");
-  printSample("build_info", "version=" + labelValue(NCCL_UCX_VERSION), 1);
-  printFamily("collected_timestamp_seconds", "gauge", "When this page was made.");
-  printSample("collected_timestamp_seconds", "", std::time(nullptr));
-  printFamily("processes", "gauge", "Processes whose counters were read.");
-  printSample("processes", "", processes.size());
-  printFamily("omitted", "gauge", "Ports, links and findings that have no series of their own on this page.");
-  printSample("omitted", R"(what="ports")", ports.omitted());
-  printSample("omitted", R"(what="links")", links.omitted());
-  printSample("omitted", R"(what="findings")", gravest.omitted());
+  Page page;
+  page.family("build_info", "gauge", "1, with the version of the nccl-ucx command.");
+  page.sample("build_info", "version=" + labelValue(NCCL_UCX_VERSION), 1);
+  page.family("collected_timestamp_seconds", "gauge", "When this page was made.");
+  page.sample("collected_timestamp_seconds", "", std::time(nullptr));
+  page.family("processes", "gauge", "Processes whose counters were read.");
+  page.sample("processes", "", processes.size());
+  page.family("omitted", "gauge", "Ports, links and findings that have no series of their own on this page.");
+  page.sample("omitted", R"(what="ports")", ports.omitted());
+  page.sample("omitted", R"(what="links")", links.omitted());
+  page.sample("omitted", R"(what="findings")", gravest.omitted());
 
-  printFindings(findings, gravest);
-  printPortCounters(ports);
-  printPortGauges(ports);
-  printWorstLinks(links);
+  addFindings(page, findings, gravest);
+  addPortCounters(page, ports);
+  addPortGauges(page, ports);
+  addWorstLinks(page, links);
+  return page.text;
 }
 
 }  // namespace nccl_ucx::cli::top

@@ -7,7 +7,7 @@
 
 namespace nccl_ucx::cli::top {
 
-// Prints a page in Prometheus's text format. docs/prometheus.md lists the metrics, and bounds their number.
-void printPrometheus(std::span<const Process> processes, std::span<const Finding> findings);
+// A page in Prometheus's text format. docs/prometheus.md lists the metrics, and bounds their number.
+std::string prometheusPage(std::span<const Process> processes, std::span<const Finding> findings);
 
 }  // namespace nccl_ucx::cli::top
