@@ -61,8 +61,4 @@ struct ReplayPlan {
   double recordedSeconds = 0;     // first post to last completion, in the process that took longest
 };
 
-// Reads and matches one job's traces. Warns of those that are incomplete, and throws if they do not fit
-// together.
-ReplayPlan planReplay(const std::vector<std::string>& files);
-
 }  // namespace nccl_ucx::cli

@@ -7,6 +7,7 @@
 #include "cli/control/pair.h"
 #include "cli/control/rounds.h"
 #include "cli/host/console.h"
+#include "cli/replay/planner.h"
 #include "cli/replay/player.h"
 
 namespace nccl_ucx::cli {

@@ -1,4 +1,4 @@
-#include "cli/replay/plan.h"
+#include "cli/replay/planner.h"
 
 #include <algorithm>
 #include <deque>
