@@ -21,12 +21,14 @@ subdir('base')
 subdir('codec')
 subdir('oob')
 subdir('gpu')
+subdir('proto')
 subdir('ucx')
 subdir('telemetry')
 subdir('net')
 subdir('compat')
 
-core_lib = static_library('core', base_sources, oob_sources, gpu_sources, ucx_sources, telemetry_sources,
+core_lib = static_library('core',
+  base_sources, oob_sources, gpu_sources, proto_sources, ucx_sources, telemetry_sources,
   dependencies: [ucx_dep, system_deps],
   gnu_symbol_visibility: 'inlineshidden',
   include_directories: includes,

@@ -80,11 +80,12 @@ class Connection {
   [[nodiscard]] virtual Status receive(std::span<const Target> targets, Request*& request);
   [[nodiscard]] virtual Status flush(std::span<const Target> targets, Request*& request);
   // Once done, the request is gone and `sizes`, unless null, holds a size for each of its buffers.
-  [[nodiscard]] virtual Status test(Request& request, bool& done, int* sizes) = 0;
+  // `wireSizes` likewise says what each took after compression.
+  [[nodiscard]] virtual Status test(Request& request, bool& done, int* sizes, int* wireSizes) = 0;
 
   virtual Route route() const = 0;
 
-  // Delivers what was called sent, then destroys this.
+  // Destroys this. What was called sent is still delivered.
   virtual void close() noexcept = 0;
 
  protected:

@@ -10,15 +10,27 @@ namespace nccl_ucx {
 template <class T>
 class IdTable {
  public:
-  // Never returns 0.
-  uint32_t add(T& item) {
+  bool empty() const { return used_ == 0; }
+
+  // What `add` will return, which is never 0.
+  uint32_t nextId() {
     if (2 * (used_ + 1) > slots_.size()) grow();
-    do {
-      ++last_;
-    } while (last_ == 0 || slots_[last_ & mask_].item);
-    slots_[last_ & mask_] = {last_, &item};
+    while (next_ == 0 || slots_[next_ & mask_].item) ++next_;
+    return next_;
+  }
+
+  uint32_t add(T& item) {
+    const uint32_t id = nextId();
+    slots_[id & mask_] = {id, &item};
     ++used_;
-    return last_;
+    return next_++;
+  }
+
+  template <class Visitor>
+  void forEach(Visitor visit) const {
+    for (const Slot& slot : slots_) {
+      if (slot.item) visit(*slot.item);
+    }
   }
 
   void remove(uint32_t id) {
@@ -50,7 +62,7 @@ class IdTable {
 
   std::vector<Slot> slots_{1};
   uint32_t mask_ = 0;
-  uint32_t last_ = 0;
+  uint32_t next_ = 1;
   size_t used_ = 0;
 };
 

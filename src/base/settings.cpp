@@ -20,7 +20,6 @@ constexpr std::string_view kPrefix = "NCCL_NET_UCX_";
 constexpr int64_t kWeek = 7 * 24 * 3600;
 
 // In the order of their enumerators.
-constexpr std::array kPaths{"auto", "tagged", "direct"};
 constexpr std::array kGpuMemories{"auto", "off", "staged"};
 constexpr std::array kLossResponses{"error", "wait"};
 
@@ -68,6 +67,11 @@ bool requirements(std::string_view value, Settings& settings) {
   return true;
 }
 
+bool peerTimeout(std::string_view value, Settings& settings) {
+  return equalIgnoringCase(value, "auto") ||
+         number<&Settings::peerTimeout, 2, 24 * 3600, parseSeconds>(value, settings);
+}
+
 bool portRange(std::string_view value, Settings& settings) {
   const auto parsed = PortRange::parse("NCCL_NET_UCX_PORT_RANGE", value);
   if (parsed) settings.portRange = *parsed;
@@ -75,18 +79,14 @@ bool portRange(std::string_view value, Settings& settings) {
 }
 
 constexpr Setting kSettings[] = {
-    {"NCCL_NET_UCX_PATH", "auto", choice<&Settings::path, kPaths>, "auto, tagged or direct",
-     "With `direct`, every send waits until the receiver has announced a buffer. With `tagged`, a send may "
-     "start before its receive is posted. `auto` is `direct` on RC and DC, and `tagged` on TCP, on UD and "
-     "with staging."},
     {"NCCL_NET_UCX_GPU_MEMORY", "auto", choice<&Settings::gpuMemory, kGpuMemories>, "auto, off or staged",
      "`auto` uses GPUDirect where the NIC can register GPU memory. With `off`, NCCL copies through host "
      "memory. With `staged`, the plugin does the copying, on any transport."},
     {"NCCL_NET_UCX_REQUIRE", "", requirements, "a list of rdma and gpudirect, or none",
      "With `rdma`, start-up fails instead of falling back to TCP. With `gpudirect`, it fails if any device "
      "lacks GPUDirect. Set `NCCL_NET=UCX` too, or NCCL falls back to its own transport."},
-    {"NCCL_NET_UCX_PEER_TIMEOUT", "30s", number<&Settings::peerTimeout, 2, 24 * 3600, parseSeconds>,
-     "a time from 2s to 24h", "How long a peer's host may be unreachable before the peer counts as lost."},
+    {"NCCL_NET_UCX_PEER_TIMEOUT", "auto", peerTimeout, "a time from 2s to 24h, or auto",
+     "How long nothing may pass before a peer counts as lost. `auto` is 5 minutes on TCP, and 30 s on RDMA."},
     {"NCCL_NET_UCX_ON_PEER_LOSS", "error", choice<&Settings::onPeerLoss, kLossResponses>, "error or wait",
      "With `error`, requests to a lost peer fail. With `wait`, the plugin warns once and leaves them "
      "pending, so that `ncclCommShrink` can work."},
@@ -152,7 +152,9 @@ const Setting* intendedSetting(std::string_view variable) {
 
 void warnOfIdleVariables(const Environment& environment) {
   for (const auto& [name, value] : environment) {
-    if (const Setting* intended = intendedSetting(name)) {
+    if (name == "NCCL_NET_UCX_PATH") {
+      findings::ignored(name, "the transport now chooses the protocol; unset it", /*warn=*/true);
+    } else if (const Setting* intended = intendedSetting(name)) {
       log::warn("%.100s is not a setting; did you mean %s?", name.c_str(),
                 std::string(intended->name).c_str());
     }
@@ -162,13 +164,7 @@ void warnOfIdleVariables(const Environment& environment) {
   }
 }
 
-void checkStaging(const Settings& settings, const Environment& environment) {
-  if (settings.path == DataPath::Direct) {
-    throw Error(
-        Status::InvalidUsage,
-        "NCCL_NET_UCX_GPU_MEMORY=staged cannot work with NCCL_NET_UCX_PATH=direct, which never copies "
-        "into GPU memory: unset one of them");
-  }
+void checkStaging(const Environment& environment) {
   if (!excludesProtocol(environment, "LL128")) {
     throw Error(Status::InvalidUsage,
                 "NCCL_NET_UCX_GPU_MEMORY=staged would corrupt data under NCCL's LL128 protocol: set "
@@ -204,7 +200,7 @@ Settings parseSettings(const Environment& environment) {
   for (const Setting& setting : kSettings) apply(setting, environment, settings);
   readNcclVariables(environment, settings);
   if (valueOf(environment, "NCCL_NET_UCX_FAILOVER").empty()) settings.failover = settings.ibPortFailover;
-  if (settings.gpuMemory == GpuMemory::Staged) checkStaging(settings, environment);
+  if (settings.gpuMemory == GpuMemory::Staged) checkStaging(environment);
   return settings;
 }
 

@@ -20,8 +20,8 @@ Environment processEnvironment();
 // The cleaned value; empty if the variable is not set.
 std::string_view valueOf(const Environment& environment, std::string_view name);
 
-enum class DataPath { Auto, Tagged, Direct };
 enum class GpuMemory { Auto, Off, Staged };
+enum class Compression { Auto, On, Off };
 enum class OnPeerLoss { Error, Wait };
 enum class SocketFamily { Any, Ipv4, Ipv6 };
 
@@ -32,16 +32,16 @@ struct GidRange {
 };
 
 struct Settings {
-  DataPath path{};
   GpuMemory gpuMemory{};
   bool requiresRdma = false;
   bool requiresGpuDirect = false;
-  std::chrono::seconds peerTimeout{};
+  std::optional<std::chrono::seconds> peerTimeout;
   OnPeerLoss onPeerLoss{};
   bool failover{};
   std::chrono::seconds stallWarning{};
   bool counters{};
   std::string trace;
+  Compression compression{};
   unsigned flows{};
   size_t eagerWindow{};
   size_t eagerBudget{};
@@ -82,6 +82,10 @@ struct Settings {
   int64_t llBufferSize = 0;
   int64_t ll128BufferSize = 0;
 
+  // As long as NCCL's own transports last, or longer.
+  std::chrono::seconds peerTimeoutOn(bool isTcp) const {
+    return peerTimeout.value_or(std::chrono::seconds(isTcp ? 300 : 30));
+  }
   // No LL or LL128 message is longer: an eighth of NCCL's buffer, and never less than by default.
   uint32_t largestPolled() const {
     return static_cast<uint32_t>(
@@ -102,7 +106,7 @@ std::span<const Setting> settingsTable();
 // Throws on a bad value of one of our own, with the accepted form; warns of a misspelt name.
 Settings parseSettings(const Environment& environment);
 
-// True for one of our settings written with the wrong prefix, as in NCCL_UCX_PATH.
+// True for one of our settings written with the wrong prefix, as in NCCL_UCX_FLOWS.
 bool isMisplacedSetting(std::string_view name);
 
 // "UCX", or the name of one of NVIDIA's UCX back ends if NCCL_NET asks for it. Safe in a constructor.

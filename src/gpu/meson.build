@@ -1,4 +1,4 @@
-gpu_sources = files('rocm.cpp', 'runtime.cpp')
+gpu_sources = files('rocm.cpp', 'runtime.cpp', 'staged.cpp')
 no_cuda_source = files('no_cuda.cpp')
 
 # A library of its own, so that the tests can link the plugin with the other source too.

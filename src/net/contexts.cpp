@@ -7,6 +7,7 @@
 #include <pthread.h>
 
 #include "base/log.h"
+#include "net/exit.h"
 #include "ucx/config/library.h"
 
 namespace nccl_ucx::net {
@@ -39,10 +40,12 @@ Process* process = nullptr;
 
 // Runs before UCX's own destructors, which must not find our threads inside UCX.
 [[gnu::destructor]] void onExit() {
-  const std::unique_lock lock(process->mutex, std::try_to_lock);
-  if (!lock) return;
-  process->heldForOldTables = process->runtime.lock();
-  if (process->heldForOldTables) process->heldForOldTables->halt();
+  beginExit([] {
+    const std::unique_lock lock(process->mutex, std::try_to_lock);
+    if (!lock) return;
+    process->heldForOldTables = process->runtime.lock();
+    if (process->heldForOldTables) process->heldForOldTables->halt();
+  });
 }
 
 const char* pluginPath() {

@@ -6,6 +6,7 @@ net_sources = files(
   'cm/router.cpp',
   'contexts.cpp',
   'device_table.cpp',
+  'exit.cpp',
   'observe_api.cpp',
   'progress_thread.cpp',
   'runtime.cpp',

@@ -5,21 +5,37 @@ namespace {
 
 // A worker that nobody has polled for this long is ours to progress.
 constexpr std::chrono::milliseconds kIdleTime{2};
-constexpr std::chrono::milliseconds kWorkerTick{100};
 
 }  // namespace
 
 Clock::duration ProgressThread::step(std::vector<pollfd>& watched) {
+  ++steps_;
+  if (worker_.isExiting() && (isReadyForExit_ || worker_.isReadyForExit())) {
+    isReadyForExit_ = true;
+    return proto::kTick;
+  }
   worker_.runTasks();
   const Clock::time_point now = Clock::now();
   if (now >= nextTick_) {
-    nextTick_ = now + kWorkerTick;
+    nextTick_ = now + proto::kTick;
     worker_.tick();
   }
   if (const uint32_t activity = worker_.activity(); std::exchange(activity_, activity) != activity)
     lastActive_ = now;
   if (now - lastActive_ < kIdleTime) return kIdleTime;
-  return worker_.serveIdle(watched) ? nextTick_ - now : Clock::duration::zero();
+  using enum ucx::Worker::Due;
+  const ucx::Worker::Due due = worker_.serveIdle(watched);
+  return due == Now ? Clock::duration() : due == Soon ? kIdleTime : nextTick_ - now;
+}
+
+void ProgressThread::awaitDelivery() const {
+  proto::RunClock clock(Clock::now());
+  proto::Duration lastStep{};
+  for (uint64_t seen = 0; !isReadyForExit_ && clock.now() - lastStep < proto::kGrace;
+       clock.advance(Clock::now())) {
+    if (const uint64_t steps = steps_; std::exchange(seen, steps) != steps) lastStep = clock.now();
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+  }
 }
 
 }  // namespace nccl_ucx::net

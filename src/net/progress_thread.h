@@ -14,6 +14,9 @@ class ProgressThread {
         thread_("nccl-ucx", worker.wakeup(), [this](std::vector<pollfd>& watched) { return step(watched); }) {
   }
 
+  // For process exit, after Worker::beginExit: waits until the worker is ready for it, or is stuck. It takes
+  // no lock, since the caller may be a signal handler that holds one.
+  void awaitDelivery() const;
   void halt(Clock::time_point deadline) { thread_.halt(deadline); }
 
  private:
@@ -23,6 +26,8 @@ class ProgressThread {
   uint32_t activity_ = 0;
   Clock::time_point lastActive_;
   Clock::time_point nextTick_;
+  std::atomic<uint64_t> steps_ = 0;
+  std::atomic<bool> isReadyForExit_ = false;
   PollingThread thread_;
 };
 

@@ -5,8 +5,13 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/random.h"
 #include "base/text.h"
-#include "telemetry/traced.h"
+#include "base/thread.h"
+#include "gpu/staged.h"
+#include "net/exit.h"
+#include "telemetry/observed.h"
+#include "telemetry/profiler.h"
 #include "ucx/device/devices.h"
 #include "ucx/device/standby.h"
 
@@ -37,8 +42,7 @@ class Runtime::RunningWorker {
  public:
   RunningWorker(std::shared_ptr<Runtime> runtime, int trafficClass)
       : runtime_(std::move(runtime)),
-        worker_({runtime_->settings_, runtime_->ports_, runtime_->process_, runtime_->connections_},
-                trafficClass),
+        worker_({runtime_->settings_, runtime_->ports_, runtime_->process_}, trafficClass),
         thread_(std::in_place, worker_) {
     runtime_->connections_.add(worker_);
     const std::lock_guard lock(runtime_->runningMutex_);
@@ -61,12 +65,29 @@ class Runtime::RunningWorker {
   }
 
   ucx::Worker& worker() { return worker_; }
-  void halt(Clock::time_point deadline) {
-    thread_->halt(deadline);
-    worker_.haltHelpers(deadline);
+  ProgressThread& thread() { return *thread_; }
+
+  // In place of `delete`, for its last owner.
+  static void retire(RunningWorker* self) noexcept {
+    try {
+      self->worker_.deliverLast();
+      if (self->worker_.owesDelivery())
+        return startThread("nccl-ucx-end", [self] { self->linger(); }).detach();
+    } catch (const std::exception& error) {
+      log::warn("cannot wait for the last messages to arrive: %s", error.what());
+    }
+    delete self;
   }
 
  private:
+  void linger() {
+    for (;; std::this_thread::sleep_for(proto::kTick)) {
+      const ExitLock beforeExit = postponeExit();
+      if (!beforeExit) return;
+      if (!worker_.owesDelivery()) return delete this;
+    }
+  }
+
   const std::shared_ptr<Runtime> runtime_;
   ucx::Worker worker_;
   std::optional<ProgressThread> thread_;
@@ -78,11 +99,11 @@ Runtime::Runtime(const DeviceTable::Entries& earlierDevices)
       ports_(ucx::discoverDevices(settings_, environment_), settings_, environment_),
       devices_(ports_.devices(), settings_, earlierDevices),
       router_(ports_.devices()),
-      process_(std::max(settings_.eagerBudget, settings_.eagerWindow), time_),
+      process_(randomNumber(), std::max(settings_.eagerBudget, settings_.eagerWindow), time_),
       recorder_(settings_.trace.empty()
                     ? nullptr
                     : telemetry::Recorder::start(settings_.trace, originOf(environment_))),
-      connections_(settings_, router_) {
+      connections_(settings_, router_, process_.peers) {
   if (settings_.counters) process_.counters.open(originOf(environment_));
   if (recorder_) process_.onFault = [this](const telemetry::Fault& fault) { recorder_->record(fault); };
 }
@@ -91,11 +112,19 @@ std::shared_ptr<ucx::Worker> Runtime::workerFor(WorkerSet& set, int trafficClass
   const std::lock_guard lock(workerSetsMutex_);
   std::shared_ptr<ucx::Worker> worker = set[trafficClass].lock();
   if (worker && worker->self().pid == static_cast<uint32_t>(getpid())) return worker;
-  const std::shared_ptr<RunningWorker> running =
-      std::make_unique<RunningWorker>(shared_from_this(), trafficClass);
+  const std::shared_ptr<RunningWorker> running(new RunningWorker(shared_from_this(), trafficClass),
+                                               RunningWorker::retire);
   worker = {running, &running->worker()};
   set[trafficClass] = worker;
   return worker;
+}
+
+void Runtime::open(cm::Side& side, int port, std::vector<oob::PortInfo>& list) {
+  const oob::Address address =
+      cm::Router::forPeers(connections_.listenOn(devices_.port(port).presentAddress()), port);
+  list.push_back(side.worker->portInfo(port));
+  if (std::ranges::count(side.self.controlAddresses, address) == 0)
+    side.self.controlAddresses.push_back(address);
 }
 
 cm::Side Runtime::sideFor(uintptr_t context, WorkerSet& set, int device, int trafficClass) {
@@ -103,40 +132,54 @@ cm::Side Runtime::sideFor(uintptr_t context, WorkerSet& set, int device, int tra
   cm::Side side{
       context, workerFor(set, devices_.port(ports.front()).rdma ? std::max(trafficClass, -1) : -1), {}, {}};
   side.self = side.worker->self();
-  const auto open = [&](int port, std::vector<oob::PortInfo>& list) {
-    const oob::Address address =
-        cm::Router::forPeers(connections_.listenOn(devices_.port(port).controlAddress), port);
-    list.push_back(side.worker->portInfo(port));
-    if (std::ranges::count(side.self.controlAddresses, address) == 0)
-      side.self.controlAddresses.push_back(address);
-  };
-  for (const int port : ports) open(port, side.ports);
-  if (!settings_.failover) return side;
-  try {
-    // The first interface may be on the very NIC that dies.
-    if (const oob::Address& spare = devices_.port(ports.front()).spareControlAddress;
-        spare.isIp() && !spare.needsScope())
-      side.self.controlAddresses.push_back(connections_.listenOn(spare));
-    if (ports.size() > 1) return side;
-    if (const std::optional<int> standby = ucx::standbyFor(ports_.devices(), ports.front()))
-      open(*standby, side.standby);
-  } catch (const Error& error) {
-    log::info("a connection on %s has no standby: %s", side.ports.front().name.c_str(), error.what());
+  if (!settings_.failover) {
+    for (const int port : ports) open(side, port, side.ports);
+    return side;
   }
+
+  // A NIC that is down may have no address, and any other will then do.
+  std::optional<Error> failure;
+  const auto tryTo = [&](const auto& step) {
+    try {
+      step();
+    } catch (const Error& error) {
+      log::info("a connection on %s has one link less: %s", devices_.port(ports.front()).name.c_str(),
+                error.what());
+      if (!failure) failure = error;
+    }
+  };
+  for (const int port : ports) tryTo([&] { open(side, port, side.ports); });
+  // The first interface may be on the very NIC that dies.
+  if (const oob::Address& spare = devices_.port(ports.front()).spareControlAddress;
+      spare.isIp() && !spare.needsScope())
+    tryTo([&] { side.self.controlAddresses.push_back(connections_.listenOn(spare)); });
+  if (const std::optional<int> standby = ucx::standbyFor(ports_.devices(), ports.front());
+      standby && ports.size() == 1)
+    tryTo([&] { open(side, *standby, side.ports.empty() ? side.ports : side.standby); });
+  if (side.ports.empty()) throw Error(*failure);
   return side;
 }
 
-ConnectionHandle Runtime::traced(ConnectionHandle connection, telemetry::Direction direction) {
-  if (!connection || !recorder_) return connection;
-  return telemetry::traced(std::move(connection), direction, recorder_);
+ConnectionHandle Runtime::wrapped(ConnectionHandle connection, telemetry::Direction direction) {
+  if (!connection) return nullptr;
+  const ucx::Device& port = devices_.port(connection->route().port);
+  if (port.gpu == ucx::GpuAccess::Staged) connection = gpu::staged(std::move(connection));
+  return telemetry::observed(std::move(connection), direction,
+                             {recorder_, telemetry::findProfilerCallback(), port.rdma});
 }
 
 void Runtime::halt() {
-  const Clock::time_point deadline = Clock::now() + std::chrono::seconds(1);
-  connections_.halt(deadline);
   const std::unique_lock lock(runningMutex_, std::try_to_lock);
-  if (!lock) return;
-  for (RunningWorker* worker : running_) worker->halt(deadline);
+  const std::set<RunningWorker*> running = lock ? running_ : std::set<RunningWorker*>();
+  for (RunningWorker* each : running) each->worker().beginExit();
+  for (RunningWorker* each : running) each->thread().awaitDelivery();
+  const Clock::time_point deadline = Clock::now() + proto::kSuspicion;
+  connections_.halt(deadline);
+  for (RunningWorker* each : running) {
+    each->thread().halt(deadline);
+    each->worker().haltHelpers(deadline);
+  }
+  if (recorder_) recorder_->flushAtExit();
 }
 
 }  // namespace nccl_ucx::net

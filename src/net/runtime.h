@@ -25,15 +25,16 @@ class Runtime final : public std::enable_shared_from_this<Runtime> {
   // Finds the worker in `set` or adds it, and opens the device's ports.
   cm::Side sideFor(uintptr_t context, WorkerSet& set, int device, int trafficClass);
   // The last step before NCCL gets a connection.
-  ConnectionHandle traced(ConnectionHandle connection, telemetry::Direction direction);
+  ConnectionHandle wrapped(ConnectionHandle connection, telemetry::Direction direction);
 
-  // For process exit: keeps our threads out of UCX, whose destructors are about to run.
-  // Waits a second at most.
+  // For process exit: delivers what peers still lack, and then keeps our threads out of UCX, whose
+  // destructors are about to run.
   void halt();
 
  private:
   class RunningWorker;
 
+  void open(cm::Side& side, int port, std::vector<oob::PortInfo>& list);
   std::shared_ptr<ucx::Worker> workerFor(WorkerSet& set, int trafficClass);
 
   const Environment environment_;
@@ -42,7 +43,7 @@ class Runtime final : public std::enable_shared_from_this<Runtime> {
   DeviceTable devices_;
   const cm::Router router_;
   const TimeSource time_;
-  ucx::p2p::ProcessContext process_;
+  proto::ProcessContext process_;
   const std::shared_ptr<telemetry::Recorder> recorder_;
   std::mutex workerSetsMutex_;
   std::mutex runningMutex_;

@@ -6,8 +6,8 @@
 #include "gpu/runtime.h"
 #include "net/api.h"
 #include "net/contexts.h"
+#include "net/exit.h"
 #include "net/guard.h"
-#include "telemetry/profiled.h"
 #include "telemetry/profiler.h"
 
 namespace nccl_ucx::net {
@@ -44,20 +44,20 @@ Status meetHost(ncclDebugLogger_t logger) {
   return static_cast<Status>(result);
 }
 
-// Wraps a new connection for those who watch it, and gives it up to NCCL.
-Connection* handOver(Runtime& runtime, ConnectionHandle connection, telemetry::Direction direction) {
-  if (!connection) return nullptr;
-  connection = runtime.traced(std::move(connection), direction);
-  const ncclProfilerCallback_t profiler = telemetry::findProfilerCallback();
-  if (!profiler) return connection.release();
-  const bool rdma = runtime.devices().port(connection->route().port).rdma;
-  return telemetry::profiled(std::move(connection), profiler, rdma).release();
+// For an entry point that may enter UCX.
+template <class Body>
+ncclResult_t setUp(Body body) {
+  const ExitLock beforeExit = postponeExit();
+  return guard([&] {
+    if (!beforeExit) throw Error(Status::InvalidUsage, "nothing can be set up while the process exits");
+    return body();
+  });
 }
 
-// An error from a close would make NCCL abandon its other connections.
+// An error from a close would make NCCL abandon its other connections. At exit nothing is left to stop.
 template <class Body>
-ncclResult_t alwaysSucceed(Body body) {
-  guard(body);
+ncclResult_t tearDown(Body body) {
+  if (const ExitLock beforeExit = postponeExit()) guard(body);
   return ncclSuccess;
 }
 
@@ -65,8 +65,8 @@ ncclResult_t alwaysSucceed(Body body) {
 
 ncclResult_t init(void** context, uint64_t, ncclNetCommConfig_v12_t* config, ncclDebugLogger_t logger,
                   ncclProfilerCallback_t profiler) noexcept {
-  return guard([&] {
-    if (context) *context = nullptr;
+  if (context) *context = nullptr;
+  return setUp([&] {
     if (const Status met = meetHost(logger); met != Status::Ok) return met;
     require(context, "init was given no place for its context");
     telemetry::setProfilerCallback(profiler);
@@ -77,7 +77,7 @@ ncclResult_t init(void** context, uint64_t, ncclNetCommConfig_v12_t* config, ncc
 }
 
 ncclResult_t initProcessContext(ncclDebugLogger_t logger, ncclProfilerCallback_t profiler) noexcept {
-  return guard([&] {
+  return setUp([&] {
     if (const Status met = meetHost(logger); met != Status::Ok) return met;
     telemetry::setProfilerCallback(profiler);
     openProcessContext();
@@ -86,7 +86,7 @@ ncclResult_t initProcessContext(ncclDebugLogger_t logger, ncclProfilerCallback_t
 }
 
 ncclResult_t finalize(void* context) noexcept {
-  return alwaysSucceed([&] { closeContext(numberOf(context)); });
+  return tearDown([&] { closeContext(numberOf(context)); });
 }
 
 ncclResult_t devices(int* count) noexcept {
@@ -122,8 +122,8 @@ ncclResult_t makeVDevice(int* device, ncclNetVDeviceProps_v12_t* members) noexce
 }
 
 ncclResult_t listen(void* context, int device, void* handle, void** listenComm) noexcept {
-  return guard([&] {
-    if (listenComm) *listenComm = nullptr;
+  if (listenComm) *listenComm = nullptr;
+  return setUp([&] {
     require(handle && listenComm, "listen was given a null pointer");
     const std::shared_ptr<Runtime> runtime = requireRuntime();
     const Communicator owner = communicatorOf(context, NCCL_NET_TRAFFIC_CLASS_UNDEF);
@@ -136,8 +136,8 @@ ncclResult_t listen(void* context, int device, void* handle, void** listenComm) 
 
 ncclResult_t connectWithClass(void* context, int device, int trafficClass, void* handle,
                               void** sendComm) noexcept {
-  return guard([&] {
-    if (sendComm) *sendComm = nullptr;
+  if (sendComm) *sendComm = nullptr;
+  return setUp([&] {
     require(handle && sendComm, "connect was given a null pointer");
     const std::shared_ptr<Runtime> runtime = requireRuntime();
     oob::Handle contents = oob::decodeHandle(bytesOf(handle));
@@ -146,7 +146,7 @@ ncclResult_t connectWithClass(void* context, int device, int trafficClass, void*
       return runtime->sideFor(numberOf(context), *owner.workers, device, owner.trafficClass);
     });
     oob::encode(contents, bytesOf(handle));
-    *sendComm = handOver(*runtime, std::move(connection), telemetry::Direction::Send);
+    *sendComm = runtime->wrapped(std::move(connection), telemetry::Direction::Send).release();
   });
 }
 
@@ -156,25 +156,25 @@ ncclResult_t connect(void* context, int device, void* handle, void** sendComm,
 }
 
 ncclResult_t accept(void* listenComm, void** recvComm, ncclNetDeviceHandle_t**) noexcept {
-  return guard([&] {
-    if (recvComm) *recvComm = nullptr;
+  if (recvComm) *recvComm = nullptr;
+  return setUp([&] {
     require(listenComm && recvComm, "accept was given a null pointer");
     const std::shared_ptr<Runtime> runtime = requireRuntime();
-    *recvComm = handOver(*runtime, runtime->connections().accept(numberOf(listenComm)),
-                         telemetry::Direction::Receive);
+    *recvComm =
+        runtime->wrapped(runtime->connections().accept(numberOf(listenComm)), telemetry::Direction::Receive)
+            .release();
   });
 }
 
 ncclResult_t closeListen(void* listenComm) noexcept {
-  return alwaysSucceed([&] {
+  return tearDown([&] {
     if (const std::shared_ptr<Runtime> runtime = findRuntime())
       runtime->connections().closeListener(numberOf(listenComm));
   });
 }
 
 ncclResult_t closeComm(void* comm) noexcept {
-  if (comm) static_cast<Connection*>(comm)->close();
-  return ncclSuccess;
+  return comm ? tearDown([&] { static_cast<Connection*>(comm)->close(); }) : ncclSuccess;
 }
 
 ncclResult_t regMr(void* comm, void* data, size_t size, int type, void** mhandle) noexcept {
@@ -183,8 +183,8 @@ ncclResult_t regMr(void* comm, void* data, size_t size, int type, void** mhandle
 
 ncclResult_t regMrDmaBuf(void* comm, void* data, size_t size, int type, uint64_t offset, int fd,
                          void** mhandle) noexcept {
-  return guard([&] {
-    if (mhandle) *mhandle = nullptr;
+  if (mhandle) *mhandle = nullptr;
+  return setUp([&] {
     require(comm && mhandle && (data || size == 0), "regMr was given a null pointer");
     require(type == NCCL_PTR_HOST || type == NCCL_PTR_CUDA, "regMr was given an unknown kind of memory");
     *mhandle =
@@ -194,7 +194,7 @@ ncclResult_t regMrDmaBuf(void* comm, void* data, size_t size, int type, uint64_t
 
 ncclResult_t deregMr(void* comm, void* mhandle) noexcept {
   if (!comm || !mhandle) return ncclSuccess;
-  return alwaysSucceed(
+  return tearDown(
       [&] { static_cast<Connection*>(comm)->deregisterMemory(static_cast<Registration*>(mhandle)); });
 }
 

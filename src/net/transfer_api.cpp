@@ -94,7 +94,7 @@ ncclResult_t test(void* request, int* done, int* sizes) noexcept {
   const ncclResult_t result = guard([&] {
     require(request && done, "test was given a null pointer");
     Request& pending = *static_cast<Request*>(request);
-    return pending.owner->test(pending, finished, sizes);
+    return pending.owner->test(pending, finished, sizes, nullptr);
   });
   if (done) *done = finished;
   return result;

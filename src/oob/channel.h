@@ -16,9 +16,9 @@ class Channel {
   struct Loss {
     enum class Kind {
       Closed,   // the peer's host closed or reset a connection that it had taken
-      Refused,  // its host is there, and nothing listens
-      Silent,   // its host does not answer, or cannot be reached
-      Garbled,  // what answers is not our peer
+      Refused,  // nothing listens there, or what does is not our peer
+      Silent,   // its host does not answer
+      NoRoute,  // this host knows no way to it
       Local,    // this host lacks what it takes
     };
     Kind kind;
@@ -28,27 +28,22 @@ class Channel {
   virtual ~Channel() = default;
 
   virtual void send(const Frame& frame) = 0;
+  virtual void hangUp() = 0;
   // The other end has shown that it is a peer, so the limits on unauthenticated connections end.
   virtual void authenticate() = 0;
+  virtual bool isAuthenticated() const = 0;
 
   virtual std::optional<Loss> loss() const = 0;
   // Whether the peer's kernel has acknowledged all that was sent, as it does for a stopped process too.
   virtual bool isAcknowledged() const = 0;
-  // Running counts, for a caller that shares the channel and asks only about its own frames. Once the channel
-  // is lost, the first goes on growing and the second is zero.
-  virtual uint64_t sentBytes() const = 0;
-  virtual uint64_t acknowledgedBytes() const = 0;
   // The kernel's least measurement; zero if it has none.
   virtual std::chrono::microseconds roundTrip() const = 0;
 };
 
 class Dialer {
  public:
-  // One channel serves every call for an address, and closes when nobody holds it.
+  // The channel closes when nobody holds it. Throws if this host cannot make a socket.
   virtual std::shared_ptr<Channel> dial(const Address& peer) = 0;
-  // The same, but a channel that has been kept waiting is replaced: the kernel's retries soon come seconds
-  // apart.
-  virtual std::shared_ptr<Channel> redial(const Address& peer) = 0;
 
  protected:
   ~Dialer() = default;

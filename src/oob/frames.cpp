@@ -19,7 +19,8 @@ struct Header {
 };
 
 bool isUsable(const PortInfo& port) {
-  return std::min(port.sendSegment, port.receiveSegment) >= kSmallestSegment;
+  return std::min(port.sendSegment, port.receiveSegment) >= kSmallestSegment && port.width.paths > 0 &&
+         port.width.total() <= kMaxParallelPaths;
 }
 
 bool inRange(const Connect& frame) {
@@ -43,7 +44,7 @@ bool inRange(const Refuse& frame) {
 
 bool inRange(const EndpointAddress& frame) {
   return frame.path.role <= PathRole::BulkIn && frame.path.flow < kMaxFlows &&
-         frame.path.index <= kMaxParallelPaths && !frame.address.empty();
+         frame.path.index < kMaxParallelPaths && !frame.address.empty();
 }
 
 bool inRange(const auto&) {
@@ -65,8 +66,10 @@ Frame decode(uint16_t kind, WireReader& reader) {
 
 }  // namespace
 
-const Routing& routingOf(const Frame& frame) {
-  return std::visit([](const auto& alternative) -> const Routing& { return alternative.routing; }, frame);
+const Routing* sessionRoutingOf(const Frame& frame) {
+  if (const auto* address = std::get_if<EndpointAddress>(&frame)) return &address->routing;
+  const auto* disconnect = std::get_if<Disconnect>(&frame);
+  return disconnect ? &disconnect->routing : nullptr;
 }
 
 std::string encode(const Frame& frame) {

@@ -74,7 +74,7 @@ struct Accept {
   uint64_t request = 0;
   PeerInfo peer;
   std::vector<RailInfo> rails;
-  uint32_t receiver = 0;            // the id of the receiving end
+  uint32_t receiver = 0;            // the id of the receiving end, which names the connection
   uint8_t flow = 0;                 // which of a rail's bulk paths to take
   std::vector<RailInfo> standby{};  // one at most, for a lone rail to move to
 
@@ -98,10 +98,12 @@ struct Refuse {
   static void fields(auto& wire, auto& self) { wire(self.routing, self.request, self.kind, self.reason); }
 };
 
+// All but the first carry records one way only.
 enum class PathRole : uint8_t {
-  Control,  // both ways: clear-to-sends, acknowledgements and the like; on RDMA, small messages too
-  Small,    // both ways: small messages on TCP
-  BulkOut,  // one way: all other messages
+  Control,   // clear-to-sends, acknowledgements and the like; on RDMA, small messages too
+  SmallOut,  // small messages on TCP
+  SmallIn,
+  BulkOut,  // all other messages
   BulkIn,
 };
 
@@ -113,14 +115,16 @@ struct PathName {
   uint16_t remotePort = 0;
   PathRole role{};
   uint8_t flow = 0;
-  uint16_t index = 0;  // among a flow's parallel paths; on TCP, all but the first are on helper threads
+  uint8_t helper = 0;  // which of the sender's helper threads serves it, from 1
+  uint8_t index = 0;   // among the paths of that flow and thread
   uint32_t group = 0;  // tells apart rails that have the same home, but other links to move to
 
+  bool isIncoming() const { return role == PathRole::SmallIn || role == PathRole::BulkIn; }
   // As the other side calls it.
   PathName mirrored() const {
     using enum PathRole;
-    return {remotePort, localPort, role == BulkOut ? BulkIn : role == BulkIn ? BulkOut : role,
-            flow,       index,     group};
+    constexpr std::array kOpposites{Control, SmallIn, SmallOut, BulkIn, BulkOut};
+    return {remotePort, localPort, kOpposites[static_cast<size_t>(role)], flow, helper, index, group};
   }
   bool operator==(const PathName&) const = default;
 };
@@ -132,14 +136,14 @@ struct EndpointAddress {
   uint32_t pathId = 0;     // for the packets that come to this endpoint
   bool connected = false;  // this endpoint has the other's address already
   std::string address;
-  // Under failover. A higher epoch than the reader's moves the path's rail to `link`.
-  uint32_t epoch = 0;
+  uint64_t epoch = 0;  // a higher one than the reader's moves the path's rail to `link`
   uint8_t link = 0;
-  uint32_t received = 0;  // the records that came on this path in earlier epochs; no more will
+  uint64_t attempt = 0;   // a higher one than the reader's, in the same epoch, replaces this path's endpoint
+  uint64_t received = 0;  // the records that came through earlier endpoints; no more will
 
   static void fields(auto& wire, auto& self) {
     wire(self.routing, self.path, self.pathId, self.connected, self.address, self.epoch, self.link,
-         self.received);
+         self.attempt, self.received);
   }
 };
 
@@ -151,18 +155,26 @@ struct Disconnect {
   static void fields(auto& wire, auto& self) { wire(self.routing, self.cause); }
 };
 
-// Its answer shows that the peer's worker runs, which its kernel's acknowledgements do not.
+// Between two processes, which it names by their keys. Its answer shows that the peer runs, which its
+// kernel's acknowledgements do not.
 struct Ping {
-  Routing routing;
-  bool isAnswer = false;
-  bool takesOver = false;  // the sender has given up its earlier control socket for this one
-
-  static void fields(auto& wire, auto& self) { wire(self.routing, self.isAnswer, self.takesOver); }
+  uint64_t from = 0;
+  uint64_t to = 0;
+  uint64_t number = 0;
 };
 
-using Frame = std::variant<Connect, Accept, Refuse, EndpointAddress, Disconnect, Ping>;
+struct Pong {
+  Ping ping;
+  bool isFromAddressee = false;
+  std::vector<uint64_t> stuckWorkers{};
 
-const Routing& routingOf(const Frame& frame);
+  static void fields(auto& wire, auto& self) { wire(self.ping, self.isFromAddressee, self.stuckWorkers); }
+};
+
+using Frame = std::variant<Connect, Accept, Refuse, EndpointAddress, Disconnect, Ping, Pong>;
+
+// Null unless the frame is for a session that exists already.
+const Routing* sessionRoutingOf(const Frame& frame);
 
 std::string encode(const Frame& frame);
 // Takes one frame off the front; empty if it is not whole yet. Throws if it is not one of ours.

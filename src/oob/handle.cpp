@@ -12,8 +12,8 @@ using Magic = std::array<char, Handle::kVersionOffset>;
 constexpr Magic kHandleMagic = {'n', 'c', 'c', 'l', '-', 'u', 'c', 'x'};
 
 void handleFields(auto& wire, auto& handle) {
-  wire(handle.address, handle.spare, handle.secret, handle.listener, handle.worker, handle.request,
-       handle.hostId);
+  wire(handle.address, handle.spare, handle.secret, handle.key, handle.listener, handle.worker,
+       handle.request, handle.hostId);
 }
 
 }  // namespace

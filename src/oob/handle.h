@@ -22,6 +22,7 @@ struct Handle {
   Address address;
   Address spare;  // on another of the device's ports, or its standby; else the same
   Secret secret{};
+  uint64_t key = 0;  // as in PeerInfo
   uint64_t listener = 0;
   uint64_t worker = 0;   // the listener's
   uint64_t request = 0;  // written by the connecting side into its own copy, to find its state again

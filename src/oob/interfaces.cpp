@@ -10,6 +10,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "oob/name_filter.h"
+#include "oob/route.h"
 
 namespace nccl_ucx::oob {
 namespace {
@@ -92,6 +93,16 @@ std::vector<Interface> systemInterfaces() {
     interfaces.push_back({each->ifa_name, address, Address::from(*each->ifa_netmask), running});
   }
   return interfaces;
+}
+
+Address presentAddress(const std::string& interface, const Address& known) {
+  const Route::Kind route = findRoute(known, known).kind;
+  if (known.needsScope() || route == Route::Kind::Local || route == Route::Kind::Unknown) return known;
+  const std::vector<Interface> all = systemInterfaces();
+  const auto found = std::ranges::find_if(all, [&](const Interface& each) {
+    return each.device() == interface && each.address.family == known.family && !each.address.needsScope();
+  });
+  return found == all.end() ? known : found->address;
 }
 
 const char* whyUnusable(const Interface& interface, SocketFamily family) {

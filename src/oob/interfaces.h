@@ -24,6 +24,9 @@ struct Interface {
 // Every IP address of this machine, in the kernel's order.
 std::vector<Interface> systemInterfaces();
 
+// `known`, unless this host has lost that address and the interface has another of its kind.
+Address presentAddress(const std::string& interface, const Address& known);
+
 // Null if it can be used.
 const char* whyUnusable(const Interface& interface, SocketFamily family);
 

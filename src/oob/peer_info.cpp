@@ -44,7 +44,6 @@ std::optional<std::string> disagreement(const PeerInfo& peerA, const PortInfo& a
     return formatted("%s is %.100s on %s but %.100s on %s; %s", what, value(a).c_str(),
                      nameOf(peerA, a).c_str(), value(b).c_str(), nameOf(peerB, b).c_str(), cure);
   };
-  // The kind of device decides the default path, so it comes first.
   if (a.isTcp() != b.isTcp()) {
     return differs(
         "the device",
@@ -72,12 +71,6 @@ std::optional<std::string> disagreement(const PeerInfo& peerA, const PortInfo& a
     return differs(
         "NCCL_NET_UCX_GPU_MEMORY",
         [](const PortInfo& port) -> std::string { return port.staged ? "staged" : "auto or off"; },
-        "set it to the same value on every rank");
-  }
-  if (a.direct != b.direct) {
-    return differs(
-        "NCCL_NET_UCX_PATH",
-        [](const PortInfo& port) -> std::string { return port.direct ? "direct" : "tagged"; },
         "set it to the same value on every rank");
   }
   if (a.failover != b.failover) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -13,6 +14,7 @@ namespace nccl_ucx::oob {
 // A worker's process.
 struct PeerInfo {
   uint64_t process = 0;
+  uint64_t key = 0;  // random, and told only to peers; a ping that names it is a peer's
   uint32_t pid = 0;
   std::string host;
   std::vector<Address> controlAddresses;  // where it listens, should a control socket break
@@ -21,11 +23,20 @@ struct PeerInfo {
   uint32_t hostId = 0;
 
   static void fields(auto& wire, auto& self) {
-    wire(self.process, self.pid, self.host, self.controlAddresses, self.credits, self.hostId);
+    wire(self.process, self.key, self.pid, self.host, self.controlAddresses, self.credits, self.hostId);
   }
 };
 
-inline constexpr uint32_t kSmallestSegment = 256;  // holds a CTS for eight rails, and a line of LL128
+inline constexpr uint32_t kSmallestSegment = 256;  // holds the keys of eight rails, and a line of LL128
+
+// What one connection's large messages are striped over, on one port.
+struct Width {
+  uint8_t helpers = 0;  // threads, which only TCP has
+  uint8_t paths = 1;    // sockets or queue pairs, on each of them
+
+  unsigned total() const { return std::max<unsigned>(helpers, 1) * paths; }
+  bool operator==(const Width&) const = default;
+};
 
 // One of a worker's ports, and how it is set up.
 struct PortInfo {
@@ -35,7 +46,6 @@ struct PortInfo {
   std::string transport;  // UCX's: "tcp", "rc_mlx5"
   std::string network;    // "InfiniBand", "RoCE", "IPv4", "IPv6 loopback"
   bool canPut = false;
-  bool direct = false;
   bool staged = false;
   bool gpuDirect = false;
   bool failover = false;
@@ -43,22 +53,25 @@ struct PortInfo {
   uint32_t sendSegment = 0;
   uint32_t receiveSegment = 0;
   uint32_t speed = 0;  // Mbit/s
-  // What its large messages are striped over: queue pairs, or sockets on helper threads. 0 for neither.
-  uint8_t parallelPaths = 0;
+  Width width{};
   Address address{};  // where UCX listens on TCP; otherwise the IP address of the control socket
   bool ddp = false;   // the NIC may place received data out of order, which both ends must or neither
 
   bool isTcp() const { return transport == "tcp"; }
+  // The transport chooses the protocol.
+  bool isDirect() const { return canPut && !isTcp(); }
+  // Whether a broken endpoint is replaced, and its stream resumed.
+  bool canResume() const { return isTcp() || failover; }
   bool operator==(const PortInfo&) const = default;
 
   static void fields(auto& wire, auto& self) {
-    wire(self.index, self.name, self.ip, self.transport, self.network, self.canPut, self.direct, self.staged,
-         self.gpuDirect, self.failover, self.sendSegment, self.receiveSegment, self.speed, self.parallelPaths,
+    wire(self.index, self.name, self.ip, self.transport, self.network, self.canPut, self.staged,
+         self.gpuDirect, self.failover, self.sendSegment, self.receiveSegment, self.speed, self.width,
          self.address, self.ddp);
   }
 };
 
-// Without addresses and credits.
+// Without key, addresses and credits.
 PeerInfo thisProcess();
 
 // "node7 (192.0.2.7:50001, process 4242)"

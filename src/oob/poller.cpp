@@ -10,9 +10,9 @@
 
 namespace nccl_ucx::oob {
 
-Poller::Poller(FrameHandler onFrame, std::chrono::seconds peerTimeout)
+Poller::Poller(FrameHandler onFrame, std::chrono::seconds idleTime)
     : onFrame_(std::move(onFrame)),
-      peerTimeout_(peerTimeout),
+      idleTime_(idleTime),
       epoll_(FileDescriptor::from([] { return epoll_create1(EPOLL_CLOEXEC); }, "cannot watch sockets")) {}
 
 Address Poller::listenOn(const Address& address, const PortRange& ports) {
@@ -40,22 +40,9 @@ Address Poller::listenOn(const Address& address, const PortRange& ports) {
 }
 
 std::shared_ptr<Channel> Poller::dial(const Address& peer) {
-  const auto found = dialled_.find(peer);
-  if (found != dialled_.end() && !found->second->loss()) return sockets_.at(found->second);
-  auto socket = std::make_shared<ControlSocket>(peer, epoll_.get(), peerTimeout_);
+  auto socket = std::make_shared<ControlSocket>(peer, epoll_.get(), idleTime_);
   sockets_.emplace(socket.get(), socket);
-  dialled_[peer] = socket.get();
   return socket;
-}
-
-std::shared_ptr<Channel> Poller::redial(const Address& peer) {
-  constexpr std::chrono::milliseconds kFreshTime{500};
-  const auto found = dialled_.find(peer);
-  if (found != dialled_.end() && !found->second->isAcknowledged() &&
-      Clock::now() - found->second->created() > kFreshTime) {
-    replaced_.push_back(dialled_.extract(found).mapped());
-  }
-  return dial(peer);
 }
 
 void Poller::forgetAuthenticated() {
@@ -85,11 +72,8 @@ void Poller::serve(ControlSocket* socket) {
 
 void Poller::acceptFrom(const ListeningSocket& listening) {
   for (size_t accepted = 0; accepted < kMaxUnauthenticated; ++accepted) {
-    sockaddr_storage storage{};
-    auto* name = reinterpret_cast<sockaddr*>(&storage);
-    socklen_t length = sizeof storage;
     FileDescriptor caller = FileDescriptor::from(
-        [&] { return accept4(listening.socket.get(), name, &length, SOCK_NONBLOCK | SOCK_CLOEXEC); });
+        [&] { return accept4(listening.socket.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC); });
     if (!caller) {
       if (errno != EMFILE && errno != ENFILE) return;
       if (!std::exchange(warnedOfLimit_, true)) {
@@ -98,8 +82,7 @@ void Poller::acceptFrom(const ListeningSocket& listening) {
       }
       return watchListeningSockets(0);  // until the next tick, or the waiting call would keep us spinning
     }
-    auto socket =
-        std::make_shared<ControlSocket>(std::move(caller), Address::from(*name), epoll_.get(), peerTimeout_);
+    auto socket = std::make_shared<ControlSocket>(std::move(caller), epoll_.get(), idleTime_);
     sockets_.emplace(socket.get(), socket);
     unauthenticated_.push_back(socket.get());
     serve(socket.get());
@@ -122,23 +105,15 @@ void Poller::tick(Clock::time_point now) {
   while (!unauthenticated_.empty() && now - unauthenticated_.front()->created() > kAuthenticationTime)
     drop(unauthenticated_.front());
   std::vector<ControlSocket*> unused;
-  for (const auto& [peer, socket] : dialled_) {
-    if (sockets_.at(socket).use_count() == 1 && !socket->hasOutput()) unused.push_back(socket);
-  }
-  for (ControlSocket* socket : replaced_) {
-    if (sockets_.at(socket).use_count() == 1) unused.push_back(socket);
+  for (const auto& [socket, owner] : sockets_) {
+    if (owner.use_count() == 1 && socket->mayBeDropped()) unused.push_back(socket);
   }
   for (ControlSocket* socket : unused) drop(socket);
-  for (const auto& [socket, owner] : sockets_) socket->checkTime(now);
 }
 
 void Poller::drop(ControlSocket* socket) {
   const std::shared_ptr<ControlSocket> held = std::move(sockets_.extract(socket).mapped());
   std::erase(unauthenticated_, socket);
-  std::erase(replaced_, socket);
-  if (const auto found = dialled_.find(socket->peer()); found != dialled_.end() && found->second == socket) {
-    dialled_.erase(found);
-  }
   socket->close();
 }
 

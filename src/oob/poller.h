@@ -20,7 +20,8 @@ class Poller {
 
   using FrameHandler = std::function<void(const std::shared_ptr<Channel>&, const Frame&)>;
 
-  Poller(FrameHandler onFrame, std::chrono::seconds peerTimeout);
+  // `idleTime` is for the sockets' keepalive.
+  Poller(FrameHandler onFrame, std::chrono::seconds idleTime);
 
   // Readable when `serve` has work.
   int descriptor() const { return epoll_.get(); }
@@ -29,7 +30,6 @@ class Poller {
   Address listenOn(const Address& address, const PortRange& ports);
   // As in Dialer.
   std::shared_ptr<Channel> dial(const Address& peer);
-  std::shared_ptr<Channel> redial(const Address& peer);
 
   // Neither waits.
   void serve();
@@ -48,14 +48,12 @@ class Poller {
   void watchListeningSockets(uint32_t events);
 
   const FrameHandler onFrame_;
-  const std::chrono::seconds peerTimeout_;
+  const std::chrono::seconds idleTime_;
   FileDescriptor epoll_;
   std::map<Address, ListeningSocket> listening_;
   bool acceptsPaused_ = false;
   bool warnedOfLimit_ = false;
   std::unordered_map<ControlSocket*, std::shared_ptr<ControlSocket>> sockets_;
-  std::map<Address, ControlSocket*> dialled_;
-  std::vector<ControlSocket*> replaced_;        // dialled, and kept only for those who hold them
   std::deque<ControlSocket*> unauthenticated_;  // oldest first
 };
 

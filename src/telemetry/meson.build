@@ -4,8 +4,7 @@ counters_sources = snapshot_sources + files('counters.cpp')
 
 telemetry_sources = counters_sources + files(
   'file.cpp',
-  'profiled.cpp',
+  'observed.cpp',
   'profiler.cpp',
   'recorder.cpp',
-  'traced.cpp',
 )

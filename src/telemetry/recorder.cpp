@@ -42,6 +42,7 @@ void describe(const Event& event, const std::string& title, uint32_t pid, int64_
                 title.c_str(), event.connection, event.group, event.index, pid, event.connection);
   lines += ",\n{\"ph\":\"b\"," + common + microseconds(event.start + epochOffset);
   lines += R"(,"args":{"size":)" + std::to_string(event.size);
+  if (event.wireSize != event.size) lines += R"(,"wireSize":)" + std::to_string(event.wireSize);
   if (event.direction == Direction::Receive) lines += R"(,"capacity":)" + std::to_string(event.capacity);
   lines += R"(,"tag":)" + std::to_string(event.tag) + R"(,"group":)" + std::to_string(event.group);
   lines += R"(,"duration":)" + microseconds(event.end - event.start) + "}}";
@@ -113,6 +114,11 @@ void Recorder::closeConnection(uint32_t connection) {
   std::unique_lock lock(mutex_);
   closed_.push_back(connection);
   if (--openConnections_ == 0) awaitFlush(lock);
+}
+
+// The caller may be a signal handler that holds the lock.
+void Recorder::flushAtExit() {
+  if (std::unique_lock lock(mutex_, std::try_to_lock); lock && openConnections_ > 0) awaitFlush(lock);
 }
 
 void Recorder::record(const Event& event) {

@@ -23,6 +23,7 @@ struct Event {
   uint64_t group;
   uint32_t connection;
   uint32_t size;
+  uint32_t wireSize;
   uint32_t capacity;
   int tag;
   uint8_t index;  // in the group
@@ -41,6 +42,7 @@ class Recorder {
   uint32_t openConnection(const Route& route, Direction direction);
   // After the last one, waits likewise.
   void closeConnection(uint32_t connection);
+  void flushAtExit();
   void record(const Event& event);
   void record(const Fault& fault);
 

@@ -9,7 +9,7 @@ namespace nccl_ucx::telemetry {
 namespace {
 
 // Any change to a field raises it.
-constexpr uint32_t kSnapshotVersion = 1;
+constexpr uint32_t kSnapshotVersion = 2;
 
 struct SnapshotHeader {
   uint32_t version;
@@ -21,7 +21,7 @@ constexpr std::array kCounts{&Totals::sentBytes,     &Totals::sentMessages,     
                              &Totals::receivedBytes, &Totals::receivedMessages, &Totals::sendingTime,
                              &Totals::receivingTime, &Totals::pendingTime,      &Totals::peerWaitTime,
                              &Totals::ackSamples,    &Totals::ackTime,          &Totals::failovers,
-                             &Totals::errors};
+                             &Totals::errors,        &Totals::sentWireBytes,    &Totals::receivedWireBytes};
 static_assert(kCounts.size() * sizeof(uint64_t) == sizeof(Totals));
 
 // FNV-1a, since std::hash may differ between the plugin's C++ library and the command's.

@@ -21,6 +21,8 @@ struct Totals {
   uint64_t sentStripes = 0;
   uint64_t receivedBytes = 0;
   uint64_t receivedMessages = 0;
+  uint64_t sentWireBytes = 0;  // what those bytes took after compression
+  uint64_t receivedWireBytes = 0;
   uint64_t sendingTime = 0;    // in which data was on its way to the peer
   uint64_t receivingTime = 0;  // the same from the peer, by the peer's account
   // These two are of the peer as a whole, so each port of a fused device counts them.

@@ -7,8 +7,8 @@
 
 namespace nccl_ucx::ucx {
 
-// What NCCL's sendComm and recvComm have in common: registered memory, and a close that waits for the other
-// end. It keeps its worker alive.
+// What NCCL's sendComm and recvComm have in common: registered memory, and a close that waits until
+// nothing can touch it. It keeps its worker alive.
 class Comm : public Connection {
  public:
   Registration* registerMemory(const MemoryRange& range) final;
@@ -17,7 +17,7 @@ class Comm : public Connection {
   void close() noexcept final;
 
  protected:
-  using Lock = std::unique_lock<FairMutex>;
+  using Lock = Worker::Lock;
 
   explicit Comm(std::shared_ptr<Worker> worker) : worker_(std::move(worker)) {}
   virtual ~Comm();
@@ -31,24 +31,19 @@ class Comm : public Connection {
   Lock lock() { return Lock(worker_->mutex_); }
 
   // The rest needs the lock.
-  p2p::Engine& engine() { return *worker_->engine_; }
+  bool isExiting() const { return worker_->isExiting(); }
+  // What a transfer then returns.
+  [[gnu::cold]] static Status whileExiting();
+  proto::Engine& engine() { return *worker_->engine_; }
   UctWorker& uct() { return worker_->uct_; }
   bool progress() { return worker_->progress(); }
   // Progresses a few times, or until the condition holds.
   template <class Condition>
   void await(const Request& request, Condition holds);
-  // Progresses for as long as the condition holds, and lets other threads have the lock meanwhile.
-  void progressWhile(Lock& lock, const std::function<bool(Clock::time_point now)>& holds);
+  void progressUntil(Lock& lock, const std::function<bool()>& holds) { worker_->progressUntil(lock, holds); }
 
-  // `receiver` names the connection at both ends.
-  template <class End>
-  End& adopt(p2p::Session& session, std::unique_ptr<End> end, const oob::SessionId& receiver,
-             uint32_t receiverId) {
-    End& adopted = *end;
-    adoptEnd(session, std::move(end), receiver.worker + receiverId);
-    return adopted;
-  }
-  p2p::Session& session() const { return *session_; }
+  void adopt(proto::Session& session, std::unique_ptr<proto::ConnectionEnd> end, const oob::Accept& accept);
+  proto::Session& session() const { return *session_; }
   // For each of the connection's links.
   const std::vector<int>& ports() const { return ports_; }
 
@@ -57,21 +52,18 @@ class Comm : public Connection {
   virtual void finishFlushes(Lock& /*lock*/) {}
 
  private:
-  struct Memory : p2p::Memory {
-    std::vector<std::shared_ptr<Region>> regions;
+  struct Memory : proto::Memory {
+    std::vector<std::shared_ptr<const proto::Keys>> pins;
   };
 
-  void adoptEnd(p2p::Session& session, std::unique_ptr<p2p::ConnectionEnd> end, uint64_t number);
   void finish(Lock& lock);
 
   const std::shared_ptr<Worker> worker_;
-  p2p::Session* session_ = nullptr;
-  std::unique_ptr<p2p::ConnectionEnd> end_;
+  proto::Session* session_ = nullptr;
+  std::unique_ptr<proto::ConnectionEnd> end_;
   std::vector<int> ports_;
   Route route_;
-  std::unique_ptr<gpu::Copier> copier_;
   std::unordered_map<Registration*, std::unique_ptr<Memory>> memories_;
-  bool finished_ = false;
 };
 
 // UCX reads a socket once for each call, and NCCL yields the processor between two idle tests, which takes

@@ -1,27 +1,4 @@
-# The protocol, which needs no UCX.
-p2p_sources = files(
-  'p2p/connection_end.cpp',
-  'p2p/control_plane.cpp',
-  'p2p/engine.cpp',
-  'p2p/failover.cpp',
-  'p2p/link_events.cpp',
-  'p2p/link_meter.cpp',
-  'p2p/path.cpp',
-  'p2p/path_replay.cpp',
-  'p2p/path_writer.cpp',
-  'p2p/probe.cpp',
-  'p2p/receiver.cpp',
-  'p2p/replay_log.cpp',
-  'p2p/scheduler.cpp',
-  'p2p/sender.cpp',
-  'p2p/session.cpp',
-  'p2p/session_counters.cpp',
-  'p2p/session_health.cpp',
-  'p2p/striping.cpp',
-  'p2p/unexpected_pool.cpp',
-)
-
-ucx_sources = p2p_sources + files(
+ucx_sources = files(
   'comm.cpp',
   'config/library.cpp',
   'config/progress_queue.cpp',

@@ -6,15 +6,10 @@ ReceiveComm::Handle ReceiveComm::open(std::shared_ptr<Worker> worker, const oob:
                                       const std::shared_ptr<oob::Channel>& channel, oob::Accept& accept) {
   Handle comm(new ReceiveComm(std::move(worker)));
   const Lock guard = comm->lock();
-  p2p::Session* session = comm->engine().sessionToAnswer(call, channel);
+  auto [session, receiver] = comm->engine().openReceiver(call, channel, accept);
   if (!session) return nullptr;
-  std::unique_ptr<p2p::Receiver> receiver = session->addReceiver(accept);
-  accept.routing = session->routing();
-  accept.receiver = receiver->id();
-  accept.flow = session->nextFlow();
-  comm->receiver_ = &comm->adopt(*session, std::move(receiver), accept.routing.from, accept.receiver);
-  // Ahead of any other frame of the session, which the caller could not yet place.
-  channel->send(accept);
+  comm->receiver_ = receiver.get();
+  comm->adopt(*session, std::move(receiver), accept);
   return comm;
 }
 
@@ -28,40 +23,38 @@ bool ReceiveComm::pollOpen() {
 
 Status ReceiveComm::receive(std::span<const Target> targets, Request*& request) {
   const auto guard = lockToTransfer();
-  p2p::Receive* receive = receiver_->receive(targets);
-  if (!receive) {
-    progress();
-  } else if (receiver_->isUrgent(*receive)) {
-    engine().pump();
-  }
+  if (isExiting()) return whileExiting();
+  proto::Receive* receive = receiver_->receive(targets);
+  receive ? engine().pump() : void(progress());
   request = receive;
   return Status::Ok;
 }
 
-Status ReceiveComm::test(Request& request, bool& done, int* sizes) {
+Status ReceiveComm::test(Request& request, bool& done, int* sizes, int* wireSizes) {
   const auto guard = lockToTransfer();
+  if (isExiting()) return whileExiting();
   if (flusher_ && flusher_->holds(request)) return testFlush(static_cast<Flush&>(request), done);
-  auto& receive = static_cast<p2p::Receive&>(request);
+  auto& receive = static_cast<proto::Receive&>(request);
   if (!receive.isDone()) await(request, [&] { return receive.isDone(); });
   if (!receive.isDone()) return receiver_->isActive() ? Status::Ok : receiver_->reportFailure();
   done = true;
-  receiver_->release(receive, sizes);
+  receiver_->release(receive, sizes, wireSizes);
   return Status::Ok;
 }
 
 void ReceiveComm::prepareGpuDirect() {
   if (flusher_) return;
   const Clock::duration retryTime =
-      receiver_->failsOver() ? receiver_->peer().settings.peerTimeout : Clock::duration::zero();
+      receiver_->failsOver() ? receiver_->peer().settings().peerTimeoutOn(false) : Clock::duration::zero();
   flusher_ = std::make_unique<Flusher>(uct(), ports(), retryTime);
 }
 
-// A staged copy is the GPU runtime's own, and needs no flush.
 Status ReceiveComm::flush(std::span<const Target> targets, Request*& request) {
   const auto guard = lockToTransfer();
+  if (isExiting()) return whileExiting();
   Flush* flush = nullptr;
   for (const Target& target : targets) {
-    const auto* memory = static_cast<p2p::Memory*>(target.memory);
+    const auto* memory = static_cast<proto::Memory*>(target.memory);
     if (target.capacity == 0 || !memory || !memory->onlyNicReaches) continue;
     if (!flush) flush = &flusher_->create(this);
     flush->add(target.data, *memory);
@@ -83,7 +76,7 @@ Status ReceiveComm::testFlush(Flush& flush, bool& done) {
 void ReceiveComm::finishFlushes(Lock& lock) {
   if (!flusher_) return;
   const Clock::time_point deadline = Clock::now() + Flusher::kPatience;
-  progressWhile(lock, [&](Clock::time_point now) { return !flusher_->advanceAll() && now < deadline; });
+  progressUntil(lock, [&] { return flusher_->advanceAll() || Clock::now() >= deadline; });
   flusher_->cancel();
 }
 

@@ -19,7 +19,7 @@ class ReceiveComm final : public Comm {
 
   Status receive(std::span<const Target> targets, Request*& request) override;
   Status flush(std::span<const Target> targets, Request*& request) override;
-  Status test(Request& request, bool& done, int* sizes) override;
+  Status test(Request& request, bool& done, int* sizes, int* wireSizes) override;
 
  private:
   using Comm::Comm;
@@ -28,7 +28,7 @@ class ReceiveComm final : public Comm {
   void finishFlushes(Lock& lock) override;
   Status testFlush(Flush& flush, bool& done);
 
-  p2p::Receiver* receiver_ = nullptr;
+  proto::Receiver* receiver_ = nullptr;
   std::unique_ptr<Flusher> flusher_;  // once there is GPU memory to flush
 };
 

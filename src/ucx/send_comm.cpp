@@ -2,21 +2,22 @@
 
 namespace nccl_ucx::ucx {
 
-ConnectionHandle SendComm::open(std::shared_ptr<Worker> worker, const oob::Accept& accept,
-                                const std::shared_ptr<oob::Channel>& channel) {
+ConnectionHandle SendComm::open(std::shared_ptr<Worker> worker, const oob::Accept& accept) {
   auto* comm = new SendComm(std::move(worker));
   ConnectionHandle handle(comm);
   const Lock guard = comm->lock();
-  p2p::Session& session = comm->engine().sessionAccepted(accept, channel);
-  comm->sender_ = &comm->adopt(session, session.addSender(accept), accept.routing.from, accept.receiver);
+  auto [session, sender] = comm->engine().openSender(accept);
+  comm->sender_ = sender.get();
+  comm->adopt(*session, std::move(sender), accept);
   comm->engine().pump();
   return handle;
 }
 
 Status SendComm::send(const Message& message, Request*& request) {
   const auto guard = lockToTransfer();
+  if (isExiting()) return whileExiting();
   if (!sender_->isActive()) return sender_->reportFailure();
-  p2p::Send* send = sender_->send(message);
+  proto::Send* send = sender_->send(message);
   if (!send) {
     progress();
   } else if (sender_->isUrgent(*send)) {
@@ -26,15 +27,17 @@ Status SendComm::send(const Message& message, Request*& request) {
   return Status::Ok;
 }
 
-Status SendComm::test(Request& request, bool& done, int* sizes) {
+Status SendComm::test(Request& request, bool& done, int* sizes, int* wireSizes) {
   const auto guard = lockToTransfer();
-  auto& send = static_cast<p2p::Send&>(request);
-  if (send.completionMayWait) sender_->hurry(send);
-  if (!sender_->isOver(send)) await(request, [&] { return sender_->isOver(send); });
-  if (!sender_->isOver(send)) return Status::Ok;
-  if (send.state == p2p::Send::State::Failed) return sender_->reportFailure();
+  if (isExiting()) return whileExiting();
+  auto& send = static_cast<proto::Send&>(request);
+  if (send.state < proto::Send::State::Moving) sender_->poll();
+  if (!send.isOver()) await(request, [&] { return send.isOver(); });
+  if (!send.isOver()) return Status::Ok;
+  if (send.state == proto::Send::State::Failed) return sender_->reportFailure();
   done = true;
   if (sizes) *sizes = static_cast<int>(send.size);
+  if (wireSizes) *wireSizes = static_cast<int>(send.wireBytes);
   sender_->release(send);
   return Status::Ok;
 }

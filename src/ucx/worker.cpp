@@ -1,13 +1,17 @@
 #include "ucx/worker.h"
 
+#include <thread>
+
 #include "base/random.h"
+#include "ucx/device/sysfs.h"
 
 namespace nccl_ucx::ucx {
 namespace {
 
-oob::PeerInfo describeProcess(const Settings& settings) {
+oob::PeerInfo describeProcess(const Worker::Shared& shared) {
   oob::PeerInfo self = oob::thisProcess();
-  self.credits = p2p::ReceiveWindow::initialFor(settings.eagerWindow);
+  self.key = shared.process.peers.key();
+  self.credits = proto::stream::ReceiveWindow::initialFor(shared.settings.eagerWindow);
   return self;
 }
 
@@ -16,10 +20,11 @@ oob::PeerInfo describeProcess(const Settings& settings) {
 Worker::Worker(const Shared& shared, int trafficClass)
     : shared_(shared),
       id_(randomNumber()),
-      self_(describeProcess(shared.settings)),
+      self_(describeProcess(shared)),
       uct_(shared.ports, trafficClass, *this, wakeup_),
-      helpers_(shared.ports, shared.settings, uct_, wakeup_),
-      engine_(std::in_place, id_, helpers_, shared.dialer, shared.settings, shared.process) {}
+      helpers_(shared.ports, shared.settings, uct_, landings_, wakeup_),
+      engine_(std::in_place, id_, static_cast<Transport&>(*this), landings_, shared.settings,
+              shared.process) {}
 
 Worker::~Worker() {
   engine_.reset();
@@ -44,44 +49,84 @@ oob::PortInfo Worker::portInfo(int port) {
   const Interface& interface = uct_.interface(port);
   oob::PortInfo info = interface.describe();
   info.index = port;
-  info.direct = interface.device().takesDirectPath(shared_.settings);
   info.failover = shared_.settings.failover && interface.device().canFailOver();
   info.speed = interface.device().speed;
-  info.parallelPaths = helpers_.parallelism(port).paths;
+  info.width = helpers_.width(port);
   return info;
 }
 
-oob::Routing Worker::beginConnect(uint64_t peerWorker, const std::shared_ptr<oob::Channel>& channel) {
-  const std::lock_guard lock(mutex_);
-  return engine_->sessionToCall(peerWorker, channel).routing();
+std::shared_ptr<const proto::Keys> Worker::pin(int port, const MemoryRange& range) {
+  const std::shared_ptr<Region> region = shared_.ports.pin(port, range, id_);
+  return {region, region ? &region->keys() : nullptr};
 }
 
-void Worker::onSessionRefused(const oob::SessionId& session) {
-  const std::lock_guard lock(mutex_);
-  engine_->onSessionRefused(session);
+bool Worker::hasCarrier(int port) const {
+  const Device& device = shared_.ports.devices()[port];
+  return Sysfs().hasCarrier(device.name, device.rdma);
 }
 
-void Worker::onFrame(const oob::Frame& frame, const std::shared_ptr<oob::Channel>& channel) {
+void Worker::withEngine(const std::function<void(proto::Engine&)>& use) {
   const std::lock_guard lock(mutex_);
-  engine_->onFrame(frame, channel, Clock::now());
+  use(*engine_);
   engine_->pump();
 }
 
+// What has come is read first, so that no timer runs out for want of a look.
 void Worker::tick() {
-  std::unique_lock lock(mutex_);
-  progress();
-  const Clock::time_point now = Clock::now();
-  engine_->tick(now);
-  engine_->pump();
-  lock.unlock();
-  shared_.process.counters.publish(now);
+  constexpr int kMostLooks = 256;
+  withEngine([&](proto::Engine& engine) {
+    for (int look = 0; look < kMostLooks && progress(); ++look) {
+    }
+    engine.tick();
+  });
+  shared_.process.counters.publish(Clock::now());
 }
 
-bool Worker::serveIdle(std::vector<pollfd>& watched) {
+Worker::Due Worker::serveIdle(std::vector<pollfd>& watched) {
   const std::lock_guard lock(mutex_);
+  engine_->pollAll();
   const bool idle = !progress() && uct_.arm(watched) && helpers_.arm();
   engine_->pump();
-  return idle && !engine_->hasDelayedAcks();
+  return !idle ? Due::Now : engine_->needsPolling() ? Due::Soon : Due::OnEvent;
+}
+
+void Worker::progressUntil(Lock& lock, const std::function<bool()>& holds) {
+  constexpr std::chrono::microseconds kSpinTime{200};
+  for (Clock::time_point lastEvent = Clock::now(); !holds();) {
+    if (progress()) {
+      lastEvent = Clock::now();
+      if (holds()) return;
+    }
+    lock.unlock();
+    if (Clock::now() - lastEvent < kSpinTime) {
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(kSpinTime);
+    }
+    lock.lock();
+  }
+}
+
+void Worker::deliverLast() {
+  Lock lock(mutex_);
+  proto::Lingering lingering(*engine_, proto::Lingering::By::LastClose);
+  progressUntil(lock, [&] { return lingering.isOver(); });
+}
+
+bool Worker::owesDelivery() {
+  const std::lock_guard lock(mutex_);
+  return engine_->owesDelivery();
+}
+
+void Worker::beginExit() {
+  exiting_ = true;
+  wakeup_.signal();
+}
+
+bool Worker::isReadyForExit() {
+  const std::lock_guard lock(mutex_);
+  if (!exit_) exit_.emplace(*engine_, proto::Lingering::By::Exit);
+  return exit_->isOver();
 }
 
 }  // namespace nccl_ucx::ucx

@@ -3,24 +3,22 @@
 #include <atomic>
 #include <functional>
 #include <mutex>
-#include <span>
 #include <vector>
 
 #include "base/fair_mutex.h"
+#include "proto/session/closing.h"
 #include "ucx/core/helper_pool.h"
-#include "ucx/p2p/engine.h"
 
 namespace nccl_ucx::ucx {
 
-// Serves one communicator: joins the protocol to UCT, under one lock. Any thread may call.
-class Worker : private Transport::PacketHandler {
+// Serves one communicator: joins the protocols to UCT, under one lock. Any thread may call.
+class Worker final : private proto::Transport, private PacketHandler {
  public:
   // What the workers of a process share. It must outlive them.
   struct Shared {
     const Settings& settings;
     Ports& ports;
-    p2p::ProcessContext& process;
-    oob::Dialer& dialer;
+    proto::ProcessContext& process;
   };
 
   // A negative traffic class is none.
@@ -37,35 +35,51 @@ class Worker : private Transport::PacketHandler {
 
   // Opens the port if need be.
   oob::PortInfo portInfo(int port);
-  // Returns the routing for a connect request.
-  oob::Routing beginConnect(uint64_t peerWorker, const std::shared_ptr<oob::Channel>& channel);
-  void onSessionRefused(const oob::SessionId& session);
-  void onFrame(const oob::Frame& frame, const std::shared_ptr<oob::Channel>& channel);
+  void withEngine(const std::function<void(proto::Engine&)>& use);
 
   // For the progress thread.
   const Wakeup& wakeup() const { return wakeup_; }
   // Changes whenever NCCL polls.
   uint32_t activity() const { return activity_.load(std::memory_order_relaxed); }
   void tick();
-  // Progresses once. True if nothing is left to do until one of the descriptors is readable.
-  bool serveIdle(std::vector<pollfd>& watched);
-  // For process exit.
+  // Progresses once, and says when to do so again.
+  enum class Due : uint8_t { Now, Soon, OnEvent };
+  Due serveIdle(std::vector<pollfd>& watched);
+
+  // For a worker with no connection left. The first waits briefly for what its peers still lack.
+  void deliverLast();
+  bool owesDelivery();
+
+  // For process exit. Transfers do nothing from the first call on, which takes no lock.
+  void beginExit();
+  bool isExiting() const { return exiting_.load(std::memory_order_relaxed); }
+  bool isReadyForExit();
   void haltHelpers(Clock::time_point deadline) { helpers_.halt(deadline); }
 
  private:
   friend class Comm;
+  using Lock = std::unique_lock<FairMutex>;
 
+  EndpointHandle openEndpoint(const oob::PathName& path, Endpoint::Observer& observer) override {
+    return helpers_.openEndpoint(path, observer);
+  }
+  std::shared_ptr<const proto::Keys> pin(int port, const MemoryRange& range) override;
+  bool hasCarrier(int port) const override;
   // UCT is progressed for a moment after the engine has gone.
   void onPacket(Bytes packet) noexcept override {
     if (engine_) engine_->onPacket(packet);
   }
+
   // Needs the lock. Returns whether anything happened.
   bool progress() {
     const bool hadEvents = uct_.progress() > 0;
     const bool hadMail = helpers_.deliver(*this);
+    if (engine_->needsPolling()) engine_->pollNext();
     engine_->pump();
     return hadEvents || hadMail;
   }
+  // Progresses until the condition holds, and lets other threads have the lock meanwhile.
+  void progressUntil(Lock& lock, const std::function<bool()>& holds);
 
   const Shared shared_;
   const uint64_t id_;
@@ -77,9 +91,12 @@ class Worker : private Transport::PacketHandler {
   std::vector<std::function<void()>> tasks_;
 
   FairMutex mutex_;
+  proto::Landings landings_;
   UctWorker uct_;
   HelperPool helpers_;
-  std::optional<p2p::Engine> engine_;
+  std::optional<proto::Engine> engine_;
+  std::optional<proto::Lingering> exit_;
+  std::atomic<bool> exiting_ = false;
   std::atomic<uint32_t> activity_ = 0;
   const Request* awaited_ = nullptr;  // only compared
 };

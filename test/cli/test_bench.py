@@ -121,7 +121,7 @@ class Bench(CommandTest):
         self.assertIn("ratio to Odd", self.text(*arguments))
 
     def test_the_suite(self):
-        report = self.json("bench", "--suite", "--against", "NCCL_NET_UCX_PATH=direct", "-c", 0, *QUICK)
+        report = self.json("bench", "--suite", "--against", "NCCL_NET_UCX_FLOWS=1", "-c", 0, *QUICK)
         self.assertEqual([one["name"] for one in report["plugins"]], ["UCX", "UCX", "bare"])
         self.assertEqual([row["name"] for row in report["rows"]][9:], ["hol-8"])
         nine = report["rows"][:9]

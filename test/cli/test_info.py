@@ -36,17 +36,17 @@ class Info(CommandTest):
     def test_text(self):
         self.assertRegex(
             self.text("info"),
-            r"(?s)Plugin .*UCX .*libucp.*v12 +NCCL 2.30.*lo +kept: .*GPUDirect off: .*NCCL_NET_UCX_PATH=auto +default",
+            r"(?s)Plugin .*UCX .*libucp.*v12 +NCCL 2.30.*lo +kept: .*GPUDirect off: .*NCCL_NET_UCX_FLOWS=4 +default",
         )
 
     def test_settings_and_their_sources(self):
         conf = self.folder / "nccl.conf"
         conf.write_bytes(
-            b"# NCCL_NET_UCX_PATH=direct\r\nNCCL_NET_UCX_FLOWS=3\r\nNCCL_NET_UCX_PEER_TIMEOUT=9\r\n"
+            b"# NCCL_NET_UCX_GPU_MEMORY=off\r\nNCCL_NET_UCX_FLOWS=3\r\nNCCL_NET_UCX_PEER_TIMEOUT=9\r\n"
         )
         settings = self.settings(NCCL_CONF_FILE=conf, NCCL_NET_UCX_PEER_TIMEOUT=12, UCX_TLS="tcp,self")
         self.assertEqual(settings["UCX_TLS"], ("tcp,self", "environment"))
-        self.assertEqual(settings["NCCL_NET_UCX_PATH"], ("auto", "default"))
+        self.assertEqual(settings["NCCL_NET_UCX_GPU_MEMORY"], ("auto", "default"))
         self.assertEqual(settings["NCCL_NET_UCX_FLOWS"], ("3", str(conf)))
         self.assertEqual(settings["NCCL_NET_UCX_PEER_TIMEOUT"], ("12", "environment"))
 
@@ -64,9 +64,9 @@ class Info(CommandTest):
 
     def test_a_misspelt_name_warns_and_fails_only_if_strict(self):
         self.assertSome(
-            self.json("info", NCCL_NET_UCX_PAHT="direct")["warnings"], "NCCL_NET_UCX_PAHT.*NCCL_NET_UCX_PATH"
+            self.json("info", NCCL_NET_UCX_FLWOS=2)["warnings"], "NCCL_NET_UCX_FLWOS.*NCCL_NET_UCX_FLOWS"
         )
-        self.json("info", "--strict", NCCL_NET_UCX_PAHT="direct", status=1)
+        self.json("info", "--strict", NCCL_NET_UCX_FLWOS=2, status=1)
 
     def test_an_ignored_variable(self):
         report = self.json("info", NCCL_IBEXT_DISABLE=1, NCCL_NET="UCX", NCCL_IB_USE_INLINE=1)
@@ -74,8 +74,8 @@ class Info(CommandTest):
         self.assertEqual(ignored, {"NCCL_IBEXT_DISABLE", "NCCL_IB_USE_INLINE"})
 
     def test_a_bad_setting(self):
-        report = self.json("info", NCCL_NET_UCX_PATH="scenic", status=1)
-        self.assertSome(report["errors"], "NCCL_NET_UCX_PATH.*scenic.*direct")
+        report = self.json("info", NCCL_NET_UCX_GPU_MEMORY="scenic", status=1)
+        self.assertSome(report["errors"], "NCCL_NET_UCX_GPU_MEMORY.*scenic.*staged")
         self.assertEqual(report["plugin"]["path"], str(PLUGIN))
         self.assertTrue(report["plugin"]["version"] and report["ucx"]["version"])
 

@@ -54,14 +54,14 @@ class Rccl(CommandTest):
         etc.mkdir()
         (etc / "passwd").write_text(f"root:x:0:0::{self.folder}:/bin/sh\n")
         (etc / "rccl.conf").write_text("NCCL_NET_UCX_FLOWS=3\n")
-        (etc / "nccl.conf").write_text("NCCL_NET_UCX_PATH=direct\n")
+        (etc / "nccl.conf").write_text("NCCL_NET_UCX_COUNTERS=off\n")
         (self.folder / ".rccl.conf").write_text("NCCL_NET_UCX_PEER_TIMEOUT=9\n")
         prefix = self.machine(f"cp /etc/ld.so.cache etc; mount --bind {shlex.quote(str(etc))} /etc")
         report = self.json("info", "--library", "rccl", prefix=prefix, NCCL_CONF_FILE="")
         sources = {setting["name"]: setting["source"] for setting in report["settings"]}
         self.assertEqual(sources["NCCL_NET_UCX_FLOWS"], "/etc/rccl.conf")
         self.assertEqual(sources["NCCL_NET_UCX_PEER_TIMEOUT"], str(self.folder / ".rccl.conf"))
-        self.assertEqual(sources["NCCL_NET_UCX_PATH"], "default")
+        self.assertEqual(sources["NCCL_NET_UCX_COUNTERS"], "default")
 
     def test_check_and_bench_take_rocm_memory(self):
         checks = self.json("check", "--library", "rccl", **STAGED)["checks"]

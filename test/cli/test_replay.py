@@ -74,7 +74,7 @@ class Replay(CommandTest):
 
     def test_the_version_1_fixture(self):
         self.assertWhole(self.json("replay", *FIXTURE), FIXTURE)
-        output = self.text("replay", *FIXTURE, "--against", "NCCL_NET_UCX_PATH=direct", *ONCE)
+        output = self.text("replay", *FIXTURE, "--against", "NCCL_NET_UCX_FLOWS=1", *ONCE)
         self.assertRegex(output, r"(?s)recorded +\d.*UCX +\d.*UCX\(2\) +\d.*times as fast")
 
     @unittest.skipUnless(os.environ.get("NCCL_UCX_RIG"), "needs the stand-in for the GPU")

@@ -59,9 +59,7 @@ TEST_CASE("a request that waits too long draws one warning, and still completes"
 }
 
 TEST_CASE("the last close logs what went to and from each peer") {
-  const std::string path = GENERATE("tagged", "direct");
-  const JobOptions options{.table = GENERATE(from_range(endTables())),
-                           .environment = {{"NCCL_NET_UCX_PATH", path}}};
+  const JobOptions options{.table = GENERATE(from_range(endTables()))};
   runNets(2, options, [&](Rank& rank, Net& net) {
     {
       Duplex first(net, rank.peer());
@@ -74,8 +72,8 @@ TEST_CASE("the last close logs what went to and from each peer") {
     }
     const std::string more = "8 messages (5321 bytes)";
     const std::string less = "7 messages (5000 bytes)";
-    const std::string counts = ": sent " + (rank.index() == 0 ? more : less) + ", received " +
-                               (rank.index() == 0 ? less : more) + ", " + path + " path";
+    const std::string counts =
+        ": sent " + (rank.index() == 0 ? more : less) + ", received " + (rank.index() == 0 ? less : more);
     net.finalize();
     const auto lines = logged(NCCL_LOG_INFO, {"NET/UCX: closed "});
     EXPECT_EQ(lines.size(), 1U);

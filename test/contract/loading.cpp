@@ -88,7 +88,7 @@ TEST_CASE("a plain C program loads the plugin, and is not hurt by the exceptions
     const std::string preload = variable("LD_PRELOAD");
     if (!preload.empty()) setVariables({{"LD_PRELOAD", preload + " libstdc++.so.6"}});
     EXPECT_EQ(runProgram({PLAIN_C_HOST, pluginPath()}), "UCX: init gave 0, and there are devices\n");
-    setVariables({{"NCCL_NET_UCX_PATH", "sideways"}});
+    setVariables({{"NCCL_NET_UCX_FLOWS", "many"}});
     EXPECT_EQ(runProgram({PLAIN_C_HOST, pluginPath()}), "UCX: init gave 5\n");
   });
 }
@@ -138,7 +138,7 @@ TEST_CASE("a bad setting fails init with the accepted form, and a later init can
     };
     const auto plugin = loadPlugin(rank.table());
     for (const auto& [name, value, accepted] :
-         {BadSetting{"NCCL_NET_UCX_PATH", "%s%n", "tagged or direct"},
+         {BadSetting{"NCCL_NET_UCX_ON_PEER_LOSS", "%s%n", "error or wait"},
           {"NCCL_NET_UCX_GPU_MEMORY", "always", "off or staged"},
           {"NCCL_NET_UCX_PEER_TIMEOUT", "-3", "a time"},
           {"NCCL_NET_UCX_STALL_WARNING", "soon", "a time"},
@@ -157,12 +157,21 @@ TEST_CASE("a bad setting fails init with the accepted form, and a later init can
 }
 
 TEST_CASE("settings work as people type them, and a misspelt name draws a warning") {
-  const Variables typed{{"NCCL_NET_UCX_PATH", " Tagged\r"},
+  const Variables typed{{"NCCL_NET_UCX_ON_PEER_LOSS", " Error\r"},
                         {"NCCL_NET_UCX_EAGER_WINDOW", "2 MiB"},
                         {"NCCL_NET_UCX_PEER_TIMEOUT", "45s "},
                         {"NCCL_NET_UCX_FLOW", "2"}};
   runNets(2, {.environment = typed}, [](Rank& rank, Net& net) {
     rank.expectWarning({"NCCL_NET_UCX_FLOW ", "NCCL_NET_UCX_FLOWS"});
+    Duplex(net, rank.peer()).exchange(steadyPlan(2, 100));
+  });
+}
+
+TEST_CASE("a job that still sets NCCL_NET_UCX_PATH runs, with a warning") {
+  runRanks(2, {}, [](Rank& rank) {
+    setVariables({{"NCCL_NET_UCX_PATH", rank.index() == 0 ? "tagged" : "direct"}});
+    Net net(rank);
+    rank.expectWarning({"NCCL_NET_UCX_PATH ignored", "unset it"});
     Duplex(net, rank.peer()).exchange(steadyPlan(2, 100));
   });
 }

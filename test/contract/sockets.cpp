@@ -21,13 +21,13 @@ int64_t runTimeOf(const std::vector<std::string>& threads) {
 
 }  // namespace
 
-// The ranks listen on 12 of the 36 ports. The 60 sockets between them can share the rest only if they are not
+// The ranks listen on 12 of the 48 ports. The 90 sockets between them can share the rest only if they are not
 // bound.
 TEST_CASE("connections to different peers share ephemeral ports", "[tcp][netns]") {
   constexpr int kRanks = 6;
   runRanks(1, {}, [](Rank& outer) {
     isolate(outer);
-    runShell("echo 40000 40035 >/proc/sys/net/ipv4/ip_local_port_range");
+    runShell("echo 40000 40047 >/proc/sys/net/ipv4/ip_local_port_range");
     const JobResult job = runJob(kRanks, {}, [](Rank& rank) {
       Net net(rank);
       std::deque<Duplex> links;

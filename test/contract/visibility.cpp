@@ -35,7 +35,7 @@ TEST_CASE("a message lands in whole words, in rising order", "[tcp]") {
   const size_t page = getpagesize();
   const bool early = GENERATE(false, true);
   CAPTURE(size, early);
-  runNets(2, {.environment = {{"NCCL_NET_UCX_PATH", "tagged"}}}, [&](Rank& rank, Net& net) {
+  runNets(2, {}, [&](Rank& rank, Net& net) {
     Duplex link(net, rank.peer(), {1, size + 4 * page});
     // memcpy chooses its way by how the two addresses lie in their pages.
     for (size_t offset = 0; offset < page; offset += page / 32) {

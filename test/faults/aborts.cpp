@@ -172,7 +172,7 @@ TEST_CASE("closing hundreds of connections to a frozen peer waits once") {
     }
     links.front().receiver.expect({8});
     rank.await(1);
-    sleepFor(scaled(50ms));  // on the direct path, for the grants
+    sleepFor(scaled(50ms));  // on RC, for the slots
     rank.freeze(1);
     for (Duplex& link : links) link.sender.send({100}).poll();
     const Stopwatch watch;
@@ -207,7 +207,6 @@ TEST_CASE("closing connections to several frozen peers waits once") {
   });
 }
 
-// Their sessions share one control socket, on which some ping or other is nearly always unacknowledged.
 TEST_CASE("closing connections to many communicators of one frozen peer waits once") {
   constexpr int kCommunicators = 40;
   const std::string failover = GENERATE("off", "on");
@@ -219,7 +218,7 @@ TEST_CASE("closing connections to many communicators of one frozen peer waits on
       for (int i = 0; i < kCommunicators; ++i) receivers.emplace_back(nets.emplace_back(rank).acceptFrom(0));
       for (Receiver& receiver : receivers) receiver.expect({100});
       for (Receiver& receiver : receivers) receiver.receive({100});
-      sleepFor(scaled(200ms));  // on the direct path, for the grants
+      sleepFor(scaled(200ms));  // on RC, for the slots
       rank.signal(0);
       rank.waitToBeKilled();
     }
@@ -228,7 +227,12 @@ TEST_CASE("closing connections to many communicators of one frozen peer waits on
     for (Sender& sender : senders) sender.send({100}).wait();
     rank.await(1);
     rank.freeze(1);
-    for (Sender& sender : senders) sender.send({100}).wait();  // so the closes are orderly
+    // These are done, and the closes orderly, unless they await the peer's process, as on RC under failover.
+    std::deque<Request> last;
+    for (Sender& sender : senders) last.push_back(sender.send({100}));
+    pollFor(scaled(200ms), [&] {
+      return std::ranges::count_if(last, [](Request& each) { return each.poll(); }) == kCommunicators;
+    });
     const Stopwatch watch;
     senders.clear();
     EXPECT_LE(watch.elapsed(), 1s + scaled(2s));
@@ -258,8 +262,7 @@ TEST_CASE("a request may be tested after its memory is deregistered") {
 
 TEST_CASE("what was sent arrives over a slow link, though the sender closes and exits", "[tcp][netns]") {
   const Plan plan = steadyPlan(8, 16 * kKiB);
-  // On the direct path a send waits for its receive, so little is left at the close.
-  runRanks(2, {.environment = {{"NCCL_NET_UCX_PATH", "tagged"}, {"UCX_TCP_SNDBUF", "1m"}}}, [&](Rank& rank) {
+  runRanks(2, {.environment = {{"UCX_TCP_SNDBUF", "1m"}}}, [&](Rank& rank) {
     joinByRails(rank);
     Net net(rank);
     if (rank.index() == 1) {
@@ -301,7 +304,7 @@ TEST_CASE("what was sent arrives, though the sender closes and exits while the r
 TEST_CASE("what was sent ahead can be received, even accepted, after the sender has gone", "[tcp]") {
   const Plan plan = steadyPlan(200, 4 * kKiB);
   runPair(
-      {.table = GENERATE(from_range(endTables())), .environment = {{"NCCL_NET_UCX_PATH", "tagged"}}},
+      {.table = GENERATE(from_range(endTables()))},
       [&](Rank&, Net& net) {
         Sender sender(net.connectTo(1), plan.slots);
         Stream(sender, plan).finish();

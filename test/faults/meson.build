@@ -1,6 +1,8 @@
 old_ucx_shim = shared_module('old_ucx_shim', 'old_ucx_shim.c')
-faults_helpers = [old_ucx_shim]
+late_library = shared_module('late', 'late_library.c')
+faults_helpers = [late_library, old_ucx_shim]
 faults_args = [
+  '-DLATE_LIBRARY="@0@"'.format(late_library.full_path()),
   '-DOLD_UCX_SHIM="@0@"'.format(old_ucx_shim.full_path()),
   '-DTROUBLESHOOTING_PAGE="@0@"'.format(meson.project_source_root() / 'docs/troubleshooting.md'),
 ]
@@ -48,8 +50,9 @@ executable('timeline', 'timeline.cpp',
 
 # The parts that mostly sleep come first, so that the others run meanwhile.
 foreach name, filter : {
+  'a long outage': '[long]',
   'failover': '[#failover]',
-  'outages': '[#outages]',
+  'outages': '[#outages]~[long]',
   'unauthenticated': '[#unauthenticated]',
   'partitions': '[partition]',
   'stopped peer': '[stopped]',
@@ -64,7 +67,7 @@ foreach name, filter : {
     args: ['--filenames-as-tags', filter],
     depends: plugin,
     env: {'NCCL_PLUGIN_UNDER_TEST': plugin.full_path()},
-    suite: name in ['failover', 'outages'] ? ['faults', 'links'] : 'faults',
+    suite: name == 'a long outage' ? 'control' : 'faults',
     timeout: 300,
   )
 endforeach

@@ -5,8 +5,6 @@
 #include <netinet/tcp.h>
 #include <unistd.h>
 
-#include <thread>
-
 #include "faults/control_sockets.h"
 #include "faults/traffic.h"
 #include "faults/troubleshooting.h"
@@ -16,10 +14,9 @@ namespace {
 
 const Variables kShortTimeout{{"NCCL_NET_UCX_PEER_TIMEOUT", "2"}};
 
-// With that timeout. A pause of either process starts the count again, so only the simulation checks it
-// exactly.
+// With that timeout. Only the simulation checks it exactly.
 Seconds longestToFail() {
-  return 2s + scaled(10s);
+  return 2s + scaled(1500ms);
 }
 
 JobResult runHosts(const Variables& settings, const NetBody& body) {
@@ -41,7 +38,6 @@ void sendIntoOutage(Rank& rank, Duplex& link) {
 Request receiveInOutage(Rank& rank, Duplex& link, const std::string& lostPackets = "") {
   Request last = link.receiver.receive({100});
   link.sender.send({8}).wait();
-  pollFor(scaled(100ms), [&] { return last.poll(); });  // on the direct path, for its CTS to leave
   dropIncomingPackets(lostPackets);
   rank.signal(0);
   return last;
@@ -52,17 +48,6 @@ int optionOf(int socket, int level, int name) {
   socklen_t length = sizeof value;
   EXPECT(getsockopt(socket, level, name, &value, &length) == 0);
   return value;
-}
-
-// Both ways, for longer than any of the plugin's timers.
-void exchangeFor(Seconds time, Rank& rank, Duplex& link, const Plan& plan) {
-  const Stopwatch watch;
-  for (bool over = false; !over; sleepFor(20ms)) {
-    link.exchange(plan);
-    over = watch.elapsed() > time;
-    rank.tell(rank.peer(), over);
-    over = rank.hear<bool>(rank.peer()) || over;
-  }
 }
 
 // What shows that the control socket is back: it carries a handshake, and tells of the peer's end.
@@ -147,144 +132,181 @@ TEST_CASE("small messages of many connections arrive too, though the sender exit
   });
 }
 
-TEST_CASE("an orderly close during an outage delivers the last message", "[tcp][netns][control]") {
-  runHosts({}, [](Rank& rank, Net& net) {
+TEST_CASE("the last message arrives after an outage, however its sender has ended", "[tcp][netns][control]") {
+  enum class End { Finalize, Exit, AtOnce, Killed, WithChild };
+  const End how = GENERATE(End::Finalize, End::Exit, End::AtOnce, End::Killed, End::WithChild);
+  CAPTURE(how);
+  runHosts({}, [&](Rank& rank, Net& net) {
     std::optional<Duplex> link(std::in_place, net, rank.peer());
     if (rank.index() == 0) {
       sendIntoOutage(rank, *link);
-      link.reset();
-      net.finalize();
+      // As a data loader's worker, which outlives it.
+      if (how == End::WithChild && fork() == 0) rank.awaitEnd(1), _exit(0);
+      rank.signal(1);
+      if (how == End::Killed) rank.waitToBeKilled();
+      if (how == End::Exit) std::exit(0);
+      if (how == End::Finalize) link.reset(), net.finalize();
       _exit(0);
     }
+    rank.allowWarnings();
     Request last = receiveInOutage(rank, *link);
-    EXPECT(!pollFor(2500ms, [&] { return last.poll(); }));
+    rank.await(0);
+    // A packet that reaches a socket whose process has gone makes the kernel drop what it holds.
+    link->sender.send({8});
+    if (how == End::Killed) rank.kill(0);
+    if (how != End::Exit) rank.awaitEnd(0);
+    EXPECT(!pollFor(300ms, [&] { return last.poll(); }));
     admitIncomingPackets();
     last.wait();
   });
 }
 
-// The peer's host then acknowledges a ping a moment before its process answers, which looks like a stopped
-// peer.
-TEST_CASE("an orderly close goes on waiting if the control socket returns first", "[tcp][netns]") {
-  runHosts({}, [](Rank& rank, Net& net) {
+TEST_CASE("a new connection's message arrives, though its first packets are lost and its sender has gone",
+          "[tcp][netns][control]") {
+  runRanks(2, {.environment = {{"NCCL_NET_UCX_FLOWS", "1"}}}, [](Rank& rank) {
+    joinByRails(rank);
+    keepPeersHost(rank);
+    Net net(rank);
+    Duplex earlier(net, rank.peer(), {1, 30000});
+    earlier.exchange(steadyPlan(1, 30000, 1));
+    if (rank.index() == 0) {
+      Sender(net.connectTo(1), {1, 30000}).send({30000}).wait();
+      _exit(0);
+    }
+    // Socket's handshake would never pass.
+    if (!logged(NCCL_LOG_INFO, {"NET/UCX: "}).empty())
+      dropIncomingPackets("tcp flags & psh != 0 meta length < 100");
+    Listener listener = net.listenFor(0);
+    Receiver(net.accept(listener), {1, 30000}).expect({30000});
+  });
+}
+
+TEST_CASE("a last message that is lost to a reset is sent again, after finalize too", "[tcp][netns]") {
+  const bool resetsControl = GENERATE(false, true);
+  CAPTURE(resetsControl);
+  runHosts({}, [&](Rank& rank, Net& net) {
     const ControlSockets control(rank, net);
     std::optional<Duplex> link(std::in_place, net, rank.peer());
     if (rank.index() == 0) {
       sendIntoOutage(rank, *link);
+      if (resetsControl) resetSockets(control.descriptors());
+      resetSockets(control.dataDescriptors());
+      const Stopwatch watch;
       link.reset();
       net.finalize();
-      _exit(0);
+      EXPECT_LE(watch.elapsed(), scaled(2s));
+      return rank.signal(1);
     }
     Request last = receiveInOutage(rank, *link);
-    EXPECT(!pollFor(1300ms, [&] { return last.poll(); }));
-    runShell("nft 'flush chain inet cut in; add rule inet cut in " + control.dataPackets() + " drop'");
-    EXPECT(!pollFor(1200ms, [&] { return last.poll(); }));
+    rank.await(0);
     admitIncomingPackets();
     last.wait();
   });
 }
 
-TEST_CASE("a close that cannot deliver within the peer timeout says so", "[tcp][netns]") {
+TEST_CASE("a last message that cannot be delivered within the peer timeout draws a warning", "[tcp][netns]") {
   checkDocumented(runHosts(kShortTimeout, [](Rank& rank, Net& net) {
-    Duplex link(net, rank.peer());
+    std::optional<Duplex> link(std::in_place, net, rank.peer());
     if (rank.index() == 0) {
-      sendIntoOutage(rank, link);
+      sendIntoOutage(rank, *link);
       dropIncomingPackets();
       const Stopwatch watch;
-      link.sender.close();
+      link.reset();
+      net.finalize();
+      waitUntil("the warning", [] { return sleepFor(10ms), !logged(NCCL_LOG_WARN).empty(); });
       EXPECT_LE(watch.elapsed(), longestToFail());
       rank.expectWarning({"may not have received the last messages", show(rank.pid(1))});
     } else {
-      EXPECT_EQ(receiveInOutage(rank, link).outcome(), ncclRemoteError);
+      EXPECT_EQ(receiveInOutage(rank, *link).outcome(), ncclRemoteError);
       rank.expectWarning({"lost ", show(rank.pid(0))});
     }
     rank.barrier();
   }));
 }
 
-TEST_CASE("a close whose last message is lost to a reset says so, and takes no live peer for ended",
-          "[tcp][netns]") {
-  const auto [resetsControl, hostAnswers] =
-      GENERATE(table<bool, bool>({{false, true}, {true, true}, {true, false}}));
-  CAPTURE(resetsControl, hostAnswers);
-  checkDocumented(runHosts({}, [&](Rank& rank, Net& net) {
-    const ControlSockets control(rank, net);
-    Duplex link(net, rank.peer());
-    if (rank.index() == 0) {
-      sendIntoOutage(rank, link);
-      if (resetsControl) resetSockets(control.descriptors());
-      resetSockets(control.dataDescriptors());
-      link.sender.close();
-      rank.expectWarning({"may not have received the last messages", "UCX reports"});
-    } else {
-      receiveInOutage(rank, link, hostAnswers ? control.dataPackets() : "");
-      rank.allowWarnings();
+TEST_CASE("an abort towards an unreachable peer takes under 2 s", "[tcp][netns][control]") {
+  const auto [failover, isIdle] =
+      GENERATE(table<std::string, bool>({{"off", false}, {"on", false}, {"on", true}}));
+  CAPTURE(failover, isIdle);
+  runHosts({{"NCCL_NET_UCX_FAILOVER", failover}}, [&](Rank& rank, Net& net) {
+    rank.allowWarnings();
+    std::optional<Duplex> link(std::in_place, net, rank.peer(), Slots{1, 512 * kKiB});
+    link->exchange(steadyPlan(2, 512 * kKiB, 1));
+    rank.barrier();
+    if (rank.index() == 1) {
+      dropIncomingPackets();
+      rank.signal(0);
+      rank.await(0);
+      _exit(0);
     }
+    rank.await(1);
+    if (!isIdle) {
+      link->sender.send({1200}).wait();
+      link->receiver.receive({512 * kKiB}).poll();
+    }
+    const Stopwatch watch;
+    link.reset();
+    net.finalize();
+    EXPECT_LE(watch.elapsed(), scaled(2s));
+    rank.signal(1);
+    _exit(0);
+  });
+}
+
+TEST_CASE("by default a job outlives an outage of 40 s, and is warned of it", "[tcp][netns][long]") {
+  const Plan plan = steadyPlan(40, kMiB);
+  checkDocumented(runHosts({}, [&](Rank& rank, Net& net) {
+    Duplex link(net, rank.peer(), plan.slots);
+    Stream stream = rank.index() == 0 ? Stream(link.sender, plan) : Stream(link.receiver, plan);
+    warmUp(stream);
+    dropIncomingPackets();
+    EXPECT(!pollFor(40s, [&] { return sleepFor(10ms), stream.advance(); }));
+    rank.expectWarning({"waiting for ", show(rank.pid(rank.peer()))});
+    admitIncomingPackets();
+    stream.finish();
     rank.barrier();
   }));
 }
 
-TEST_CASE("a close says nothing of its last message if the peer has exited", "[tcp][netns]") {
-  enum class Exit { BeforeTheClose, LateInTheClose, ListenerLast, ControlSocketLast };
-  const Exit when =
-      GENERATE(Exit::BeforeTheClose, Exit::LateInTheClose, Exit::ListenerLast, Exit::ControlSocketLast);
-  CAPTURE(when);
+TEST_CASE("a slow link that moves data is not lost, though a message takes longer than the peer timeout",
+          "[tcp][netns][control]") {
+  const int sockets = GENERATE(1, 16);
+  CAPTURE(sockets);
+  Variables settings = kShortTimeout;
+  if (sockets > 1)
+    settings.insert(settings.end(), {{"NCCL_SOCKET_NTHREADS", "2"}, {"NCCL_NSOCKS_PERTHREAD", "8"}});
+  const Plan plan = steadyPlan(1, 2 * kMiB, 1);
+  runHosts(settings, [&](Rank& rank, Net& net) {
+    Duplex link(net, rank.peer(), plan.slots);
+    runShell("tc qdisc add dev rail0 root tbf rate 4mbit burst 128k latency 100ms");
+    (rank.index() == 0 ? Stream(link.sender, plan) : Stream(link.receiver, plan)).finish();
+    rank.barrier();
+  });
+}
+
+TEST_CASE("a busy stream resumes after its sockets are reset, with no setting", "[tcp][netns]") {
+  const Plan plan = randomPlan(testSeed(), 200, kMiB);
   runHosts({}, [&](Rank& rank, Net& net) {
     const ControlSockets control(rank, net);
-    Duplex link(net, rank.peer());
-    if (rank.index() == 1) {
-      receiveInOutage(rank, link, control.dataPackets());
-      rank.waitToBeKilled();
+    Duplex link(net, rank.peer(), plan.slots);
+    std::deque<Stream> streams{{link.sender, plan}, {link.receiver, plan}};
+    for (size_t next = 20; next < 100; next += 20) {
+      waitUntil("more messages",
+                [&] { return streams[0].advance(), streams[1].advance() || streams[1].completed() >= next; });
+      if (rank.index() == 0) resetSockets(control.dataDescriptors());
     }
-    sendIntoOutage(rank, link);
-    const bool isSlow = when == Exit::ListenerLast || when == Exit::ControlSocketLast;
-    if (isSlow) {
-      rank.freeze(1);
-      if (when == Exit::ListenerLast) resetSockets(control.descriptors());
-      resetSockets(control.dataDescriptors());
-    }
-    std::jthread killer([&] {
-      if (when != Exit::BeforeTheClose) sleepFor(isSlow ? 350ms : 1600ms);
-      rank.kill(1);
-    });
-    if (when == Exit::BeforeTheClose) killer.join();
-    link.sender.close();
-    EXPECT(logged(NCCL_LOG_WARN).empty());
-  });
-}
-
-TEST_CASE("a close says nothing of a peer that has exited while the control socket was timed out",
-          "[tcp][netns]") {
-  runHosts(kShortTimeout, [](Rank& rank, Net& net) {
-    const ControlSockets control(rank, net);
-    Duplex link(net, rank.peer());
-    link.exchange(steadyPlan(2, 100));
-    if (rank.index() == 0) {
-      control.dropTheirPackets();
-      sleepFor(3500ms);
-    }
+    finishAll(streams);
     rank.barrier();
-    if (rank.index() == 1) {
-      receiveInOutage(rank, link, control.dataPackets());
-      rank.waitToBeKilled();
-    }
-    sendIntoOutage(rank, link);
-    admitIncomingPackets();  // first, since a busy machine may take longer for it than the close waits
-    rank.kill(1);
-    link.sender.close();
-    EXPECT(logged(NCCL_LOG_WARN).empty());
   });
 }
 
-TEST_CASE("no socket has a clock but the peer timeout", "[tcp][netns]") {
+TEST_CASE("no data socket has a clock but the peer timeout", "[tcp][netns]") {
   runHosts({{"NCCL_NET_UCX_PEER_TIMEOUT", "120"}}, [](Rank& rank, Net& net) {
     const ControlSockets control(rank, net);
     const Plan plan = steadyPlan(4, kMiB);
     Duplex link(net, rank.peer(), plan.slots);
     link.exchange(plan);
-    EXPECT(!control.descriptors().empty() && !control.dataDescriptors().empty());
-    for (const int socket : control.descriptors())
-      EXPECT_EQ(optionOf(socket, IPPROTO_TCP, TCP_USER_TIMEOUT), 120'000);
+    EXPECT(!control.dataDescriptors().empty());
     for (const int socket : control.dataDescriptors()) {
       EXPECT_EQ(optionOf(socket, SOL_SOCKET, SO_KEEPALIVE), 0);
       EXPECT_EQ(optionOf(socket, IPPROTO_TCP, TCP_USER_TIMEOUT), 0);
@@ -315,35 +337,15 @@ TEST_CASE("an outage within the peer timeout is ridden out, whatever the keepali
   });
 }
 
-// The control socket's keepalive is due after 3 s, so its time runs out 6.5 s into the outage.
-TEST_CASE("an outage of nearly the peer timeout is ridden out, whenever it begins", "[tcp][netns][control]") {
-  runHosts({{"NCCL_NET_UCX_PEER_TIMEOUT", "9"}}, [](Rank& rank, Net& net) {
-    // The kernel ends the outage, on time however busy the machine is.
-    runShell("nft 'add table inet cut; add set inet cut sources { type ipv4_addr; flags timeout; }'");
-    dropIncomingPackets("ip saddr @sources");
-    Duplex link(net, rank.peer());
-    link.exchange(steadyPlan(2, 100));
-    sleepFor(2500ms);
-    if (rank.index() == 1) {
-      runShell("nft 'add element inet cut sources { " + railAddress(0, 0) + " timeout 8500ms }'");
-      sleepFor(8500ms);
-    }
-    rank.barrier();
-    link.exchange(steadyPlan(2, 100));
-    rank.barrier();
-  });
-}
-
 TEST_CASE("a data path that passes nothing, or only small packets, is an error in time", "[tcp][netns]") {
   const bool smallOnesPass = GENERATE(false, true);
-  const size_t size = GENERATE(4 * kKiB, kMiB);
+  const size_t size = GENERATE(4 * kKiB, 512 * kKiB);
   CAPTURE(smallOnesPass, size);
   const Plan plan = steadyPlan(100000, size, 4);
   checkDocumented(runHosts(kShortTimeout, [&](Rank& rank, Net& net) {
     const ControlSockets control(rank, net);
     Duplex link(net, rank.peer(), plan.slots);
     link.exchange(steadyPlan(4, size, 4));
-    sleepFor(300ms);  // for the acknowledgements, or a path would stall before the fault is complete
     rank.barrier();
     dropIncomingPackets(smallOnesPass ? "meta length gt 1400" : control.dataPackets());
     rank.barrier();
@@ -359,8 +361,6 @@ TEST_CASE("a data path that passes nothing, or only small packets, is an error i
 }
 
 TEST_CASE("a reset of the control socket alone harms nothing", "[tcp][netns]") {
-  const bool busy = GENERATE(false, true);
-  CAPTURE(busy);
   const Plan plan = steadyPlan(4, 256 * kKiB);
   runHosts({}, [&](Rank& rank, Net& net) {
     const ControlSockets control(rank, net);
@@ -371,9 +371,7 @@ TEST_CASE("a reset of the control socket alone harms nothing", "[tcp][netns]") {
       EXPECT(!control.descriptors().empty());
       resetSockets(control.descriptors());
     }
-    busy ? exchangeFor(1500ms, rank, link, plan) : sleepFor(1500ms);
     link.exchange(plan);
-    EXPECT(!control.descriptors().empty());
     expectControlSocketWorks(rank, net, link);
   });
 }
@@ -388,8 +386,7 @@ TEST_CASE("an outage of the control socket alone harms nothing, however long", "
     control.dropTheirPackets();
     waitUntil("the control sockets to time out",
               [&] { return sleepFor(20ms), control.descriptors().empty(); });
-    sleepFor(1200ms);
-    exchangeFor(1500ms, rank, link, plan);
+    link.exchange(plan);
     admitIncomingPackets();
     waitUntil("a new control socket", [&] { return sleepFor(20ms), !control.descriptors().empty(); });
     rank.barrier();

@@ -158,6 +158,32 @@ TEST_CASE("a process may exit with no teardown, while a thread is inside the plu
   });
 }
 
+// Python frees a communicator that late.
+TEST_CASE("a destructor that runs after the plugin's and UCX's can still close everything") {
+  const bool isBusy = GENERATE(false, true);
+  CAPTURE(isBusy);
+  runRanks(2, {.table = GENERATE(from_range(endTables()))}, [&](Rank& rank) {
+    checkForLeaksNow();
+    rank.allowWarnings();
+    static Net* net = new Net(rank);
+    static Duplex* link = new Duplex(*net, rank.peer(), {1, kMiB});
+    static Rank* exiting = &rank;
+    link->exchange(steadyPlan(2, kMiB, 1));
+    if (rank.index() == 1) {
+      rank.await(0);
+      _exit(0);
+    }
+    link->sender.send({100}).poll();
+    if (isBusy) link->receiver.receive({kMiB});
+    *static_cast<void (**)()>(dlsym(dlopen(LATE_LIBRARY, RTLD_NOW), "lastWords")) = [] {
+      delete link;
+      net->finalize();
+      exiting->signal(1);
+    };
+    std::exit(0);
+  });
+}
+
 TEST_CASE("1,000 connect and close cycles leak nothing") {
   const bool anotherStaysOpen = GENERATE(false, true);
   CAPTURE(anotherStaysOpen);

@@ -85,7 +85,8 @@ std::vector<std::string> framesWithoutSecret(const Handle& handle) {
           oob::encode(oob::Refuse{routing, 1, {}, "no"}),
           oob::encode(oob::EndpointAddress{routing, {}, 1, false, "address"}),
           oob::encode(oob::Disconnect{routing, "cause"}),
-          oob::encode(oob::Ping{routing})};
+          oob::encode(oob::Ping{1, contents.key + 1, 1}),
+          oob::encode(oob::Pong{{1, 1, 1}})};
 }
 
 // The magic number and the version stay whole, or nothing behind them would be read.
@@ -291,13 +292,6 @@ TEST_CASE("a foreign, stale, older or newer handle is refused promptly", "[tcp][
     expectRefusal(closed, ncclRemoteError, {"handle"});
     rank.kill(1);
     expectRefusal(open, ncclRemoteError, {railAddress(0, 1)});
-  }));
-}
-
-TEST_CASE("ranks whose paths differ are told both values and the setting") {
-  checkDocumented(runRanks(2, {.table = GENERATE(from_range(endTables()))}, [](Rank& rank) {
-    setVariables({{"NCCL_NET_UCX_PATH", rank.index() == 0 ? "tagged" : "direct"}});
-    expectDisagreement(rank, {"NCCL_NET_UCX_PATH", "tagged", "direct"});
   }));
 }
 

@@ -3,7 +3,7 @@
 #include "unit/ensure.h"
 
 using namespace nccl_ucx;
-using namespace ucx::p2p;
+using namespace proto;
 using test::ensure;
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
@@ -15,9 +15,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     ensure(body.data() == packet.data() + visited && body.size() == record.body, "a body is out of place");
     visited += body.size();
     ensure(visited <= size, "a body runs past its packet");
-    if (record.kind == RecordKind::Data || record.kind == RecordKind::Eager) {
-      ensure(size_t{record.offset} + record.value + body.size() <= record.size,
-             "a piece would overrun its buffer");
+    if (record.bringsBytes()) {
+      ensure(size_t{record.offset} + record.bytes() <= record.size, "a piece would overrun its buffer");
       pool.store(record.connection, record, body);
     } else {  // stands for a receive being posted, and for a tick
       pool.release(record.connection);

@@ -10,18 +10,6 @@ RankBody onGpu(const std::function<void(Rank&, Net&)>& body) {
   };
 }
 
-Cases onBothPaths(const Cases& cases) {
-  Cases all;
-  for (const std::string path : {"tagged", "direct"}) {
-    for (const Case& each : cases) {
-      all.push_back(each);
-      all.back().name += ", " + path;
-      all.back().environment.emplace_back("NCCL_NET_UCX_PATH", path);
-    }
-  }
-  return all;
-}
-
 Cases commonCases(const Variables& environment, Cuda cuda) {
   const auto pairings = [cuda](Rank& rank, Net& net) {
     checkPairings(rank, net, cuda, everySize());

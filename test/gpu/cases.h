@@ -19,8 +19,6 @@ using Cases = std::vector<Case>;
 
 // A body that runs once the GPU is started and the plugin initialised.
 RankBody onGpu(const std::function<void(Rank&, Net&)>& body);
-// Each case on the tagged and on the direct path.
-Cases onBothPaths(const Cases& cases);
 // The checks that staging and GPUDirect share.
 Cases commonCases(const Variables& environment, Cuda cuda);
 

@@ -46,7 +46,7 @@ Cases gpuDirectCases() {
                      reusesAddresses(rank, net);
                    })});
   cases.push_back({"regMrDmaBuf", {}, onGpu(checkRegMrDmaBuf)});
-  return onBothPaths(cases);
+  return cases;
 }
 
 }  // namespace nccl_ucx::test

@@ -163,9 +163,9 @@ void stagesOverRdma(Rank& rank, Net& net) {
 }  // namespace
 
 Cases simulatedCases() {
-  Cases cases = onBothPaths({
+  Cases cases = {
       {"both ports of a fused device carry GPU memory", {}, onGpu(stripesOverRails)},
-  });
+  };
   const Cases once{
       {"staging over RDMA",
        {{"NCCL_NET_UCX_GPU_MEMORY", "staged"}, {"NCCL_PROTO", "^LL128"}},
@@ -183,7 +183,7 @@ Cases simulatedCases() {
 }
 
 Cases dmaBufCases() {
-  Cases cases = onBothPaths({{"DMA-BUF carries every pairing", {}, withoutPeerMemory(true, usesDmaBuf)}});
+  Cases cases = {{"DMA-BUF carries every pairing", {}, withoutPeerMemory(true, usesDmaBuf)}};
   const Cases once{
       {"NCCL's descriptor reaches the NIC", {}, takesNcclsDescriptor},
       {"off with NCCL_DMABUF_ENABLE=0",

@@ -104,12 +104,12 @@ Cases stagedCases() {
 }
 
 Cases hostOnlyCases() {
-  return onBothPaths({
+  return {
       {"TCP takes no GPU memory and calls no CUDA", {{"NCCL_IB_DISABLE", "1"}}, takesOnlyHostMemory("TCP")},
       {"nor does NCCL_NET_UCX_GPU_MEMORY=off",
        {{"NCCL_NET_UCX_GPU_MEMORY", "off"}},
        takesOnlyHostMemory("=off")},
-  });
+  };
 }
 
 Cases noCudaBuildCases() {

@@ -55,9 +55,7 @@ TEST_CASE("traffic leaves a port that fails, and comes back after the repair") {
 
 // A packet that is cut off keeps its receive buffer, and a ring of those would then stop after one more turn.
 TEST_CASE("a port that failed in mid-packet takes thousands more, with no other port to move to") {
-  Variables environment = kFailover;
-  environment.emplace_back("NCCL_NET_UCX_PATH", GENERATE("auto", "tagged"));
-  runOnCard(2, environment, [](Rank& rank) {
+  runOnCard(2, kFailover, [](Rank& rank) {
     rank.allowWarnings();
     setVariables({{"NCCL_IB_HCA", "mlx5_" + show(rank.index())}});
     Net net(rank);

@@ -86,8 +86,6 @@ def run_job(options, nccl, plugin, folder, network="UCX"):
         else:
             (folder / "any-name.so").symlink_to(profiler)
             environment["NCCL_PROFILER_PLUGIN"] = folder / "any-name.so"
-    if environment.get("NCCL_NET_UCX_GPU_MEMORY") == "staged":
-        environment.pop("NCCL_NET_UCX_PATH", None)  # the direct path never copies
     name = f"-{environment['NCCL_NET_PLUGIN']}" if "NCCL_NET_PLUGIN" in environment else ""
     (folder / f"libnccl-net{name}.so").symlink_to(plugin)
     environment["LD_LIBRARY_PATH"] = f"{folder}:{nccl}"

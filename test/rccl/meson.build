@@ -11,7 +11,7 @@ cases = {
   ],
   'staged': ['NCCL_NET_UCX_GPU_MEMORY=staged', 'NCCL_PROTO=Simple', 'NCCL_NET_GDR_LEVEL=SYS', '--buffers', 'gpu'],
   'a bad setting is a warning': [
-    'NCCL_NET_UCX_PATH=scenic', '--fails', '--logged', 'NCCL WARN NET/UCX: NCCL_NET_UCX_PATH',
+    'NCCL_NET_UCX_FLOWS=scenic', '--fails', '--logged', 'NCCL WARN NET/UCX: NCCL_NET_UCX_FLOWS',
   ],
   'control, a corrupt send fails': ['RCCL_ON_CPU_CORRUPT=1', '--fails', '--logged', 'word 250 of .* is wrong'],
 }

@@ -32,12 +32,6 @@ TEST_CASE("by default a message crosses the network once") {
   runNets(2, {}, [](Rank& rank, Net& net) { expectCrossings(rank, net, {8, 32 * kKiB}, 1); });
 }
 
-TEST_CASE("on the tagged path a large message crosses it three times") {
-  runNets(2, {.environment = {{"NCCL_NET_UCX_PATH", "tagged"}}},
-          [](Rank& rank, Net& net) { expectCrossings(rank, net, {32 * kKiB}, 3); });
-}
-
-// The last three clear-to-sends are held back to share a packet, and no call follows that would write it.
 TEST_CASE("a burst of receives is filled though the receiver never tests them") {
   runNets(2, {}, [](Rank& rank, Net& net) {
     const Plan plan = steadyPlan(7, 32 * kKiB, 7);
@@ -81,26 +75,21 @@ TEST_CASE("NCCL_IB_QPS_PER_CONNECTION stripes a message over that many queue pai
   });
 }
 
-TEST_CASE("a communicator pins at most 4 MiB") {
-  runNets(2, {.environment = {kEachPageOnce, {"NCCL_NET_UCX_PATH", GENERATE("direct", "tagged")}}},
-          [](Rank& rank, Net& net) {
-            const size_t pinned = pinnedAfterTraffic(rank, net);
-            EXPECT(pinned > 0);
-            EXPECT_LE(pinned, 4 * kMiB);
-          });
+TEST_CASE("a communicator pins at most 3 MiB") {
+  runNets(2, {.environment = {kEachPageOnce}}, [](Rank& rank, Net& net) {
+    const size_t pinned = pinnedAfterTraffic(rank, net);
+    EXPECT(pinned > 0);
+    EXPECT_LE(pinned, 3 * kMiB);
+  });
 }
 
 TEST_CASE("UD, which cannot put, carries messages all the same") {
-  runNets(2,
-          {.environment = {{"NCCL_UCX_TLS", "ud"},
-                           kEachPageOnce,
-                           {"NCCL_NET_UCX_PATH", GENERATE("auto", "direct")}}},
-          [](Rank& rank, Net& net) {
-            EXPECT_EQ(net.properties(0).ptrSupport, NCCL_PTR_HOST);
-            exchangeRandomly(rank, net);
-            EXPECT_LE(pinnedAfterTraffic(rank, net), 4 * kMiB);
-            EXPECT(verbsSettings().flowLabels.empty());
-          });
+  runNets(2, {.environment = {{"NCCL_UCX_TLS", "ud"}, kEachPageOnce}}, [](Rank& rank, Net& net) {
+    EXPECT_EQ(net.properties(0).ptrSupport, NCCL_PTR_HOST);
+    exchangeRandomly(rank, net);
+    EXPECT_LE(pinnedAfterTraffic(rank, net), 4 * kMiB);
+    EXPECT(verbsSettings().flowLabels.empty());
+  });
 }
 
 TEST_CASE("an outage within the peer timeout is ridden out") {
@@ -140,7 +129,7 @@ TEST_CASE("a worker outlives connections that are aborted with their sends stuck
         rank.signal(0);
         EXPECT_EQ(receives.outcome(), ncclRemoteError);
       } else {
-        link.receiver.expect({});  // it comes behind the CTSs
+        link.receiver.expect({});  // it comes behind the slots
         rank.await(1);
         const Netem cut("veth0", "loss 100%");
         Stream sends(link.sender, plan);
@@ -158,19 +147,18 @@ TEST_CASE("a worker outlives connections that are aborted with their sends stuck
 }
 
 TEST_CASE("both ports of a fused device carry data, and the ends may be fused differently") {
-  runNets(2, {.environment = {{"NCCL_NET_UCX_PATH", GENERATE("tagged", "direct")}}},
-          [](Rank& rank, Net& net) {
-            fuseDevices(net, {0, 1});
-            EXPECT_EQ(net.properties(net.device()).speed, 2 * net.properties(0).speed);
-            const Plan plan = steadyPlan(4, 512 * kKiB, 2);
-            Duplex duplex(net, rank.peer(), plan.slots);
-            expectBothDevicesToCarry(rank, 2 * 4 * 512 * kKiB, [&] { duplex.exchange(plan); });
+  runNets(2, {}, [](Rank& rank, Net& net) {
+    fuseDevices(net, {0, 1});
+    EXPECT_EQ(net.properties(net.device()).speed, 2 * net.properties(0).speed);
+    const Plan plan = steadyPlan(4, 512 * kKiB, 2);
+    Duplex duplex(net, rank.peer(), plan.slots);
+    expectBothDevicesToCarry(rank, 2 * 4 * 512 * kKiB, [&] { duplex.exchange(plan); });
 
-            if (rank.index() == 1) fuseDevices(net, {1, 0});
-            exchangeRandomly(rank, net);
-            if (rank.index() == 1) net.useDevice(1);
-            exchangeRandomly(rank, net);
-          });
+    if (rank.index() == 1) fuseDevices(net, {1, 0});
+    exchangeRandomly(rank, net);
+    if (rank.index() == 1) net.useDevice(1);
+    exchangeRandomly(rank, net);
+  });
 }
 
 }  // namespace nccl_ucx::test

@@ -94,7 +94,6 @@ TEST_CASE("a job script written for NVIDIA's plugin works") {
       {"UCX_MEMTYPE_CACHE", "n"},
       {"UCX_IB_PCI_RELAXED_ORDERING", "on"},
       {"UCX_RC_MLX5_TM_ENABLE", "y"},
-      {"NCCL_NET_UCX_PATH", GENERATE("auto", "tagged")},
   };
   runNets(2, {.environment = environment}, [](Rank& rank, Net& net) {
     EXPECT_EQ(deviceNames(net), Names{"rxe0", "rxe1"});

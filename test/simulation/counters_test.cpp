@@ -27,17 +27,14 @@ LinkState worstState(const Job& job, int host) {
   return worst;
 }
 
-void patient(Dice& /*dice*/, Setup& setup) {
-  setup.settings.peerTimeout = 30s;
-}
-
 }  // namespace
 
 TEST_CASE("the counters add up to what was sent, and stand still in an idle job") {
   forEachSeed(
-      [](Dice& dice, Job& job) {
-        connectSome(dice, job);
-        expectAllDone(job, kLongEnough);
+      [](const Run& run) {
+        Job& job = run.job;
+        run.connectSome();
+        run.expectAllDone();
         std::array<telemetry::Totals, 2> sent;
         for (const Stream& stream : job.streams()) {
           sent[stream.from].sentMessages += stream.sending.slots.size();
@@ -51,51 +48,57 @@ TEST_CASE("the counters add up to what was sent, and stand still in an idle job"
                  "wrong bytes");
           ensure(ours.sentMessages == sent[host].sentMessages && theirs.receivedMessages == ours.sentMessages,
                  "wrong messages");
+          ensure(ours.sentWireBytes == theirs.receivedWireBytes && ours.sentWireBytes <= ours.sentBytes,
+                 "wrong wire bytes");
           ensure(ours.errors + ours.failovers == 0 && worstState(job, host) == LinkState::Up,
                  "a false fault");
         }
 
         // What an abort leaves undone must not keep a stopwatch running.
-        Stream& aborted = job.connect(dice.flip(), 25);
-        passAWhile(dice, job);
-        job.close(aborted, dice.flip());
+        Stream& aborted = job.connect(run.dice.flip(), 25);
+        job.runUntil([&] { return aborted.sender != nullptr; });
+        run.passAWhile();
+        job.close(aborted, run.dice.flip());
         job.pass(2s);
         for (const int host : {0, 1}) ensure(watch(job, host).pendingTime == 0, "an idle job seems to wait");
       },
-      nullptr, kCost);
+      {}, kCost);
 }
 
 TEST_CASE("the counters tell a dead link from a stopped peer") {
   forEachSeed(
-      [](Dice& dice, Job& job) {
+      [](const Run& run) {
+        Job& job = run.job;
         job.connect(0, 1);
-        expectAllDone(job, kLongEnough);
-        const bool stopsPeer = dice.flip();
-        job.network().node(1).stopped = stopsPeer;
-        for (int port = 0; !stopsPeer && port < job.setup().ports; ++port) job.network().cut(port);
-        job.connect(1, 5);
-        job.connect(0, 5);
+        run.expectAllDone();
+        const bool stopsPeer = run.dice.flip();
+        const Stream& stream = job.connect(1, 50);
+        job.runUntil([&] { return stream.receiving.done > 0; });
+        stopsPeer ? job.host(1).runner.stop() : run.cutLinks();
         job.pass(5s);
         ensure(worstState(job, 0) == (stopsPeer ? LinkState::PeerStopped : LinkState::Stalled),
                "wrong state");
       },
-      patient, kCost);
+      {byDefault}, kCost);
 }
 
 TEST_CASE("a peer that stops before any path is open does not look like a dead link") {
   forEachSeed(
-      [](Dice& /*dice*/, Job& job) {
-        job.network().node(1).stopped = true;
-        job.connect(0, 5);
+      [](const Run& run) {
+        Job& job = run.job;
+        const Stream& stream = job.connect(0, 5);
+        job.runUntil([&] { return stream.receiver != nullptr; });
+        job.host(1).runner.stop();
         job.pass(4s);
         ensure(worstState(job, 0) == LinkState::PeerStopped, "wrong state");
       },
-      [](Dice& /*dice*/, Setup& setup) { setup.settings.peerTimeout = 30s; }, kCost);
+      {byDefault}, kCost);
 }
 
 TEST_CASE("a send that the peer is not ready for counts as waiting for the peer") {
   forEachSeed(
-      [](Dice& /*dice*/, Job& job) {
+      [](const Run& run) {
+        Job& job = run.job;
         job.connect(0, 5).receiving.outcome = Stream::Outcome::Done;  // so it posts nothing
         job.pass(2s);
         const telemetry::Totals gained = watch(job, 0);
@@ -104,7 +107,7 @@ TEST_CASE("a send that the peer is not ready for counts as waiting for the peer"
         ensure(oldest.awaited == telemetry::Awaited::PeerReceive && oldest.age > 2'000'000, "wrong request");
         ensure(totalsOf(job, 1).pendingTime == 0, "the late side seems to wait");
       },
-      [](Dice& /*dice*/, Setup& setup) { setup.direct = true; }, kCost);
+      {onRc}, kCost);
 }
 
 }  // namespace nccl_ucx::test::sim

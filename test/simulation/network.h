@@ -1,83 +1,82 @@
-// Two hosts' network in virtual time. One seed decides every delay, so a run can be repeated exactly.
+// The links between two hosts. One seed decides every delay, so a run can be repeated exactly.
 #pragma once
 
-#include <deque>
-#include <functional>
-#include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
-#include "base/clock.h"
 #include "oob/channel.h"
-#include "ucx/core/transport.h"
+#include "simulation/timeline.h"
 #include "unit/helpers.h"
 
 namespace nccl_ucx::test::sim {
 
-using namespace std::chrono_literals;
-
 enum class Fabric { Tcp, Rc, Ud };
 
-class Timeline final : public TimeSource {
+// Both ends of a socket or of a pair of queue pairs, as faults see them.
+class Flow {
  public:
-  Clock::time_point now() const override { return now_; }
-  Clock::time_point coarseNow() const override { return now_; }
-  void after(Clock::duration delay, std::function<void()> event) {
-    events_.emplace(now_ + delay, std::move(event));
-  }
-  void runNext() {
-    const auto next = events_.extract(events_.begin());
-    now_ = next.key();
-    next.mapped()();
-  }
+  Flow(int link, bool control, Clock::time_point now) : port(link), isControl(control), lastUse(now) {}
+  virtual ~Flow() = default;
 
- private:
-  Clock::time_point now_ = Clock::time_point() + 1h;
-  std::multimap<Clock::time_point, std::function<void()>> events_;
-};
+  // As a reset from the network, or RC's last retry. False if it is not connected.
+  virtual bool breakOff() = 0;
+  // Its link has been cut.
+  virtual void onCut() = 0;
 
-class Network;
-class SimEndpoint;
-class SimChannel;
-
-// One host's side of the network.
-class Node final : public ucx::Transport, public oob::Dialer {
- public:
-  Node(Network& network, int index) : network_(network), index_(index) {}
-
-  ucx::EndpointHandle openEndpoint(const oob::PathName& path, std::chrono::microseconds roundTrip,
-                                   ucx::Endpoint::Observer& observer) override;
-  bool hasCarrier(int /*port*/) const override { return true; }
-  std::shared_ptr<oob::Channel> dial(const oob::Address& peer) override;
-  std::shared_ptr<oob::Channel> redial(const oob::Address& peer) override { return dial(peer); }
-
-  std::function<void(Bytes)> onPacket;
-  std::function<void(const oob::Frame&, const std::shared_ptr<oob::Channel>&)> onFrame;
-  // After each of those, and after each completion or error.
-  std::function<void()> onEvent;
-  // Sees each put before it lands.
-  std::function<void(const std::byte* target, size_t size)> onPut;
-
-  bool stopped = false;  // its kernel and NIC go on
-  bool exited = false;
-
- private:
-  Network& network_;
-  const int index_;
+  const int port;
+  const bool isControl;
+  Clock::time_point lastUse;
+  bool isForgotten = false;  // by a firewall, which drops its packets from then on
 };
 
 class Network {
  public:
-  Network(Dice& dice, Fabric fabric);
-  ~Network();
+  // Of the control sockets, where they have a network of their own.
+  static constexpr int kControlPort = 99;
+  enum class Cut { BothWays, FromFirst, FromSecond, LargePackets };
 
-  Timeline& timeline() { return timeline_; }
-  Node& node(int index) { return nodes_[index]; }
-  Fabric fabric() const { return fabric_; }
-  std::chrono::microseconds roundTrip;
-  std::chrono::seconds controlTimeout{};
-  // As over TCP: a control socket takes the port that its address names, and shares its fate.
-  bool controlUsesPorts = false;
+  Network(Dice& chance, Fabric kind, std::chrono::microseconds delay)
+      : dice(chance), fabric(kind), roundTrip(delay), backsOff_(chance.flip()) {}
+
+  // Faults. What a cut holds up goes on when it is mended, as a reliable transport sends it again.
+  void cut(int port, Cut how = Cut::BothWays);
+  void mend(int port) { cuts_.erase(port); }
+  // These two spare the control sockets.
+  bool breakEndpoint();
+  void forgetEndpoint();
+  void reset(int port);
+  // Whichever port they take.
+  void cutControlSockets() { cut(kControlPort); }
+  void mendControlSockets() { mend(kControlPort); }
+  void resetControlSockets();
+  void forgetControlSockets();
+
+  size_t bytesCarriedBy(int port) { return carried_[port]; }
+
+  // For the flows.
+  void add(const std::shared_ptr<Flow>& flow);
+  // How long a packet takes. Mostly half the round trip, and now and then enough for much else to happen
+  // first.
+  Duration anyDelay();
+  // Whether that many bytes get through from that host now.
+  bool passes(Flow& flow, int from, size_t size);
+  bool isCut(const Flow& flow) const;
+  // The wait before a packet that has been held up that long is sent again.
+  Duration retryAfter(Duration heldFor, bool isTcp) const;
+  void count(int port, size_t bytes) { carried_[port] += bytes; }
+  void mayRefuse() const;
+
+  Dice& dice;
+  const Fabric fabric;
+  const std::chrono::microseconds roundTrip;
+  Timeline timeline;
+  size_t bytesPerSecond = 0;  // for each endpoint; 0 for no limit
+  // A proxy on each host acknowledges all that the control sockets send, and takes every call.
+  bool hasProxies = false;
+  // A firewall forgets a socket that has been idle for this long.
+  Duration idleLimit = Duration::max();
+  bool rejectsCalls = false;
   // A cut may then hold up what the sender has been told is complete.
   bool nicsMayDie = false;
   // Making or connecting an endpoint then fails now and then.
@@ -85,51 +84,13 @@ class Network {
   // Sees each frame just before its reader does.
   std::function<void(const oob::Frame&)> onFrame;
 
-  // Faults. What a cut holds up goes on when it is mended, as a reliable transport sends it again.
-  enum class Cut { BothWays, FromFirst, FromSecond, LargePackets };
-  void cut(int port, Cut how = Cut::BothWays);
-  void mend(int port) {
-    cutPorts_.erase(port);
-    ++mends_[port];
-  }
-  // Breaks one connected endpoint, as a reset or RC's last retry does. False if there is none.
-  bool breakEndpoint();
-  // Breaks all that use the port, control sockets too.
-  void reset(int port);
-  void resetControlSockets();
-  void cutControlSockets();
-  void mendControlSockets() { controlCutSince_.reset(); }
-  // Call it once the host's endpoints are closed.
-  void exit(int node);
-
-  size_t openEndpoints() const { return endpoints_.size(); }
-  size_t bytesCarriedBy(int port) { return carried_[port]; }
-
  private:
-  friend class Node;
-  friend class SimEndpoint;
-  friend class SimChannel;
+  std::vector<std::shared_ptr<Flow>> flowsThat(const std::function<bool(const Flow&)>& fit);
 
-  Clock::duration anyDelay();
-  void mayRefuse();
-  bool blocks(int port, int fromNode, size_t size) const;
-  void loseControlSockets(oob::Channel::Loss::Kind kind);
-  void loseControlSocketsOn(int port, oob::Channel::Loss::Kind kind);
-
-  Dice& dice_;
-  const Fabric fabric_;
-  Timeline timeline_;
-  std::deque<Node> nodes_;
-  std::map<int, Cut> cutPorts_;
-  std::map<int, unsigned> mends_;
+  const bool backsOff_;
+  std::map<int, Cut> cuts_;
   std::map<int, size_t> carried_;
-  std::optional<Clock::time_point> controlCutSince_;
-  std::map<uint32_t, SimEndpoint*> endpoints_;
-  uint32_t lastEndpoint_ = 0;
-  std::vector<std::weak_ptr<SimChannel>> channels_;
+  std::vector<std::weak_ptr<Flow>> flows_;
 };
-
-// For a channel that a node has dialled.
-std::shared_ptr<oob::Channel> otherEndOf(const std::shared_ptr<oob::Channel>& channel);
 
 }  // namespace nccl_ucx::test::sim

@@ -112,4 +112,20 @@ TEST_CASE("a host that is left with loopback says why, and its peer is not blame
   }));
 }
 
+// Socket cannot do this.
+TEST_CASE("a new communicator uses a NIC's new address, or its standby while it has none") {
+  const bool hasAddress = GENERATE(true, false);
+  CAPTURE(hasAddress);
+  runRanks(2, {.environment = {{"NCCL_NET_UCX_FAILOVER", hasAddress ? "off" : "on"}}}, [&](Rank& rank) {
+    twoHosts(rank, {"eth0", "eth1"}, "for i in 0 1; do ip address add 10.1.$i.$N/24 dev eth$i; done");
+    Net first(rank);
+    exchangeWithPeer(rank, first);
+    if (rank.index() == 1) runShell("ip address flush dev eth0");
+    if (rank.index() == 1 && hasAddress) runShell("ip address add 10.1.0.9/24 dev eth0");
+    rank.barrier();
+    Net second(rank);
+    EXPECT(containsAll(exchangeWithPeer(rank, second), {hasAddress ? "10.1.0.9:" : "10.1.1.2:"}));
+  });
+}
+
 }  // namespace nccl_ucx::test

@@ -106,18 +106,48 @@ TEST_CASE("a port that a firewall blocks is named") {
   }));
 }
 
-TEST_CASE("the peer timeout is not blamed when the kernel gives up sooner") {
-  runRanks(2, {.environment = {{"NCCL_NET_UCX_PEER_TIMEOUT", "600"}}}, [](Rank& rank) {
+TEST_CASE("connect outlasts the kernel's own patience") {
+  runRanks(2, {}, [](Rank& rank) {
     twoHosts(rank, {"eth0"}, kOneNetwork);
     runShell(
         "cd /proc/sys/net/ipv4; echo 1 >tcp_syn_retries; [ ! -e tcp_syn_linear_timeouts ] || echo 0 "
         ">tcp_syn_linear_timeouts");
-    dropIncomingPackets("tcp flags == syn");
-    rank.allowWarnings();
+    if (rank.index() == 1) dropIncomingPackets("tcp flags == syn");
     Net net(rank);
-    net.listenFor(rank.peer());
-    EXPECT_EQ(net.connectFailure(rank.hear<Handle>(rank.peer())), ncclRemoteError);
-    rank.expectWarning({"its host cannot be reached (Connection timed out)"});
+    if (rank.index() == 1) {
+      Listener listener = net.listenFor(0);
+      rank.await(0);
+      admitIncomingPackets();
+      return Receiver(net.accept(listener)).expect({100});
+    }
+    const auto handle = rank.hear<Handle>(1);
+    Handle inUse = handle;
+    void* comm = nullptr;
+    const auto connects = [&] { return sleepFor(1ms), (comm = net.tryConnect(inUse)) != nullptr; };
+    EXPECT(!pollFor(3500ms, connects));  // the kernel gives up after 3 s
+    rank.signal(1);
+    waitUntil("connect", connects);
+    Sender(net.adopt(comm, handle)).send({100}).wait();
+  });
+}
+
+// Socket hangs here. The job is never idle, but its socket for large messages is.
+TEST_CASE("a firewall that forgets idle sockets kills no job, and is not taken for a wrong MTU") {
+  const bool isKeptAlive = GENERATE(true, false);
+  CAPTURE(isKeptAlive);
+  runRanks(2, {.environment = {{"NCCL_NET_UCX_PEER_TIMEOUT", isKeptAlive ? "5" : "auto"}}}, [&](Rank& rank) {
+    twoHosts(rank, {"eth0"}, kOneNetwork);
+    dropIncomingPackets("ct state invalid");
+    runShell(
+        "cd /proc/sys/net/netfilter; echo 2 >nf_conntrack_tcp_timeout_established; echo 0 "
+        ">nf_conntrack_tcp_loose");
+    Net net(rank);
+    const Plan large = steadyPlan(1, kMiB, 1);
+    Duplex link(net, rank.peer(), large.slots);
+    link.exchange(large);
+    for (int step = 0; step < 30; ++step, sleepFor(100ms)) link.exchange(steadyPlan(1, 100, 1));
+    link.exchange(large);
+    if (isKeptAlive) EXPECT(logged(NCCL_LOG_INFO, {"reconnecting"}).empty());
     rank.barrier();
   });
 }

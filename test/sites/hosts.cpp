@@ -1,6 +1,12 @@
 // How hosts differ beside their networks: their language, their kernel, and the variables of their images.
 #include <dlfcn.h>
 #include <ifaddrs.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <linux/sockios.h>
+#include <netinet/tcp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 
 #include <clocale>
 
@@ -11,6 +17,19 @@ namespace nccl_ucx::test {
 namespace {
 
 bool listsAddressesBackwards = false;
+
+// From now on that system call fails where that argument has that value.
+void refuse(unsigned call, unsigned argument, unsigned value, unsigned error) {
+  const auto place = static_cast<unsigned>(offsetof(seccomp_data, args) + argument * sizeof(uint64_t));
+  std::array<sock_filter, 6> steps{
+      {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 3), BPF_STMT(BPF_LD | BPF_W | BPF_ABS, place),
+       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, 1), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
+       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)}};
+  const sock_fprog filter{steps.size(), steps.data()};
+  EXPECT(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
+}
 
 }  // namespace
 
@@ -40,6 +59,28 @@ TEST_CASE("the host's locale changes nothing, and stays as it was", "[control]")
     Net net(rank);
     exchangeWithPeer(rank, net);
     EXPECT_EQ(std::string(std::localeconv()->decimal_point), ",");
+  });
+}
+
+TEST_CASE("a sandbox's kernel, which says little of its sockets, still lets a stopped peer be waited for",
+          "[control]") {
+  runRanks(2, {.environment = {{"NCCL_NET_UCX_PEER_TIMEOUT", "2"}}}, [](Rank& rank) {
+    refuse(SYS_setsockopt, 2, TCP_USER_TIMEOUT, ENOPROTOOPT);
+    refuse(SYS_getsockopt, 2, TCP_INFO, ENOPROTOOPT);
+    refuse(SYS_ioctl, 1, SIOCOUTQ, ENOTTY);
+    Net net(rank);
+    exchangeWithPeer(rank, net);
+    Duplex link(net, rank.peer());
+    if (rank.index() == 1) {
+      rank.await(0);
+      return void(link.sender.send({100}).wait());
+    }
+    Request awaited = link.receiver.receive({100});
+    rank.freeze(1);
+    EXPECT(!pollFor(5s, [&] { return sleepFor(10ms), awaited.poll(); }));
+    rank.thaw(1);
+    rank.signal(1);
+    awaited.wait();
   });
 }
 

@@ -1,5 +1,6 @@
-sites = executable('sites', 'addresses.cpp', 'firewalls.cpp', 'hosts.cpp', 'libraries.cpp', 'routes.cpp',
+sites = executable('sites', 'addresses.cpp', 'firewalls.cpp', 'hosts.cpp', 'libraries.cpp', 'proxies.cpp', 'routes.cpp',
   cpp_args: [
+    '-DMESH_PROXY="@0@"'.format(meson.current_source_dir() / 'mesh_proxy.py'),
     '-DTROUBLESHOOTING_PAGE="@0@"'.format(meson.project_source_root() / 'docs/troubleshooting.md'),
   ],
   dependencies: harness_dep,

@@ -14,11 +14,11 @@ class CheckedPool {
   explicit CheckedPool(uint32_t blocks) : pool_(blocks), freeBlocks_(blocks) {}
 
   // Replaces the record under that key. False if there is no room.
-  bool store(uint32_t key, p2p::Record record, Bytes body) {
+  bool store(uint32_t key, proto::Record record, Bytes body) {
     release(key);
-    record.body = body.size();
-    const size_t blocks = body.empty() ? 1 : (body.size() - 1) / p2p::kBytesPerCredit + 1;
-    p2p::Unexpected* stored = pool_.store(record, body);
+    record.value = body.size();
+    const size_t blocks = body.empty() ? 1 : (body.size() - 1) / proto::stream::kBytesPerCredit + 1;
+    proto::stream::Unexpected* stored = pool_.store(record, body);
     ensure((stored != nullptr) == (blocks <= freeBlocks_), "the pool has miscounted its room");
     if (!stored) return false;
     freeBlocks_ -= blocks;
@@ -32,7 +32,7 @@ class CheckedPool {
     const Held& held = node.mapped();
     std::string bytes = asText(bytesOf(held.stored->record));
     pool_.forEachBlock(*held.stored, [&](Bytes block, uint32_t offset) {
-      ensure(sizeof(p2p::Record) + offset == bytes.size(), "a block is out of place");
+      ensure(sizeof(proto::Record) + offset == bytes.size(), "a block is out of place");
       bytes += asText(block);
     });
     ensure(bytes == held.bytes, "the pool gave back other bytes than it took");
@@ -48,12 +48,12 @@ class CheckedPool {
 
  private:
   struct Held {
-    p2p::Unexpected* stored;
+    proto::stream::Unexpected* stored;
     size_t blocks;
     std::string bytes;
   };
 
-  p2p::UnexpectedPool pool_;
+  proto::stream::UnexpectedPool pool_;
   size_t freeBlocks_;
   std::map<uint32_t, Held> held_;
 };

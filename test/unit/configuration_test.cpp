@@ -52,8 +52,7 @@ std::string ignoredSettings() {
 }
 
 std::string where(const ucx::TuningRule& rule) {
-  constexpr const char* kScopes[] = {"TCP", "RDMA", "RDMA, direct path", "RDMA, tagged path or UD",
-                                     "RDMA, under RCCL"};
+  constexpr const char* kScopes[] = {"TCP", "RDMA", "RC and DC", "UD", "RDMA, under RCCL"};
   std::string text = kScopes[static_cast<int>(rule.scope)];
   if (rule.since > 0) text += formatted(", from UCX 1.%u", rule.since);
   if (rule.until != UINT_MAX) text += formatted(", up to UCX 1.%u", rule.until);

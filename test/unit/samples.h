@@ -3,12 +3,10 @@
 
 #include "base/connection.h"
 #include "oob/frames.h"
-#include "ucx/p2p/unexpected_pool.h"
+#include "proto/stream/unexpected_pool.h"
 #include "unit/helpers.h"
 
 namespace nccl_ucx::test {
-
-namespace p2p = ucx::p2p;
 
 inline oob::Address anyAddress(Dice& dice) {
   oob::Address address;
@@ -21,12 +19,13 @@ inline oob::Address anyAddress(Dice& dice) {
 
 inline oob::Handle anyHandle(Dice& dice) {
   const auto number = [&] { return dice.any<uint64_t>(); };
-  return {anyAddress(dice), anyAddress(dice), {number(), number()}, number(),
+  return {anyAddress(dice), anyAddress(dice), {number(), number()}, number(), number(),
           number(),         number(),         dice.any<uint32_t>()};
 }
 
 inline oob::PeerInfo anyPeer(Dice& dice) {
   return {.process = dice.any<uint64_t>(),
+          .key = dice.any<uint64_t>(),
           .pid = dice.any<uint32_t>(),
           .host = dice.bytes(dice.below(80)),
           .controlAddresses = std::vector(dice.below(3), anyAddress(dice)),
@@ -41,19 +40,18 @@ inline oob::PortInfo anyPort(Dice& dice) {
           .transport = dice.pick({"tcp", "tcp", "rc_mlx5", "ud_verbs"}),
           .network = dice.pick({"RoCE", "IPv4"}),
           .canPut = dice.flip(),
-          .direct = dice.flip(),
           .staged = dice.flip(),
           .gpuDirect = dice.flip(),
           .failover = dice.flip(),
           .sendSegment = oob::kSmallestSegment + static_cast<uint32_t>(dice.below(3)),
           .receiveSegment = oob::kSmallestSegment + static_cast<uint32_t>(dice.below(3)),
           .speed = dice.any<uint32_t>(),
-          .parallelPaths = dice.any<uint8_t>(),
+          .width = {static_cast<uint8_t>(dice.below(3)), static_cast<uint8_t>(1 + dice.below(8))},
           .address = anyAddress(dice)};
 }
 
 inline oob::Frame anyFrame(Dice& dice) {
-  static_assert(std::variant_size_v<oob::Frame> == 6, "give the new frame a sample");
+  static_assert(std::variant_size_v<oob::Frame> == 7, "give the new frame a sample");
   const auto number = [&] { return dice.any<uint64_t>(); };
   const oob::Routing routing{{number(), number()}, {number(), number()}};
   const size_t rails = 1 + dice.below(kMaxRails);
@@ -82,19 +80,22 @@ inline oob::Frame anyFrame(Dice& dice) {
     case 3:
       return oob::EndpointAddress{
           routing,
-          {dice.any<uint16_t>(), dice.any<uint16_t>(), static_cast<oob::PathRole>(dice.below(4)),
-           static_cast<uint8_t>(dice.below(oob::kMaxFlows)),
-           static_cast<uint16_t>(dice.below(oob::kMaxParallelPaths)), dice.any<uint32_t>()},
+          {dice.any<uint16_t>(), dice.any<uint16_t>(), static_cast<oob::PathRole>(dice.below(5)),
+           static_cast<uint8_t>(dice.below(oob::kMaxFlows)), static_cast<uint8_t>(dice.below(16)),
+           static_cast<uint8_t>(dice.below(oob::kMaxParallelPaths)), dice.any<uint32_t>()},
           dice.any<uint32_t>(),
           dice.flip(),
           dice.bytes(1 + dice.below(60)),
-          dice.any<uint32_t>(),
+          number(),
           dice.any<uint8_t>(),
-          dice.any<uint32_t>()};
+          number(),
+          number()};
     case 4:
       return oob::Disconnect{routing, dice.bytes(dice.below(100))};
+    case 5:
+      return oob::Ping{number(), number(), number()};
     default:
-      return oob::Ping{routing, dice.flip(), dice.flip()};
+      return oob::Pong{{number(), number(), number()}, dice.flip(), std::vector(dice.below(3), number())};
   }
 }
 
@@ -108,12 +109,13 @@ inline std::string asText(Bytes bytes) {
 
 // A record with a body that may span blocks of the unexpected pool, as it lies in a packet.
 inline std::string anyRecord(Dice& dice) {
-  p2p::Record record;
-  record.kind = static_cast<p2p::RecordKind>(dice.below(static_cast<size_t>(p2p::RecordKind::Hello) + 1));
+  proto::Record record;
+  record.kind = static_cast<proto::RecordKind>(dice.below(static_cast<size_t>(proto::RecordKind::Piece) + 1));
   record.connection = dice.below(4);
   record.message = {dice.pick({0, 1, -1}), static_cast<uint32_t>(dice.below(4))};
-  record.body = dice.below(dice.pick<size_t>({1, 64, 2 * p2p::kBytesPerCredit}));
-  record.value = record.kind == p2p::RecordKind::Eager ? 0 : dice.pick<uint32_t>({0, 1, 5000});
+  record.body = dice.below(dice.pick<size_t>({1, 64, 2 * proto::stream::kBytesPerCredit}));
+  if (record.kind == proto::RecordKind::Placed) record.body = 0;
+  record.value = record.body + dice.pick<uint32_t>({0, 0, 1, 5000});
   record.offset = dice.pick({0, 128});
   record.size = record.offset + record.value + record.body + dice.below(2);
   return asText(bytesOf(record)) + dice.bytes(record.body);

@@ -11,9 +11,9 @@ namespace nccl_ucx::test {
 namespace {
 
 using namespace oob;
-using p2p::isSound;
-using p2p::Record;
-using p2p::RecordKind;
+using proto::isSound;
+using proto::Record;
+using proto::RecordKind;
 using HandleBytes = std::array<std::byte, Handle::kSize>;
 
 constexpr int kRounds = 200;
@@ -23,44 +23,53 @@ constexpr size_t kFrameSizeOffset = 8;
 constexpr size_t kFrameHeaderSize = 12;
 
 auto contents(const Handle& h) {
-  return std::tuple(h.address, h.secret, h.listener, h.worker, h.request, h.hostId);
+  return std::tuple(h.address, h.secret, h.key, h.listener, h.worker, h.request, h.hostId);
 }
 
 auto contents(const PeerInfo& p) {
-  return std::tuple(p.process, p.pid, p.host, p.controlAddresses, p.credits, p.hostId);
+  return std::tuple(p.process, p.key, p.pid, p.host, p.controlAddresses, p.credits, p.hostId);
+}
+
+auto contents(const Routing& r) {
+  return std::tuple(r.from, r.to);
 }
 
 auto contents(const Connect& f) {
-  return std::tuple(f.request, f.listener, f.secret, contents(f.peer), f.ports, f.detours);
+  return std::tuple(contents(f.routing), f.request, f.listener, f.secret, contents(f.peer), f.ports,
+                    f.detours);
 }
 
 auto contents(const Accept& f) {
-  return std::tuple(f.request, contents(f.peer), f.rails.size(), f.rails.back().sender,
+  return std::tuple(contents(f.routing), f.request, contents(f.peer), f.rails.size(), f.rails.back().sender,
                     f.rails.back().receiver, f.receiver, f.flow);
 }
 
 auto contents(const Refuse& f) {
-  return std::tuple(f.request, f.kind, f.reason);
+  return std::tuple(contents(f.routing), f.request, f.kind, f.reason);
 }
 
 auto contents(const EndpointAddress& f) {
-  return std::tuple(f.path, f.pathId, f.connected, f.address);
+  return std::tuple(contents(f.routing), f.path, f.pathId, f.connected, f.address, f.epoch, f.link, f.attempt,
+                    f.received);
 }
 
 auto contents(const Disconnect& f) {
-  return f.cause;
+  return std::tuple(contents(f.routing), f.cause);
 }
 
 auto contents(const Ping& f) {
-  return f.isAnswer;
+  return std::tuple(f.from, f.to, f.number);
+}
+
+auto contents(const Pong& f) {
+  return std::tuple(contents(f.ping), f.isFromAddressee, f.stuckWorkers);
 }
 
 bool isSame(const Frame& a, const Frame& b) {
   const auto matchesB = [&]<class Kind>(const Kind& frame) {
     return contents(frame) == contents(std::get<Kind>(b));
   };
-  return a.index() == b.index() && routingOf(a).from == routingOf(b).from &&
-         routingOf(a).to == routingOf(b).to && std::visit(matchesB, a);
+  return a.index() == b.index() && std::visit(matchesB, a);
 }
 
 HandleBytes bytesFor(const Handle& handle, std::byte previous = {}) {
@@ -103,7 +112,7 @@ PortInfo tcpPort() {
 // Whether all of the packet is sound, and the records that were visited, each with its body.
 std::pair<bool, std::vector<std::string>> recordsIn(std::string_view message) {
   std::vector<std::string> records;
-  const bool sound = p2p::forEachRecord(asBytes(message), [&](const Record& record, Bytes body) {
+  const bool sound = proto::forEachRecord(asBytes(message), [&](const Record& record, Bytes body) {
     records.push_back(asText(bytesOf(record)) + asText(body));
   });
   return {sound, records};
@@ -223,9 +232,9 @@ TEST_CASE("a disagreement gives each side's value and the cure", "[peer_info]") 
     return disagreement(peerOn("node1", 1), tcpPort(), peerOn("node2", 2), theirs).value_or("(none)");
   };
   CHECK(after([](PortInfo&) {}) == "(none)");
-  CHECK(after([](PortInfo& p) { p.direct = true; }) ==
-        "NCCL_NET_UCX_PATH is tagged on node1 (192.0.2.7, process 1) but direct on node2 (192.0.2.7, process "
-        "2); set it to the same value on every rank");
+  CHECK(after([](PortInfo& p) { p.failover = true; })
+            .starts_with("NCCL_NET_UCX_FAILOVER is off on node1 (192.0.2.7, process 1) but on on node2 "
+                         "(192.0.2.7, process 2); set it"));
   CHECK_THAT(
       after([](PortInfo& p) { p.staged = true; }),
       containsText("NCCL_NET_UCX_GPU_MEMORY is auto or off on node1") && containsText("staged on node2"));
@@ -234,11 +243,7 @@ TEST_CASE("a disagreement gives each side's value and the cure", "[peer_info]") 
       containsText("8192 bytes to send and 4096 to receive on node2") && containsText("UCX_TCP_RX_SEG_SIZE"));
   CHECK_THAT(after([](PortInfo& p) { p.network = "IPv6"; }),
              containsText("IPv6 (eth0) on node2") && containsText("NCCL_SOCKET_FAMILY"));
-  // The kind of device decides the default path, so it is the cause to name.
-  CHECK_THAT(after([](PortInfo& p) {
-               p.transport = "rc_mlx5";
-               p.direct = true;
-             }),
+  CHECK_THAT(after([](PortInfo& p) { p.transport = "rc_mlx5"; }),
              containsText("TCP interface eth0 on node1") && containsText("RDMA port eth0 on node2"));
 }
 
@@ -249,8 +254,8 @@ TEST_CASE("both sides reach the same verdict, on nothing but what must agree", "
     const PortInfo a = anyPort(dice);
     const PortInfo b = anyPort(dice);
     const bool segmentsFit = a.sendSegment <= b.receiveSegment && b.sendSegment <= a.receiveSegment;
-    const bool agree = std::tie(a.transport, a.network, a.direct, a.staged, a.failover) ==
-                           std::tie(b.transport, b.network, b.direct, b.staged, b.failover) &&
+    const bool agree = std::tie(a.transport, a.network, a.staged, a.failover) ==
+                           std::tie(b.transport, b.network, b.staged, b.failover) &&
                        (segmentsFit || !a.isTcp());
     REQUIRE(disagreement(anyPeer(dice), a, anyPeer(dice), b).has_value() != agree);
     REQUIRE(disagreement(anyPeer(dice), b, anyPeer(dice), a).has_value() != agree);
@@ -273,20 +278,23 @@ TEST_CASE("a packet yields its whole records, and is sound unless cut inside one
 }
 
 TEST_CASE("a record's bytes must lie within its message", "[records]") {
-  const RecordKind kind = GENERATE(RecordKind::Data, RecordKind::Eager);
-  CHECK(isSound({.kind = kind, .size = 10, .offset = 4, .body = 6}, 6));
-  CHECK(isSound({.kind = kind, .size = INT32_MAX}, 0));
-  CHECK(isSound({.kind = kind, .size = 10, .value = 4, .body = 6}, 6) == (kind == RecordKind::Data));
-  CHECK_FALSE(isSound({.kind = kind, .size = 10, .offset = 4, .body = 6}, 5));
-  CHECK_FALSE(isSound({.kind = kind, .size = 10, .offset = 4, .body = 7}, 7));
-  CHECK_FALSE(isSound({.kind = kind, .size = 10, .offset = 5, .value = 6}, 0));
-  CHECK_FALSE(isSound({.kind = kind, .size = 10, .offset = UINT32_MAX, .body = 2}, 2));
-  CHECK_FALSE(isSound({.kind = kind, .size = 1U << 31}, 0));
+  using enum RecordKind;
+  const RecordKind kind = GENERATE(Copy, Eager);
+  CHECK(isSound({.kind = kind, .size = 10, .offset = 4, .value = 6, .body = 6}, 6));
+  CHECK(isSound({.kind = kind, .size = 10, .offset = 4, .value = 6, .body = 3}, 3));
+  CHECK_FALSE(isSound({.kind = kind, .size = 10, .offset = 4, .value = 6, .body = 6}, 5));
+  CHECK_FALSE(isSound({.kind = kind, .size = 10, .offset = 4, .value = 7, .body = 3}, 3));
+  CHECK_FALSE(isSound({.kind = kind, .size = 10, .value = 3, .body = 6}, 6));
+  CHECK_FALSE(isSound({.kind = kind, .size = 10, .offset = UINT32_MAX, .value = 2, .body = 2}, 2));
+  CHECK_FALSE(isSound({.kind = kind, .size = 1 << 20, .value = proto::kLargestPiece + 1, .body = 2}, 2));
+  CHECK(isSound({.kind = Put, .size = 10, .value = 4, .body = 6}, 6));
+  CHECK_FALSE(isSound({.kind = Put, .size = 10, .offset = 1, .value = 4, .body = 6}, 6));
+  CHECK_FALSE(isSound({.kind = Placed, .size = 10, .offset = 5, .value = 6}, 0));
 }
 
 TEST_CASE("nothing is visited from a record of an unknown kind on", "[records]") {
   const std::string good = asText(bytesOf(Record{.kind = RecordKind::Ping}));
-  const auto unknown = static_cast<uint8_t>(static_cast<int>(RecordKind::Hello) + 1);
+  const auto unknown = static_cast<uint8_t>(static_cast<int>(RecordKind::Piece) + 1);
   CHECK((recordsIn(good + patched(good, offsetof(Record, kind), unknown) + good) ==
          std::pair(false, std::vector{good})));
 }

@@ -8,7 +8,7 @@ namespace {
 constexpr const char* kReplayExamples = R"(Examples:
   NCCL_NET_UCX_TRACE=trace.%h.%p.json srun ./job    record, and then
   nccl-ucx replay trace.*.json
-  nccl-ucx replay trace.*.json --against NCCL_NET_UCX_PATH=direct)";
+  nccl-ucx replay trace.*.json --against NCCL_NET_UCX_FLOWS=1)";
 
 class ReplayCommand final : public Command {
  public:

@@ -7,7 +7,10 @@
 namespace nccl_ucx::net::cm {
 namespace {
 
-constexpr std::chrono::milliseconds kSocketTick{200};
+// As often as an idle path is pinged, within what the kernel's keepalive allows.
+std::chrono::seconds keepaliveTime(const Settings& settings) {
+  return std::chrono::seconds(std::clamp<int64_t>(settings.peerTimeoutOn(true).count() / 10, 1, 60));
+}
 
 // Never reused, even by a later runtime, so that a stale number finds nothing.
 uint64_t nextListener() {
@@ -27,11 +30,12 @@ Map extractContext(Map& from, uintptr_t context) {
 
 }  // namespace
 
-ConnectionManager::ConnectionManager(const Settings& settings, const Router& router)
+ConnectionManager::ConnectionManager(const Settings& settings, const Router& router, proto::Peers& peers)
     : settings_(settings),
       router_(router),
+      peers_(peers),
       poller_([this](const auto& channel, const oob::Frame& frame) { onFrame(channel, frame); },
-              settings.peerTimeout),
+              keepaliveTime(settings)),
       thread_("nccl-ucx-oob", wakeup_, [this](std::vector<pollfd>& watched) { return step(watched); }) {}
 
 Clock::duration ConnectionManager::step(std::vector<pollfd>& watched) {
@@ -39,7 +43,8 @@ Clock::duration ConnectionManager::step(std::vector<pollfd>& watched) {
   poller_.serve();
   const Clock::time_point now = Clock::now();
   if (now >= nextTick_) {
-    nextTick_ = now + kSocketTick;
+    nextTick_ = now + proto::kTick;
+    peers_.tick(*this);
     poller_.tick(now);
   }
   watched.push_back({poller_.descriptor(), POLLIN, 0});
@@ -62,13 +67,7 @@ oob::Address ConnectionManager::listenOn(const oob::Address& address) {
 }
 
 std::shared_ptr<oob::Channel> ConnectionManager::dial(const oob::Address& peer) {
-  const std::lock_guard lock(mutex_);
   return poller_.dial(router_.fromPeer(peer));
-}
-
-std::shared_ptr<oob::Channel> ConnectionManager::redial(const oob::Address& peer) {
-  const std::lock_guard lock(mutex_);
-  return poller_.redial(router_.fromPeer(peer));
 }
 
 oob::Handle ConnectionManager::listen(Side side) {
@@ -76,8 +75,8 @@ oob::Handle ConnectionManager::listen(Side side) {
   const oob::Address spare = side.self.controlAddresses.back();
   const uint32_t hostId = side.self.hostId;
   const auto listener = std::make_shared<Listener>(std::move(side), router_);
-  const oob::Handle handle{address, spare, listener->secret(), nextListener(), listener->workerId(),
-                           0,       hostId};
+  const oob::Handle handle{
+      address, spare, listener->secret(), peers_.key(), nextListener(), listener->workerId(), 0, hostId};
   const std::lock_guard lock(mutex_);
   listeners_[handle.listener] = listener;
   return handle;
@@ -102,7 +101,11 @@ std::shared_ptr<ConnectRequest> ConnectionManager::makeRequest(Side side, oob::H
       if (over != port.index) side.detours.push_back({port.index, address, side.worker->portInfo(over)});
     }
   }
-  return std::make_shared<ConnectRequest>(std::move(side), handle, *this, router_, settings_.peerTimeout);
+  std::unique_lock lock(mutex_);
+  std::shared_ptr<proto::PeerMonitor> monitor =
+      peers_.call(handle.key, {handle.address, handle.spare}, *this);
+  lock.unlock();
+  return std::make_shared<ConnectRequest>(std::move(side), handle, std::move(monitor), router_, settings_);
 }
 
 ConnectionHandle ConnectionManager::connect(oob::Handle& handle, const std::function<Side()>& makeSide) {
@@ -150,13 +153,16 @@ void ConnectionManager::reap(uintptr_t context) {
 }
 
 void ConnectionManager::onFrame(const std::shared_ptr<oob::Channel>& channel, const oob::Frame& frame) {
+  if (peers_.onFrame(frame, channel)) return;
   if (const auto* call = std::get_if<oob::Connect>(&frame)) return onConnect(channel, *call);
-  if (const auto* accept = std::get_if<oob::Accept>(&frame)) return onAnswer(accept->request, channel, frame);
-  if (const auto* refusal = std::get_if<oob::Refuse>(&frame))
-    return onAnswer(refusal->request, channel, frame);
-  const oob::Routing& routing = oob::routingOf(frame);
+  if (!channel->isAuthenticated()) return;
+  if (const auto* accept = std::get_if<oob::Accept>(&frame)) return onAnswer(accept->request, frame);
+  if (const auto* refusal = std::get_if<oob::Refuse>(&frame)) return onAnswer(refusal->request, frame);
+  const oob::Routing& routing = *oob::sessionRoutingOf(frame);
   if (const auto found = workers_.find(routing.to.worker); found != workers_.end()) {
-    found->second->post([worker = found->second, frame, channel] { worker->onFrame(frame, channel); });
+    found->second->post([worker = found->second, frame, channel] {
+      worker->withEngine([&](proto::Engine& engine) { engine.onFrame(frame, channel); });
+    });
   } else if (!std::holds_alternative<oob::Disconnect>(frame)) {
     channel->send(oob::Disconnect{routing.reversed(), {}});
   }
@@ -165,17 +171,15 @@ void ConnectionManager::onFrame(const std::shared_ptr<oob::Channel>& channel, co
 void ConnectionManager::onConnect(const std::shared_ptr<oob::Channel>& channel, const oob::Connect& call) {
   const auto found = listeners_.find(call.listener);
   if (found == listeners_.end() || !found->second->hasSecret(call.secret))
-    return channel->send(staleHandle(call));
+    return channel->send(proto::Answer::staleHandle(call));
   channel->authenticate();
   const auto worker = workers_.find(found->second->workerId());
-  if (worker == workers_.end()) return channel->send(staleHandle(call));
+  if (worker == workers_.end()) return channel->send(proto::Answer::staleHandle(call));
   worker->second->post([listener = found->second, call, channel] { listener->answer(call, channel); });
 }
 
-void ConnectionManager::onAnswer(uint64_t request, const std::shared_ptr<oob::Channel>& channel,
-                                 const oob::Frame& frame) {
-  if (const auto found = requests_.find(request); found != requests_.end())
-    found->second->onAnswer(frame, channel);
+void ConnectionManager::onAnswer(uint64_t request, const oob::Frame& frame) {
+  if (const auto found = requests_.find(request); found != requests_.end()) found->second->onAnswer(frame);
 }
 
 }  // namespace nccl_ucx::net::cm

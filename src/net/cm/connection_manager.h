@@ -14,10 +14,10 @@ namespace nccl_ucx::net::cm {
 // abandons some without a word, so they are kept by number, and reaped with their context.
 //
 // Any thread may call. Its lock is never held while a worker's is taken: what needs a worker is posted to it.
-class ConnectionManager final : public oob::Dialer {
+class ConnectionManager final : private oob::Dialer {
  public:
-  // Both must outlive it.
-  ConnectionManager(const Settings& settings, const Router& router);
+  // All three must outlive it.
+  ConnectionManager(const Settings& settings, const Router& router, proto::Peers& peers);
 
   // Frames reach a worker between these two calls.
   void add(ucx::Worker& worker);
@@ -25,8 +25,6 @@ class ConnectionManager final : public oob::Dialer {
 
   // Returns the address with its port.
   oob::Address listenOn(const oob::Address& address);
-  std::shared_ptr<oob::Channel> dial(const oob::Address& peer) override;
-  std::shared_ptr<oob::Channel> redial(const oob::Address& peer) override;
 
   oob::Handle listen(Side side);
   // These two return null for "not yet". `connect` keeps its state in the handle.
@@ -38,14 +36,18 @@ class ConnectionManager final : public oob::Dialer {
   void halt(Clock::time_point deadline) { thread_.halt(deadline); }
 
  private:
+  // Needs the lock.
+  std::shared_ptr<oob::Channel> dial(const oob::Address& peer) override;
+
   Clock::duration step(std::vector<pollfd>& watched);
   std::shared_ptr<ConnectRequest> makeRequest(Side side, oob::Handle handle);
   void onFrame(const std::shared_ptr<oob::Channel>& channel, const oob::Frame& frame);
   void onConnect(const std::shared_ptr<oob::Channel>& channel, const oob::Connect& call);
-  void onAnswer(uint64_t request, const std::shared_ptr<oob::Channel>& channel, const oob::Frame& frame);
+  void onAnswer(uint64_t request, const oob::Frame& frame);
 
   const Settings& settings_;
   const Router& router_;
+  proto::Peers& peers_;
   std::mutex mutex_;
   oob::Poller poller_;
   std::unordered_map<uint64_t, ucx::Worker*> workers_;

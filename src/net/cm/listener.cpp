@@ -5,13 +5,6 @@
 
 namespace nccl_ucx::net::cm {
 
-oob::Refuse staleHandle(const oob::Connect& call) {
-  return {
-      call.routing.reversed(), call.request, oob::Refuse::Kind::Fault,
-      "the handle is stale: it has been used, or its listener is closed; each connect needs a fresh handle "
-      "from listen"};
-}
-
 Listener::Listener(Side side, const Router& router)
     : context_(side.context),
       workerId_(side.worker->id()),
@@ -25,33 +18,17 @@ bool Listener::hasSecret(const oob::Secret& shown) const {
 }
 
 void Listener::answer(const oob::Connect& call, const std::shared_ptr<oob::Channel>& channel) {
-  using Kind = oob::Refuse::Kind;
   const std::lock_guard lock(mutex_);
-  // A caller whose control socket broke asks again.
-  if (answer_ && call.request == request_) return channel->send(*answer_);
-  if (answer_ || !side_.worker) return channel->send(staleHandle(call));
-  request_ = call.request;
-  try {
+  if (isClosed_) return channel->send(proto::Answer::staleHandle(call));
+  answer_.give(call, *channel, [&] {
     oob::Accept accept{
         .routing = {}, .request = call.request, .peer = side_.self, .rails = pairPorts(call, side_, router_)};
     accept.standby = pairStandbys(call, side_, router_, accept.rails);
     oob::Connect checked = call;
     router_.dropAddressesThatLeadBack(checked.peer, side_.ports.front().index, side_.self);
     comm_ = ucx::ReceiveComm::open(side_.worker, checked, channel, accept);
-    if (!comm_)
-      return channel->send(oob::Refuse{call.routing.reversed(), call.request, Kind::SessionEnded, {}});
-    answer_ = std::move(accept);
-    return;
-  } catch (const Error& error) {
-    failure_ = error;
-  } catch (const std::bad_alloc&) {
-    failure_ = Error(Status::System, "out of memory");
-  }
-  const bool isMismatch = failure_->status() == Status::InvalidUsage;
-  answer_ = oob::Refuse{call.routing.reversed(), call.request, isMismatch ? Kind::Mismatch : Kind::Fault,
-                        (isMismatch ? "" : "it could not accept the connection, and reports: ") +
-                            std::string(failure_->what())};
-  channel->send(*answer_);
+    return comm_ ? std::optional(std::move(accept)) : std::nullopt;
+  });
 }
 
 ConnectionHandle Listener::accept() {
@@ -60,7 +37,7 @@ ConnectionHandle Listener::accept() {
   lock.unlock();
   if (worker) worker->runTasks();
   lock.lock();
-  if (failure_) throw Error(*failure_);
+  answer_.check();
   if (!comm_ || !comm_->pollOpen()) return nullptr;
   side_.worker.reset();
   return std::move(comm_);
@@ -70,7 +47,7 @@ void Listener::close() {
   std::unique_lock lock(mutex_);
   const std::shared_ptr<ucx::Worker> worker = std::move(side_.worker);
   const ucx::ReceiveComm::Handle comm = std::move(comm_);
-  answer_.reset();
+  isClosed_ = true;
   lock.unlock();
 }
 

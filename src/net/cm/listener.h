@@ -1,10 +1,10 @@
 #pragma once
 
 #include <mutex>
-#include <optional>
 
 #include "net/cm/router.h"
 #include "net/cm/side.h"
+#include "proto/session/handshake.h"
 #include "ucx/receive_comm.h"
 
 namespace nccl_ucx::net::cm {
@@ -36,12 +36,9 @@ class Listener {
 
   std::mutex mutex_;
   Side side_;
-  std::optional<oob::Frame> answer_;
-  uint64_t request_ = 0;  // the one that has been answered
+  proto::Answer answer_;
+  bool isClosed_ = false;
   ucx::ReceiveComm::Handle comm_;
-  std::optional<Error> failure_;
 };
-
-oob::Refuse staleHandle(const oob::Connect& call);
 
 }  // namespace nccl_ucx::net::cm

@@ -22,9 +22,8 @@ oob::Address Router::fromPeer(oob::Address address) const {
 }
 
 oob::Route Router::lookUp(int port, const oob::Address& peer) const {
-  const oob::Address& source = ports_[port].controlAddress;
-  if (ports_[port].rdma || source.family != peer.family) return {};
-  if (!peer.needsScope()) return oob::findRoute(source, peer);
+  if (ports_[port].rdma || ports_[port].controlAddress.family != peer.family) return {};
+  if (!peer.needsScope()) return oob::findRoute(ports_[port].presentAddress(), peer);
   if (!has(peer.scope) || !ports_[peer.scope].controlAddress.needsScope()) return {};
   return {oob::Route::Kind::Link, ports_[peer.scope].name};
 }

@@ -5,7 +5,7 @@
 
 #include "base/settings.h"
 #include "gpu/runtime.h"
-#include "oob/address.h"
+#include "oob/interfaces.h"
 
 namespace nccl_ucx::ucx {
 
@@ -26,6 +26,7 @@ struct Device {
   int port = 0;
   int speed = 0;                     // Mbit/s
   oob::Address controlAddress;       // where this process listens for control sockets; port 0
+  std::string controlInterface;      // which has that address, or had it at start-up
   oob::Address spareControlAddress;  // under failover an RDMA port listens here too, unless it is empty
   bool bindsSource = false;  // TCP connections take this interface only if they are bound to its address
   PortRange tcpPorts{};      // where UCX may listen
@@ -41,14 +42,12 @@ struct Device {
   const char* component() const { return rdma ? "ib" : "tcp"; }
   std::string domain() const { return rdma ? name.substr(0, name.rfind(':')) : "tcp"; }
 
+  // DHCP may have given the interface another since.
+  oob::Address presentAddress() const { return oob::presentAddress(controlInterface, controlAddress); }
   bool isDc() const { return transport.starts_with("dc"); }
   // Failover needs an endpoint whose end stops the peer's writes, and only its own.
   bool canFailOver() const { return !rdma || transport.starts_with("rc"); }
   bool hasGpuDirect() const { return gpu == GpuAccess::PeerMemory || gpu == GpuAccess::DmaBuf; }
-  bool takesDirectPath(const Settings& settings) const {
-    if (settings.path != DataPath::Auto) return settings.path == DataPath::Direct;
-    return canPut && gpu != GpuAccess::Staged;
-  }
   // Over Data Direct, GPU data takes another PCIe path than the completion message, and may arrive later.
   // This holds even with Data Direct switched off, since a needless flush costs only time.
   bool needsFlush() const { return hasDataDirect && takesDmaBuf; }

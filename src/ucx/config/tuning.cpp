@@ -123,8 +123,7 @@ class Tuner {
   bool covers(Scope scope) const {
     if (scope == Scope::Tcp || !device_.rdma) return scope == Scope::Tcp && !device_.rdma;
     if (scope == Scope::RdmaRocm) return device_.gpuVendor == gpu::Vendor::Amd;
-    const bool direct = device_.canPut && device_.takesDirectPath(settings_);
-    return scope == Scope::Rdma || direct == (scope == Scope::RdmaDirect);
+    return scope == Scope::Rdma || device_.canPut == (scope == Scope::RdmaDirect);
   }
 
   bool applies(const TuningRule& rule) const {
@@ -148,7 +147,7 @@ class Tuner {
   int rcTimeoutExponent() const {
     constexpr int kNcclDefault = 20;
     int exponent = kNcclDefault;
-    while (8 * std::chrono::nanoseconds(4096LL << exponent) < settings_.peerTimeout) ++exponent;
+    while (8 * std::chrono::nanoseconds(4096LL << exponent) < settings_.peerTimeoutOn(false)) ++exponent;
     return exponent;
   }
 

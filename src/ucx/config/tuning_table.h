@@ -9,8 +9,8 @@ namespace nccl_ucx::ucx {
 enum class Scope {
   Tcp,
   Rdma,
-  RdmaDirect,  // packets hold only control records and tiny messages
-  RdmaCopied,  // the tagged path, and UD: packets hold data
+  RdmaDirect,  // RC and DC: packets hold only control records
+  RdmaCopied,  // UD: packets hold data
   RdmaRocm,    // under RCCL
 };
 
@@ -29,16 +29,15 @@ inline constexpr TuningRule kDefaultRules[] = {
     {Scope::Tcp, "TCP_RX_SEG_SIZE", "65K", "UCX copies up to this much of a put before it receives in place"},
     {Scope::Tcp, "TCP_TX_BUFS_GROW", "2", "segments are large, so the pool grows a few at a time"},
     {Scope::Tcp, "TCP_RX_BUFS_GROW", "2", "segments are large, so the pool grows a few at a time"},
-    {Scope::Tcp, "TCP_MAX_CONN_RETRIES", "5", "so that a peer that is gone is reported quickly"},
+    {Scope::Tcp, "TCP_MAX_CONN_RETRIES", "5", "the plugin does its own retrying, at a pace"},
     {Scope::Tcp, "TCP_BRIDGE_ENABLE", "y", "NCCL uses bridges too", 16},
     {Scope::Tcp, "TCP_EP_BIND_SRC_ADDR", "(no, or try where the source address decides the route)",
      "a bound socket cannot share its ephemeral port, so a large job would run out of ports", 18},
     {Scope::RdmaDirect, "IB_SEG_SIZE", "448",
-     "UCX pins thousands of receive buffers, and on this path they hold no bulk data"},
+     "UCX pins thousands of receive buffers, and on RC and DC they hold no bulk data"},
     {Scope::RdmaCopied, "IB_SEG_SIZE", "4160", "one packet holds 4K of data"},
     {Scope::RdmaCopied, "IB_RX_QUEUE_LEN", "512", "fewer receive buffers pin less memory"},
     {Scope::RdmaCopied, "IB_RX_BUFS_GROW", "128", "fewer receive buffers pin less memory"},
-    {Scope::RdmaCopied, "RC_SRQ_TOPO", "list", "a packet that a failing link cuts off would block a ring"},
     {Scope::Rdma, "RC_TX_CQ_MODERATION", "4", "an idle peer holds send credits until its next completion"},
     {Scope::Rdma, "RC_TX_CQ_LEN", "16384", "all peers share these credits, and a lost one keeps its own"},
     {Scope::Rdma, "RC_DDP_ENABLE", "n", "as in NCCL; both ends must agree on out-of-order receives", 18},

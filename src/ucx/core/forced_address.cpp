@@ -23,12 +23,9 @@ ucs_status_t getForcedAddress(const char* interface, sa_family_t family, sockadd
   return UCS_OK;
 }
 
-}  // namespace
-
-bool ForcedAddress::prepare(const Domain& domain) {
+bool redirectIfNeeded(const Domain& domain, const oob::Address& wanted) {
   const Device& device = domain.device();
   if (device.rdma) return false;
-  const oob::Address& wanted = device.controlAddress;
   sockaddr_storage storage{};
   auto* own = reinterpret_cast<sockaddr*>(&storage);
   if (ucs_netif_get_addr(device.name.c_str(), wanted.family, own, nullptr) == UCS_OK &&
@@ -43,6 +40,9 @@ bool ForcedAddress::prepare(const Domain& domain) {
                                   "; set NCCL_SOCKET_IFNAME to an interface whose first address is routable");
 }
 
-ForcedAddress::ForcedAddress(const oob::Address* address) : during_(forcedAddress, address) {}
+}  // namespace
+
+ForcedAddress::ForcedAddress(const Domain& domain, const oob::Address& address)
+    : during_(forcedAddress, redirectIfNeeded(domain, address) ? &address : nullptr) {}
 
 }  // namespace nccl_ucx::ucx

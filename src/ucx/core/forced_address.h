@@ -11,11 +11,8 @@ namespace nccl_ucx::ucx {
 // change.
 class ForcedAddress {
  public:
-  // Redirects the calls if the device needs it, and returns whether it does. Throws if it cannot be done.
-  static bool prepare(const Domain& domain);
-
-  // Null forces nothing.
-  explicit ForcedAddress(const oob::Address* address);
+  // Throws if the device needs it, and it cannot be done.
+  ForcedAddress(const Domain& domain, const oob::Address& address);
 
  private:
   const Scoped<const oob::Address*> during_;

@@ -11,16 +11,14 @@ namespace nccl_ucx::ucx {
 
 // Gives each of a communicator's endpoints to its own UCT worker or to a helper thread, which starts when it
 // is first needed. The caller serialises access, but for `halt`.
-class HelperPool final : public Transport {
+class HelperPool {
  public:
-  HelperPool(Ports& ports, const Settings& settings, UctWorker& own, const Wakeup& wakeup)
-      : ports_(ports), settings_(settings), own_(own), wakeup_(wakeup) {}
+  HelperPool(Ports& ports, const Settings& settings, UctWorker& own, proto::Landings& landings,
+             const Wakeup& wakeup)
+      : ports_(ports), settings_(settings), own_(own), landings_(landings), wakeup_(wakeup) {}
 
-  const Parallelism& parallelism(int port);
-
-  EndpointHandle openEndpoint(const oob::PathName& path, std::chrono::microseconds roundTrip,
-                              Endpoint::Observer& observer) override;
-  bool hasCarrier(int port) const override { return own_.hasCarrier(port); }
+  oob::Width width(int port);
+  EndpointHandle openEndpoint(const oob::PathName& path, Endpoint::Observer& observer);
 
   // Returns whether a helper had anything to tell.
   bool deliver(PacketHandler& packets) {
@@ -40,8 +38,9 @@ class HelperPool final : public Transport {
   Ports& ports_;
   const Settings& settings_;
   UctWorker& own_;
+  proto::Landings& landings_;
   const Wakeup& wakeup_;
-  std::map<int, Parallelism> parallelism_;  // by port
+  std::map<int, oob::Width> widths_;  // by port
   std::array<std::unique_ptr<HelperThread>, kMaxHelperThreads> helpers_;
   std::atomic<size_t> count_ = 0;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <variant>
 
 namespace nccl_ucx::ucx {
 namespace {
@@ -18,9 +19,8 @@ constexpr std::chrono::milliseconds kLongestStep{20};
 // ring with one writer and one reader.
 class HelperThread::Proxy final : public Endpoint, private Endpoint::Observer {
  public:
-  Proxy(HelperThread& helper, const oob::PathName& path, std::chrono::microseconds roundTrip,
-        Endpoint::Observer& observer)
-      : helper_(helper), observer_(observer), endpoint_(helper.uct_.openEndpoint(path, roundTrip, *this)) {}
+  Proxy(HelperThread& helper, const oob::PathName& path, Endpoint::Observer& observer)
+      : helper_(helper), observer_(observer), endpoint_(helper.uct_.openEndpoint(path, *this)) {}
 
   std::string address() const override {
     const std::lock_guard lock(helper_.uctMutex_);
@@ -34,13 +34,23 @@ class HelperThread::Proxy final : public Endpoint, private Endpoint::Observer {
   }
 
   bool isWritable() override { return !failed_ && posted_ - written_ < ring_.size(); }
-  bool send(Bytes packet) override { return post(Operation::Kind::Packet, packet, {}, 0); }
-  bool sendTracked(Bytes head, Payload payload) override {
-    return post(Operation::Kind::TrackedPacket, head, {&payload, 1}, 0);
+  bool send(Bytes head, Bytes body, uint64_t mark) override {
+    if (!isWritable()) return false;
+    auto& packet = next().emplace<Packet>(Packet{{}, head.size(), body, mark});
+    copyBytes(head, packet.head.data());
+    return post();
   }
   bool put(std::span<const Payload> parts, uint64_t address, uint64_t /*remoteKey*/) override {
-    return post(Operation::Kind::Put, {}, parts, address);
+    if (!isWritable()) return false;
+    std::ranges::copy(parts, next().emplace<Put>(Put{{}, parts.size(), address}).parts.begin());
+    return post();
   }
+  bool putPieces(proto::Pieces& pieces, proto::Coder& /*coder*/) override {
+    if (!isWritable()) return false;
+    next() = pieces;
+    return post();
+  }
+  uint64_t bytesReceived() const override { return endpoint_->bytesReceived(); }
 
   void close() noexcept override {
     const std::lock_guard uctLock(helper_.uctMutex_);
@@ -67,27 +77,27 @@ class HelperThread::Proxy final : public Endpoint, private Endpoint::Observer {
   }
   // The endpoint calls `onProgress` when it has room for what is left.
   void write() {
-    while (written_ != posted_ && write(ring_[written_ % ring_.size()])) ++written_;
+    const auto writeOne = [this](auto& operation) { return write(operation); };
+    while (written_ != posted_ && std::visit(writeOne, ring_[written_ % ring_.size()])) ++written_;
   }
   Notice notice() { return {this, endpoint_->completed(), error_, what_}; }
 
  private:
-  struct Operation {
-    enum class Kind : uint8_t { Packet, TrackedPacket, Put } kind;
-    std::vector<std::byte> head;
-    std::array<Payload, kMaxPutParts> parts;
-    size_t partCount;
+  struct Packet {
+    std::array<std::byte, sizeof(proto::PacketHead)> head;
+    size_t headSize;
+    Bytes body;
+    uint64_t mark;
+  };
+  struct Put {
+    std::array<Payload, proto::kMaxPutParts> parts;
+    size_t count;
     uint64_t address;
   };
+  using Operation = std::variant<Packet, Put, proto::Pieces>;
 
-  bool post(Operation::Kind kind, Bytes head, std::span<const Payload> parts, uint64_t address) {
-    if (!isWritable()) return false;
-    Operation& operation = ring_[posted_ % ring_.size()];
-    operation.kind = kind;
-    operation.head.assign(head.begin(), head.end());
-    std::ranges::copy(parts, operation.parts.begin());
-    operation.partCount = parts.size();
-    operation.address = address;
+  Operation& next() { return ring_[posted_ % ring_.size()]; }
+  bool post() {
     ++posted_;
     {
       const std::lock_guard lock(helper_.mailMutex_);
@@ -97,17 +107,11 @@ class HelperThread::Proxy final : public Endpoint, private Endpoint::Observer {
     return true;
   }
 
-  bool write(const Operation& operation) {
-    switch (operation.kind) {
-      case Operation::Kind::Packet:
-        return endpoint_->send(operation.head);
-      case Operation::Kind::TrackedPacket:
-        return endpoint_->sendTracked(operation.head, operation.parts[0]);
-      case Operation::Kind::Put:
-        return endpoint_->put({operation.parts.data(), operation.partCount}, operation.address, 0);
-    }
-    return false;
+  bool write(const Packet& packet) {
+    return endpoint_->send({packet.head.data(), packet.headSize}, packet.body, packet.mark);
   }
+  bool write(const Put& put) { return endpoint_->put({put.parts.data(), put.count}, put.address, 0); }
+  bool write(proto::Pieces& pieces) { return endpoint_->putPieces(pieces, helper_.coder_); }
 
   void onProgress() override { activate(); }
   void onError(Status status, const char* what) override {
@@ -129,15 +133,14 @@ class HelperThread::Proxy final : public Endpoint, private Endpoint::Observer {
   EndpointHandle endpoint_;
 };
 
-HelperThread::HelperThread(Ports& ports, const Wakeup& workerWakeup)
-    : workerWakeup_(workerWakeup), uct_(ports, -1, *this, wakeup_) {
+HelperThread::HelperThread(Ports& ports, proto::Landings& landings, const Wakeup& workerWakeup)
+    : landings_(landings), workerWakeup_(workerWakeup), uct_(ports, -1, *this, wakeup_) {
   thread_.emplace("nccl-ucx-tcp", wakeup_, [this](std::vector<pollfd>& watched) { return step(watched); });
 }
 
 HelperThread::~HelperThread() = default;
 
-EndpointHandle HelperThread::openEndpoint(const oob::PathName& path, std::chrono::microseconds roundTrip,
-                                          Endpoint::Observer& observer) {
+EndpointHandle HelperThread::openEndpoint(const oob::PathName& path, Endpoint::Observer& observer) {
   const std::lock_guard uctLock(uctMutex_);
   // The lists never have to grow within UCX's callbacks.
   const size_t room = std::bit_ceil(proxies_.size() + 1);
@@ -147,7 +150,7 @@ EndpointHandle HelperThread::openEndpoint(const oob::PathName& path, std::chrono
     const std::lock_guard mailLock(mailMutex_);
     called_.reserve(room);
   }
-  return EndpointHandle(proxies_.emplace_back(new Proxy(*this, path, roundTrip, observer)));
+  return EndpointHandle(proxies_.emplace_back(new Proxy(*this, path, observer)));
 }
 
 void HelperThread::wake() {
@@ -155,7 +158,7 @@ void HelperThread::wake() {
 }
 
 // An endpoint's error follows the packets that came before it.
-bool HelperThread::deliverMail(Transport::PacketHandler& packets) {
+bool HelperThread::deliverMail(PacketHandler& packets) {
   {
     const std::lock_guard lock(mailMutex_);
     std::swap(mail_, delivering_);
@@ -220,6 +223,7 @@ bool HelperThread::work() {
 }
 
 void HelperThread::onPacket(Bytes packet) noexcept {
+  if (landings_.writePacket(packet, coder_)) return;
   const std::lock_guard lock(mailMutex_);
   std::vector<std::byte>& packets = mail_.packets;
   const auto size = static_cast<uint32_t>(packet.size());

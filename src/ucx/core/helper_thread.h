@@ -7,23 +7,24 @@
 
 #include "base/fair_mutex.h"
 #include "base/polling_thread.h"
+#include "proto/path/pieces.h"
 #include "ucx/core/uct_worker.h"
 
 namespace nccl_ucx::ucx {
 
-// A thread with a UCT worker of its own, which makes the system calls for some TCP endpoints. Puts land in
-// place on this thread. Packets, completions and errors wait in a mailbox for the communicator's worker, so
-// the protocol stays under that worker's lock, which every call here needs but `halt`.
-class HelperThread final : private Transport::PacketHandler {
+// A thread with a UCT worker of its own, which makes the system calls for some TCP endpoints. It codes and
+// decodes their pieces, and writes them in place, as it does puts. Other packets, completions and errors wait
+// in a mailbox for the communicator's worker, so the protocol stays under that worker's lock, which every
+// call here needs but `halt`.
+class HelperThread final : private PacketHandler {
  public:
   // `workerWakeup` is signalled for mail that comes after `arm`.
-  HelperThread(Ports& ports, const Wakeup& workerWakeup);
+  HelperThread(Ports& ports, proto::Landings& landings, const Wakeup& workerWakeup);
   ~HelperThread();
 
-  EndpointHandle openEndpoint(const oob::PathName& path, std::chrono::microseconds roundTrip,
-                              Endpoint::Observer& observer);
+  EndpointHandle openEndpoint(const oob::PathName& path, Endpoint::Observer& observer);
   // Hands the mail over, and returns whether there was any.
-  bool deliver(Transport::PacketHandler& packets) {
+  bool deliver(PacketHandler& packets) {
     return hasMail_.load(std::memory_order_relaxed) && deliverMail(packets);
   }
   // False if there is mail already.
@@ -35,7 +36,7 @@ class HelperThread final : private Transport::PacketHandler {
 
   struct Notice {
     Proxy* proxy;
-    uint32_t completed;
+    uint64_t completed;
     Status error;
     const char* what;
   };
@@ -46,7 +47,7 @@ class HelperThread final : private Transport::PacketHandler {
     bool lostPacket = false;  // for want of memory
   };
 
-  bool deliverMail(Transport::PacketHandler& packets);
+  bool deliverMail(PacketHandler& packets);
   void wake();
 
   // On the helper thread.
@@ -55,11 +56,13 @@ class HelperThread final : private Transport::PacketHandler {
   void onPacket(Bytes packet) noexcept override;
   void postMail();
 
+  proto::Landings& landings_;
   const Wakeup& workerWakeup_;
   const Wakeup wakeup_;
   std::atomic<bool> sleeping_ = false;
 
   FairMutex uctMutex_;
+  proto::Coder coder_;
   UctWorker uct_;
   std::vector<Proxy*> proxies_;  // changed only under both this lock and the worker's
   std::vector<Proxy*> active_;   // those with operations to write or news to tell

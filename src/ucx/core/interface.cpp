@@ -32,11 +32,9 @@ oob::Address ipInRoceAddress(const std::string& address) {
 
 }  // namespace
 
-Interface::Interface(Domain& domain, uct_worker_h worker, const Tuning& tuning,
-                     Transport::PacketHandler& packets, const Wakeup& wakeup)
-    : domain_(domain),
-      tcpReceiveSegment_(tuning.receiveSegment),
-      forcedAddress_(ForcedAddress::prepare(domain) ? &device().controlAddress : nullptr) {
+Interface::Interface(Domain& domain, uct_worker_h worker, const Tuning& tuning, PacketHandler& packets,
+                     const Wakeup& wakeup)
+    : domain_(domain), tcpReceiveSegment_(tuning.receiveSegment), address_(device().presentAddress()) {
   const std::string what = "cannot open a UCX interface on " + device().name;
   uct_iface_params_t params{};
   params.field_mask = UCT_IFACE_PARAM_FIELD_OPEN_MODE | UCT_IFACE_PARAM_FIELD_DEVICE |
@@ -84,7 +82,7 @@ Interface::Interface(Domain& domain, uct_worker_h worker, const Tuning& tuning,
 
 ucs_status_t Interface::open(uct_worker_h worker, const uct_iface_params_t& params, const Tuning& tuning) {
   const InterfaceConfig config = makeInterfaceConfig(domain_.get(), device().transport, tuning);
-  const ForcedAddress forced(forcedAddress_);
+  const ForcedAddress forced(domain_, address_);
   uct_iface_h interface = nullptr;
   const ucs_status_t status = uct_iface_open(domain_.get(), worker, &params, config.get(), &interface);
   if (status == UCS_OK) handle_.reset(interface);
@@ -93,7 +91,7 @@ ucs_status_t Interface::open(uct_worker_h worker, const uct_iface_params_t& para
 
 // Given a range with no free port, UCX tries for ever. So it is given one port at a time.
 void Interface::openOnFreePort(uct_worker_h worker, const uct_iface_params_t& params, const Tuning& tuning) {
-  oob::takePort(device().controlAddress, device().tcpPorts, [&](const oob::Address& offered) {
+  oob::takePort(address_, device().tcpPorts, [&](const oob::Address& offered) {
     if (!oob::bindSocket(offered, false)) return false;
     Tuning withPort = tuning;
     withPort.entries.push_back({"TCP_PORT_RANGE", std::to_string(offered.port)});
@@ -109,7 +107,7 @@ oob::PortInfo Interface::describe() const {
   const size_t segment = device().rdma ? std::min(packets.max_bcopy, packets.max_zcopy) : packets.max_short;
   oob::PortInfo port;
   port.name = device().name;
-  port.address = device().controlAddress;
+  port.address = address_;
   port.address.port = tcpPort_;
   port.ip = port.address.text();
   port.transport = device().transport;
@@ -205,7 +203,7 @@ bool Interface::arm() {
 }
 
 ucs_status_t Interface::onPacket(void* handler, void* data, size_t size, unsigned /*flags*/) {
-  static_cast<Transport::PacketHandler*>(handler)->onPacket({static_cast<const std::byte*>(data), size});
+  static_cast<PacketHandler*>(handler)->onPacket({static_cast<const std::byte*>(data), size});
   return UCS_OK;
 }
 

@@ -5,10 +5,15 @@
 
 #include "base/clock.h"
 #include "base/wakeup.h"
+#include "proto/path/transport.h"
 #include "ucx/core/admission.h"
-#include "ucx/core/transport.h"
 
 namespace nccl_ucx::ucx {
+
+using proto::Endpoint;
+using proto::EndpointHandle;
+using proto::Payload;
+using PacketHandler = proto::Transport::PacketHandler;
 
 inline constexpr uint8_t kActiveMessageId = 0;
 inline constexpr uint8_t kIgnoredMessageId = 1;
@@ -25,7 +30,7 @@ class Interface {
   };
 
   // `wakeup` is signalled for the events of a transport that has no descriptor.
-  Interface(Domain& domain, uct_worker_h worker, const Tuning& tuning, Transport::PacketHandler& packets,
+  Interface(Domain& domain, uct_worker_h worker, const Tuning& tuning, PacketHandler& packets,
             const Wakeup& wakeup);
   Interface(const Interface&) = delete;
   Interface& operator=(const Interface&) = delete;
@@ -60,7 +65,7 @@ class Interface {
 
   Domain& domain_;
   const size_t tcpReceiveSegment_;
-  const oob::Address* const forcedAddress_;  // null if UCX takes the right one by itself
+  const oob::Address address_;
   std::unordered_map<uct_ep_h, ErrorHandler*> handlers_;
   Owned<uct_iface, uct_iface_close> handle_;
   std::optional<Gate> gate_;  // on TCP

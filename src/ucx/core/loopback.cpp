@@ -28,7 +28,7 @@ void Loopback::close() {
 }
 
 uint64_t Loopback::read(uint64_t address, uint64_t key) {
-  const Payload target{{scratch_->bytes.data(), 1}, region_.localKey()};
+  const Payload target{{scratch_->bytes.data(), 1}, region_.keys().local};
   return endpoint_->read(target, address, key) ? ++posted_ : 0;
 }
 

@@ -41,7 +41,7 @@ class Loopback final : private Endpoint::Observer {
   RdmaEndpoint::Cancelled& cancelled_;
   const std::unique_ptr<Page> scratch_ = std::make_unique<Page>();
   const Region region_;
-  std::unique_ptr<RdmaEndpoint, EndpointCloser> endpoint_;
+  std::unique_ptr<RdmaEndpoint, proto::EndpointCloser> endpoint_;
   uint64_t posted_ = 0;
   uint64_t completed_ = 0;
   uint64_t lastStale_ = 0;

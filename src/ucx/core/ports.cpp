@@ -37,7 +37,7 @@ std::shared_ptr<Region> Ports::pin(int port, const MemoryRange& range, uint64_t 
                     ": the driver may migrate it, so the NIC cannot pin it; use ncclMemAlloc or " +
                     allocator);
   }
-  if (!device.canPut || (range.onGpu && device.gpu == GpuAccess::Staged)) return nullptr;
+  if (!device.canPut) return nullptr;
 
   // Closing a DC endpoint does not stop the peer's writes. Only the key's end does, so communicators share
   // none.

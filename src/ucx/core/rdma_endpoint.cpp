@@ -4,12 +4,29 @@
 extern "C" ucs_status_t uct_ep_invalidate(uct_ep_h endpoint, const void* parameters);
 
 namespace nccl_ucx::ucx {
+namespace {
+
+using Parts = std::array<Bytes, 2>;
+
+size_t packParts(void* target, void* parts) {
+  const auto& [first, second] = *static_cast<Parts*>(parts);
+  copyBytes(second, copyBytes(first, static_cast<std::byte*>(target)));
+  return first.size() + second.size();
+}
+
+ucs_status_t statusOf(ssize_t packed) {
+  return packed >= 0 ? UCS_OK : static_cast<ucs_status_t>(packed);
+}
+
+}  // namespace
 
 RdmaEndpoint::RdmaEndpoint(Interface& interface, unsigned pathIndex, Observer& observer, Cancelled& cancelled)
     : UctEndpoint(interface, pathIndex, observer),
       cancelled_(cancelled),
-      largestShort_(interface.attributes().cap.am.max_short),
-      largestHeader_(interface.attributes().cap.am.max_hdr),
+      largestTracked_(interface.device().canPut
+                          ? std::min(proto::kLargestTracked, interface.attributes().cap.am.max_hdr)
+                          : 0),
+      largestShortPut_(interface.attributes().cap.put.max_short),
       isDc_(interface.device().isDc()) {}
 
 RdmaEndpoint::~RdmaEndpoint() {
@@ -30,42 +47,38 @@ ucs_status_t RdmaEndpoint::onTurn(uct_pending_req_t* waiter) {
   return self.waiting_ ? UCS_ERR_NO_RESOURCE : UCS_OK;
 }
 
-bool RdmaEndpoint::send(Bytes packet) {
-  if (!isWritable()) return false;
-  if (packet.size() <= largestShort_) return isPosted(sendShort(packet));
-  const auto pack = [](void* target, void* source) {
-    const Bytes& bytes = *static_cast<Bytes*>(source);
-    copyBytes(bytes, static_cast<std::byte*>(target));
-    return bytes.size();
-  };
-  const ssize_t result = uct_ep_am_bcopy(handle_, kActiveMessageId, pack, &packet, 0);
-  return result >= 0 || isPosted(static_cast<ucs_status_t>(result));
-}
-
-bool RdmaEndpoint::track(auto post) {
-  if (!isWritable() || tracked_ - completed_ == completions_.size()) return false;
+bool RdmaEndpoint::track(uint64_t mark, auto post) {
+  if (!isWritable() || tracked_ - finished_ == completions_.size()) return false;
   Completion& completion = completions_[tracked_ % completions_.size()];
-  completion = {{onCompleted, 1, UCS_OK}, this};
-  const ucs_status_t status = post(&completion);
-  if (!isPosted(status)) return false;
+  completion = {{onCompleted, 1, UCS_OK}, this, mark};
+  if (!isPosted(post(&completion))) return false;
   ++tracked_;
-  if (status == UCS_OK) ++completed_;
   return true;
 }
 
-// Only a zero-copy send has a completion. That of a put would not cover the completion message behind it.
-bool RdmaEndpoint::sendTracked(Bytes head, Payload payload) {
-  // A tiny payload rides in the header, which spares the NIC a read across PCIe.
-  std::array<std::byte, 128> joined;
-  if (!payload.bytes.empty() &&
-      head.size() + payload.bytes.size() <= std::min(joined.size(), largestHeader_)) {
-    head = {joined.data(), copyBytes(std::exchange(payload.bytes, {}), copyBytes(head, joined.data()))};
+// Only a zero-copy send has a completion. That of a put would not cover the record behind it.
+bool RdmaEndpoint::send(Bytes head, Bytes body, uint64_t mark) {
+  if (mark <= completed_ || head.size() + body.size() > largestTracked_) {
+    Parts parts{head, body};
+    return isWritable() &&
+           isPosted(statusOf(uct_ep_am_bcopy(handle_, kActiveMessageId, packParts, &parts, 0)));
   }
-  const uct_iov_t part = iovOf(payload);
-  return track([&](uct_completion_t* completion) {
-    return uct_ep_am_zcopy(handle_, kActiveMessageId, head.data(), head.size(), &part,
-                           payload.bytes.empty() ? 0 : 1, 0, completion);
+  std::array<std::byte, proto::kLargestTracked> joined;
+  if (!body.empty()) head = {joined.data(), copyBytes(body, copyBytes(head, joined.data()))};
+  return track(mark, [&](uct_completion_t* completion) {
+    return uct_ep_am_zcopy(handle_, kActiveMessageId, head.data(), head.size(), nullptr, 0, 0, completion);
   });
+}
+
+size_t RdmaEndpoint::putCopy(Bytes bytes, uint64_t address, uint64_t remoteKey) {
+  if (!isWritable()) return 0;
+  if (bytes.size() <= largestShortPut_)
+    return isPosted(uct_ep_put_short(handle_, bytes.data(), bytes.size(), address, remoteKey)) ? bytes.size()
+                                                                                               : 0;
+  Parts parts{bytes.first(std::min(bytes.size(), interface_.attributes().cap.put.max_bcopy / 8 * 8)), {}};
+  return isPosted(statusOf(uct_ep_put_bcopy(handle_, packParts, &parts, address, remoteKey)))
+             ? parts[0].size()
+             : 0;
 }
 
 // No fence follows: RC keeps a send behind a put by itself, and a fence would slow the next put.
@@ -76,7 +89,7 @@ bool RdmaEndpoint::put(std::span<const Payload> parts, uint64_t address, uint64_
 
 bool RdmaEndpoint::read(Payload target, uint64_t address, uint64_t remoteKey) {
   const uct_iov_t part = iovOf(target);
-  return track([&](uct_completion_t* completion) {
+  return track(0, [&](uct_completion_t* completion) {
     return uct_ep_get_zcopy(handle_, &part, 1, address, remoteKey, completion);
   });
 }
@@ -85,7 +98,8 @@ void RdmaEndpoint::onCompleted(uct_completion_t* completion) {
   RdmaEndpoint& self = *static_cast<Completion*>(completion)->endpoint;
   if (completion->status != UCS_OK) return self.onError(completion->status);
   if (self.failed_ || !self.observer_) return;
-  ++self.completed_;
+  ++self.finished_;
+  self.completed_ = static_cast<Completion*>(completion)->mark;
   self.observer_->onProgress();
 }
 

@@ -22,10 +22,10 @@ class RdmaEndpoint final : public UctEndpoint {
     return interface_.connectWouldWait(address);
   }
   bool isWritable() override { return !failed_ && !waiting_; }
-  bool send(Bytes packet) override;
-  bool sendTracked(Bytes head, Payload payload) override;
+  bool send(Bytes head, Bytes body, uint64_t mark) override;
   bool put(std::span<const Payload> parts, uint64_t address, uint64_t remoteKey) override;
-  // Reads remote memory into `target`. `completed` counts it, as it does a tracked packet.
+  size_t putCopy(Bytes bytes, uint64_t address, uint64_t remoteKey) override;
+  // Reads remote memory into `target`. The observer is told once for each read.
   bool read(Payload target, uint64_t address, uint64_t remoteKey);
   void close() noexcept override;
 
@@ -35,6 +35,7 @@ class RdmaEndpoint final : public UctEndpoint {
  private:
   struct Completion : uct_completion_t {
     RdmaEndpoint* endpoint;
+    uint64_t mark;
   };
 
   struct Waiter : uct_pending_req_t {
@@ -47,15 +48,16 @@ class RdmaEndpoint final : public UctEndpoint {
   // For what a UCT call has returned. Make none unless `isWritable`.
   bool isPosted(ucs_status_t status);
   // Calls post(completion), which returns as UCT's zero-copy calls do.
-  bool track(auto post);
+  bool track(uint64_t mark, auto post);
 
   Cancelled& cancelled_;
-  const size_t largestShort_;
-  const size_t largestHeader_;
+  const size_t largestTracked_;
+  const size_t largestShortPut_;
   const bool isDc_;
   bool waiting_ = false;
   Waiter waiter_{{onTurn, {}}, this};
   uint32_t tracked_ = 0;
+  uint32_t finished_ = 0;
   ucs_status_t cancelStatus_ = UCS_ERR_NO_RESOURCE;
   uct_completion_t cancellation_{[](uct_completion_t*) {}, 1, UCS_OK};
   // With a put for each, they fill half of RC's send queue; UCX refuses to cancel a full one.

@@ -50,10 +50,10 @@ Region::Region(Domain& domain, const MemoryRange& range) : handle_(nullptr, {dom
   uct_md_attr_t attributes{};
   check(uct_md_query(domain.get(), &attributes), what);
   std::vector<std::byte> packed(attributes.rkey_packed_size);
-  check(uct_md_mkey_pack(domain.get(), localKey(), packed.data()), what);
+  check(uct_md_mkey_pack(domain.get(), handle_.get(), packed.data()), what);
   uct_rkey_bundle_t key{};
   check(uct_rkey_unpack(domain.component(), packed.data(), &key), what);
-  remoteKey_ = key.rkey;
+  keys_ = {handle_.get(), key.rkey};
   uct_rkey_release(domain.component(), &key);
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/connection.h"
+#include "proto/path/memory.h"
 #include "ucx/core/domain.h"
 
 namespace nccl_ucx::ucx {
@@ -12,9 +12,8 @@ class Region {
   // this.
   Region(Domain& domain, const MemoryRange& range);
 
-  uct_mem_h localKey() const { return handle_.get(); }
-  // On verbs a key is a plain number, which a peer can use as it is.
-  uint64_t remoteKey() const { return remoteKey_; }
+  // On verbs the remote key is a plain number, which a peer can use as it is.
+  const proto::Keys& keys() const { return keys_; }
 
  private:
   struct Deregister {
@@ -23,7 +22,7 @@ class Region {
   };
 
   std::unique_ptr<void, Deregister> handle_;
-  uint64_t remoteKey_ = 0;
+  proto::Keys keys_;
 };
 
 // "cannot register 4096 bytes of GPU memory at 0x7f... on mlx5_0:1"

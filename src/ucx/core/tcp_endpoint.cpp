@@ -1,17 +1,15 @@
 #include "ucx/core/tcp_endpoint.h"
 
+#include <linux/tcp.h>
+
 #include <algorithm>
 
 #include "base/wire.h"
 
 namespace nccl_ucx::ucx {
 
-// Data that waits in socket buffers falls out of the cache before it is read, so puts stay within a window.
-// It is worth 32 round trips, which keeps a link busy and is small only between two processes of one host.
-TcpEndpoint::TcpEndpoint(Interface& interface, std::chrono::microseconds roundTrip, Observer& observer)
-    : UctEndpoint(interface, 0, observer),
-      pass_(interface.gate()),
-      putWindow_(std::max<size_t>(512 << 10, 32 * roundTrip.count() * kTcpBytesPerMicrosecond)) {
+TcpEndpoint::TcpEndpoint(Interface& interface, Observer& observer)
+    : UctEndpoint(interface, 0, observer), pass_(interface.gate()) {
   waiter_.func = onWritable;
   waiter_.endpoint = this;
   ++unconnected_;
@@ -48,7 +46,7 @@ ucs_status_t TcpEndpoint::onWritable(uct_pending_req_t* waiter) {
   TcpEndpoint& self = *static_cast<Waiter*>(waiter)->endpoint;
   self.blocked_ = false;
   if (self.failed_) return UCS_OK;
-  self.inKernel_ = self.tracked_;
+  self.inKernel_ = self.written_;
   self.updateCompleted();
   self.observer_->onProgress();
   return UCS_OK;
@@ -60,34 +58,24 @@ bool TcpEndpoint::wasWritten(ucs_status_t status) {
   return isTaken(status == UCS_ERR_NO_RESOURCE ? UCS_ERR_NO_MEMORY : status);
 }
 
-bool TcpEndpoint::send(Bytes packet) {
-  return isWritable() && wasWritten(sendShort(packet));
-}
-
-bool TcpEndpoint::sendTracked(Bytes head, Payload payload) {
+bool TcpEndpoint::send(Bytes head, Bytes body, uint64_t mark) {
   if (!isWritable()) return false;
-  const std::array parts{iovOf({head}), iovOf(payload)};
-  if (!wasWritten(payload.bytes.empty()
-                      ? sendShort(head)
-                      : uct_ep_am_short_iov(handle_, kActiveMessageId, parts.data(), parts.size()))) {
-    return false;
-  }
-  ++tracked_;
+  const std::array parts{iovOf({head}), iovOf({body})};
+  if (!wasWritten(uct_ep_am_short_iov(handle_, kActiveMessageId, parts.data(), parts.size()))) return false;
+  if (mark <= written_) return true;
+  written_ = mark;
   if (isWritable()) {
-    inKernel_ = tracked_;
+    inKernel_ = mark;
     updateCompleted();
   }
   return true;
 }
 
 bool TcpEndpoint::put(std::span<const Payload> parts, uint64_t address, uint64_t /*remoteKey*/) {
-  if (unacknowledgedBytes_ > putWindow_ || putsPosted_ - putsAcknowledged_ == puts_.size() || !isWritable())
-    return false;
+  if (putsPosted_ - putsAcknowledged_ == puts_.size() || !isWritable()) return false;
   Put& put = puts_[putsPosted_++ % puts_.size()];
-  put = {{onPutAcknowledged, 1, UCS_OK}, this, tracked_, 0};
-  for (const Payload& part : parts) put.size += part.bytes.size();
-  unacknowledgedBytes_ += put.size;
-  std::array<uct_iov_t, kMaxPutParts> vector;
+  put = {{onPutAcknowledged, 1, UCS_OK}, this, written_};
+  std::array<uct_iov_t, proto::kMaxPutParts> vector;
   std::ranges::transform(parts, vector.begin(), iovOf);
   return wasWritten(uct_ep_put_zcopy(handle_, vector.data(), parts.size(), address, UCT_INVALID_RKEY, &put));
 }
@@ -95,7 +83,6 @@ bool TcpEndpoint::put(std::span<const Payload> parts, uint64_t address, uint64_t
 void TcpEndpoint::onPutAcknowledged(uct_completion_t* put) {
   TcpEndpoint& self = *static_cast<Put*>(put)->endpoint;
   if (put->status != UCS_OK) return self.onError(put->status);
-  self.unacknowledgedBytes_ -= static_cast<Put*>(put)->size;
   ++self.putsAcknowledged_;
   self.updateCompleted();
   self.observer_->onProgress();
@@ -103,7 +90,14 @@ void TcpEndpoint::onPutAcknowledged(uct_completion_t* put) {
 
 void TcpEndpoint::updateCompleted() {
   completed_ =
-      putsAcknowledged_ == putsPosted_ ? inKernel_ : puts_[putsAcknowledged_ % puts_.size()].trackedBefore;
+      putsAcknowledged_ == putsPosted_ ? inKernel_ : puts_[putsAcknowledged_ % puts_.size()].markBefore;
+}
+
+uint64_t TcpEndpoint::bytesReceived() const {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  pass_.withSocket([&](int socket) { getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size); });
+  return info.tcpi_bytes_received;
 }
 
 }  // namespace nccl_ucx::ucx

@@ -14,7 +14,7 @@ namespace nccl_ucx::ucx {
 // what it still holds.
 class TcpEndpoint final : public UctEndpoint {
  public:
-  TcpEndpoint(Interface& interface, std::chrono::microseconds roundTrip, Observer& observer);
+  TcpEndpoint(Interface& interface, Observer& observer);
   ~TcpEndpoint() override;
 
   // How many of this process's may still need a descriptor. UCX takes one only when it connects or accepts.
@@ -23,9 +23,9 @@ class TcpEndpoint final : public UctEndpoint {
   std::string address() const override;
   void connect(const std::string& address) override;
   bool isWritable() override;
-  bool send(Bytes packet) override;
-  bool sendTracked(Bytes head, Payload payload) override;
+  bool send(Bytes head, Bytes body, uint64_t mark) override;
   bool put(std::span<const Payload> parts, uint64_t address, uint64_t remoteKey) override;
+  uint64_t bytesReceived() const override;
   void close() noexcept override { delete this; }
 
  private:
@@ -35,8 +35,7 @@ class TcpEndpoint final : public UctEndpoint {
 
   struct Put : uct_completion_t {
     TcpEndpoint* endpoint;
-    uint32_t trackedBefore;
-    size_t size;
+    uint64_t markBefore;
   };
 
   static ucs_status_t onWritable(uct_pending_req_t* waiter);
@@ -48,13 +47,11 @@ class TcpEndpoint final : public UctEndpoint {
   static inline std::atomic<size_t> unconnected_ = 0;
 
   Pass pass_;
-  const size_t putWindow_;
   bool hasSocket_ = false;
-  size_t unacknowledgedBytes_ = 0;
   Waiter waiter_{};
   bool blocked_ = false;
-  uint32_t tracked_ = 0;
-  uint32_t inKernel_ = 0;  // tracked packets
+  uint64_t written_ = 0;  // these two are marks
+  uint64_t inKernel_ = 0;
   uint32_t putsPosted_ = 0;
   uint32_t putsAcknowledged_ = 0;
   std::array<Put, 32> puts_;

@@ -38,13 +38,6 @@ class UctEndpoint : public Endpoint, private Interface::ErrorHandler {
     return false;
   }
 
-  // The first eight bytes of a short message are an argument of their own.
-  ucs_status_t sendShort(Bytes packet) {
-    uint64_t header = 0;
-    take(packet, header);
-    return uct_ep_am_short(handle_, kActiveMessageId, header, packet.data(), packet.size());
-  }
-
   static uct_iov_t iovOf(const Payload& payload) {
     return {const_cast<std::byte*>(payload.bytes.data()), payload.bytes.size(), payload.key, 0, 1};
   }

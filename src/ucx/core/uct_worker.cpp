@@ -5,7 +5,6 @@
 #include "ucx/config/library.h"
 #include "ucx/config/progress_queue.h"
 #include "ucx/core/tcp_endpoint.h"
-#include "ucx/device/sysfs.h"
 
 namespace nccl_ucx::ucx {
 namespace {
@@ -62,8 +61,7 @@ Loopback& UctWorker::loopback(int port) {
   return loopbacks_.try_emplace(port, interface(port), cancelled_).first->second;
 }
 
-EndpointHandle UctWorker::openEndpoint(const oob::PathName& path, std::chrono::microseconds roundTrip,
-                                       Endpoint::Observer& observer) {
+EndpointHandle UctWorker::openEndpoint(const oob::PathName& path, Endpoint::Observer& observer) {
   const SetupScope scope;
   const bool hasOwnClass = path.role == oob::PathRole::Control && ports_.hasControlClass(path.localPort);
   Interface& on = open(path.localPort, hasOwnClass ? Use::Control : Use::Data);
@@ -74,12 +72,7 @@ EndpointHandle UctWorker::openEndpoint(const oob::PathName& path, std::chrono::m
   const std::string what = "cannot create a UCX endpoint on " + on.device().name;
   requireDescriptors(kDescriptorsForSocket + TcpEndpoint::countUnconnected(), what);
   requireAddressSpace(kAddressSpaceForSocket, what);
-  return EndpointHandle(new TcpEndpoint(on, roundTrip, observer));
-}
-
-bool UctWorker::hasCarrier(int port) const {
-  const Device& device = ports_.devices()[port];
-  return Sysfs().hasCarrier(device.name, device.rdma);
+  return EndpointHandle(new TcpEndpoint(on, observer));
 }
 
 // As uct_worker_progress, which is inline and so would take the entries to be as large as in the UCX of the

@@ -12,7 +12,7 @@
 namespace nccl_ucx::ucx {
 
 // UCT's worker, with an interface on each port that has been asked for. The caller serialises access.
-class UctWorker final : public Transport {
+class UctWorker {
  public:
   UctWorker(Ports& ports, int trafficClass, PacketHandler& packets, const Wakeup& wakeup);
   ~UctWorker();
@@ -21,9 +21,7 @@ class UctWorker final : public Transport {
   Interface& interface(int port) { return open(port, Use::Data); }
   Loopback& loopback(int port);
 
-  EndpointHandle openEndpoint(const oob::PathName& path, std::chrono::microseconds roundTrip,
-                              Endpoint::Observer& observer) override;
-  bool hasCarrier(int port) const override;
+  EndpointHandle openEndpoint(const oob::PathName& path, Endpoint::Observer& observer);
 
   // Returns how many events there were.
   unsigned progress();

@@ -257,6 +257,7 @@ class Chooser {
       throw Error(Status::System, "no usable interface for the handshake: " + causes());
     for (Device& device : kept_) {
       device.controlAddress = choice.address;
+      device.controlInterface = choice.interface;
       device.spareControlAddress = choice.spare;
     }
   }

@@ -109,6 +109,7 @@ TcpChoice chooseTcpDevices(const Machine& machine, const Settings& settings, con
     device.guid = tcp.kept.size();
     device.speed = machine.sysfs.interfaceSpeed(device.name);
     device.controlAddress = interface.address;
+    device.controlInterface = device.name;
     device.bindsSource = needsSourceBound(interface, machine);
     device.tcpPorts = portsForUcx(settings, environment);
     tcp.kept.push_back({device, choice.why + ", at " + interface.address.text() +
@@ -120,7 +121,7 @@ TcpChoice chooseTcpDevices(const Machine& machine, const Settings& settings, con
 HandshakeChoice chooseHandshakeAddress(const Machine& machine, const Settings& settings) {
   const oob::InterfaceChoice choice = oob::chooseInterfaces(machine.interfaces, settings);
   if (choice.kept.empty()) return {{}, choice.dropped};
-  HandshakeChoice handshake{choice.kept.front().address, {}};
+  HandshakeChoice handshake{choice.kept.front().address, {}, choice.kept.front().device()};
   if (choice.kept.size() > 1) handshake.spare = choice.kept[1].address;
   for (const oob::Interface& each : choice.kept) {
     const bool first = &each == choice.kept.data();

@@ -27,6 +27,7 @@ TcpChoice chooseTcpDevices(const Machine& machine, const Settings& settings, con
 struct HandshakeChoice {
   oob::Address address;  // none if no interface will do
   DroppedInterfaces dropped;
+  std::string interface {};
   oob::Address spare{};  // on the second interface, if there is one
 };
 

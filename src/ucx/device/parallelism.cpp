@@ -7,12 +7,12 @@
 
 namespace nccl_ucx::ucx {
 
-Parallelism parallelismFor(const Device& device, const Settings& settings, const std::string& sysfs) {
+oob::Width widthFor(const Device& device, const Settings& settings, const std::string& sysfs) {
   constexpr int kMostSockets = 64;
   if (device.rdma) {
     // UD's endpoints share one queue pair.
     if (settings.ibQueuePairs <= 1 || !device.canPut) return {};
-    return {std::min<unsigned>(settings.ibQueuePairs, oob::kMaxParallelPaths), 0};
+    return {0, static_cast<uint8_t>(std::min<unsigned>(settings.ibQueuePairs, oob::kMaxParallelPaths))};
   }
   // These two clouds cap the rate of each flow.
   std::string vendor;
@@ -25,8 +25,7 @@ Parallelism parallelismFor(const Device& device, const Settings& settings, const
                                                                               : 0);
   const int sockets = settings.socketsPerThread >= 0 ? settings.socketsPerThread : isAws ? 8 : 1;
   if (threads == 0 || sockets == 0) return {};
-  return {static_cast<unsigned>(threads * std::min(sockets, kMostSockets / threads)),
-          static_cast<unsigned>(threads)};
+  return {static_cast<uint8_t>(threads), static_cast<uint8_t>(std::min(sockets, kMostSockets / threads))};
 }
 
 }  // namespace nccl_ucx::ucx

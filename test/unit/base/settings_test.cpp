@@ -26,9 +26,9 @@ std::string declined(const Environment& environment) {
 TEST_CASE("unset and empty settings take their defaults", "[settings]") {
   const LogTap tap;
   const Settings settings = parseSettings({{"NCCL_NET_UCX_FLOWS", " "}, {"NCCL_IB_SL", ""}});
-  CHECK(settings.path == DataPath::Auto);
   CHECK(settings.gpuMemory == GpuMemory::Auto);
-  CHECK(settings.peerTimeout == 30s);
+  CHECK(settings.peerTimeoutOn(/*isTcp=*/true) == 5min);
+  CHECK(settings.peerTimeoutOn(/*isTcp=*/false) == 30s);
   CHECK(settings.stallWarning == 300s);
   CHECK(settings.trace.empty());
   CHECK(settings.flows == 4);
@@ -43,7 +43,6 @@ TEST_CASE("settings read the same however they are typed", "[settings][property]
   Dice dice(1);
   for (int i = 0; i < 100; ++i) {
     const Environment environment{
-        {"NCCL_NET_UCX_PATH", dice.sloppy("direct")},
         {"NCCL_NET_UCX_GPU_MEMORY", dice.sloppy("off")},
         {"NCCL_NET_UCX_PEER_TIMEOUT", dice.sloppy(dice.pick({"120", "120s", "2 min", "2m", "120 seconds"}))},
         {"NCCL_NET_UCX_STALL_WARNING", dice.sloppy(dice.pick({"0", "0s"}))},
@@ -56,7 +55,6 @@ TEST_CASE("settings read the same however they are typed", "[settings][property]
         {"NCCL_IB_TC", dice.sloppy(dice.pick({"106", "0x6a"}))},
     };
     const Settings settings = parseSettings(environment);
-    REQUIRE(settings.path == DataPath::Direct);
     REQUIRE(settings.gpuMemory == GpuMemory::Off);
     REQUIRE(settings.peerTimeout == 120s);
     REQUIRE(settings.stallWarning == 0s);
@@ -85,8 +83,8 @@ TEST_CASE("a file name keeps its case and inner spaces", "[settings]") {
 }
 
 TEST_CASE("a bad value is refused with the accepted form", "[settings]") {
-  CHECK(refusalOf({{"NCCL_NET_UCX_PATH", "fast"}}) ==
-        "NCCL_NET_UCX_PATH=fast is not valid: use auto, tagged or direct");
+  CHECK(refusalOf({{"NCCL_NET_UCX_GPU_MEMORY", "fast"}}) ==
+        "NCCL_NET_UCX_GPU_MEMORY=fast is not valid: use auto, off or staged");
   const Pair bad =
       GENERATE(Pair("NCCL_NET_UCX_PEER_TIMEOUT", "1"), Pair("NCCL_NET_UCX_PEER_TIMEOUT", "25h"),
                Pair("NCCL_NET_UCX_STALL_WARNING", "-1"), Pair("NCCL_NET_UCX_FLOWS", "0"),
@@ -97,7 +95,7 @@ TEST_CASE("a bad value is refused with the accepted form", "[settings]") {
 }
 
 TEST_CASE("a very long value does not crowd out the cure", "[settings]") {
-  CHECK(refusalOf({{"NCCL_NET_UCX_PATH", std::string(100000, 'x')}}).size() < 200);
+  CHECK(refusalOf({{"NCCL_NET_UCX_FLOWS", std::string(100000, 'x')}}).size() < 200);
 }
 
 TEST_CASE("any text is refused or gives values within the limits", "[settings][property]") {
@@ -111,14 +109,14 @@ TEST_CASE("any text is refused or gives values within the limits", "[settings][p
     const Settings settings = parseSettings(environment);
     REQUIRE((settings.flows >= 1 && settings.flows <= 16));
     REQUIRE((settings.eagerWindow >= 1 << 16 && settings.eagerWindow <= 1 << 30));
-    REQUIRE((settings.peerTimeout >= 2s && settings.peerTimeout <= 24h));
+    REQUIRE((settings.peerTimeoutOn(true) >= 2s && settings.peerTimeoutOn(true) <= 24h));
   }
 }
 
 TEST_CASE("a misspelt name draws a warning with the nearest", "[settings]") {
   const Pair slip = GENERATE(Pair("NCCL_NET_UCX_FLOW", "FLOWS"), Pair("NCCL_NET_UCX_TIMEOUT", "PEER_TIMEOUT"),
-                             Pair("NCCL_NET_UCX_GPU_MEM", "GPU_MEMORY"), Pair("nccl_net_ucx_path", "PATH"),
-                             Pair("NCCL_UCX_TRACE", "TRACE"), Pair("NCCL_NET_UXC_PATH", "PATH"));
+                             Pair("NCCL_NET_UCX_GPU_MEM", "GPU_MEMORY"), Pair("nccl_net_ucx_flows", "FLOWS"),
+                             Pair("NCCL_UCX_TRACE", "TRACE"), Pair("NCCL_NET_UXC_TRACE", "TRACE"));
   const LogTap tap;
   parseSettings({{slip.first, "1"}});
   CHECK(tap.warnings ==
@@ -143,13 +141,11 @@ TEST_CASE("asking for what the plugin lacks draws a warning", "[settings]") {
   CHECK_THAT(tap.warnings, containsText("SHARP"));
 }
 
-TEST_CASE("staging needs LL128 off and a path that may copy", "[settings]") {
+TEST_CASE("staging needs LL128 off", "[settings]") {
   Environment environment{{"NCCL_NET_UCX_GPU_MEMORY", "staged"}};
   CHECK_THAT(refusalOf(environment), containsText("NCCL_PROTO=^LL128"));
   environment["NCCL_PROTO"] = "^LL128";
   CHECK(parseSettings(environment).gpuMemory == GpuMemory::Staged);
-  environment["NCCL_NET_UCX_PATH"] = "direct";
-  CHECK_THAT(refusalOf(environment), containsText("NCCL_NET_UCX_PATH=direct"));
 }
 
 TEST_CASE("NCCL_PROTO is read as NCCL reads it", "[settings]") {

@@ -15,9 +15,9 @@ namespace {
 using namespace std::chrono_literals;
 
 // One of our interfaces on loopback, with an endpoint that expects its peer.
-class Guarded : private ucx::Transport::PacketHandler, private ucx::Endpoint::Observer {
+class Guarded : private ucx::PacketHandler, private ucx::Endpoint::Observer {
  public:
-  Guarded() : worker(ports, -1, *this, wakeup_), endpoint(worker.openEndpoint({}, {}, *this)) {}
+  Guarded() : worker(ports, -1, *this, wakeup_), endpoint(worker.openEndpoint({}, *this)) {}
 
   std::string token() const { return endpoint->address().substr(0, sizeof(ucx::Token)); }
   oob::Address address() { return worker.interface(0).describe().address; }

@@ -30,10 +30,10 @@ ucx::Device discover(const Environment& environment) {
 }
 
 // Two endpoints of one worker, joined to each other.
-class Echo : private ucx::Transport::PacketHandler, private ucx::Endpoint::Observer {
+class Echo : private ucx::PacketHandler, private ucx::Endpoint::Observer {
  public:
   explicit Echo(ucx::Ports& ports) : worker_(ports, -1, *this, wakeup_) {
-    for (ucx::EndpointHandle& end : ends_) end = worker_.openEndpoint({}, {}, *this);
+    for (ucx::EndpointHandle& end : ends_) end = worker_.openEndpoint({}, *this);
     for (const int end : {0, 1}) ends_[end]->connect(ends_[1 - end]->address());
   }
 
@@ -42,7 +42,7 @@ class Echo : private ucx::Transport::PacketHandler, private ucx::Endpoint::Obser
   size_t pass(size_t size) {
     const std::vector<std::byte> packet(size);
     received_ = 0;
-    while (!ends_[0]->send(packet)) worker_.progress();
+    while (!ends_[0]->send(packet, {}, 0)) worker_.progress();
     while (received_ == 0) worker_.progress();
     return received_;
   }

@@ -4,9 +4,9 @@
 #include <deque>
 #include <fstream>
 
+#include "proto/connection/striping.h"
 #include "support/catch.h"
 #include "support/temporary_folder.h"
-#include "ucx/p2p/striping.h"
 
 namespace nccl_ucx::test {
 namespace {
@@ -19,8 +19,8 @@ Counts pathsAndThreads(const char* vendor, const Environment& environment) {
   std::ofstream(sysfs / "class/net/eth0/device/vendor") << vendor << "\n";
   ucx::Device device;
   device.name = "eth0";
-  const ucx::Parallelism chosen = ucx::parallelismFor(device, parseSettings(environment), sysfs.path());
-  return {chosen.paths, chosen.threads};
+  const oob::Width chosen = ucx::widthFor(device, parseSettings(environment), sysfs.path());
+  return {chosen.total(), chosen.helpers};
 }
 
 // Two rails under a stream that is eight deep and done in order, as NCCL's are.
@@ -33,7 +33,7 @@ class TwoRails {
     for (int step = 0; step < steps; ++step) {
       while (!open_.empty() && open_.front() == std::array<uint32_t, 2>{}) open_.pop_front();
       while (open_.size() < 8) {
-        ucx::p2p::shareAmongRails(kSize, loads_, open_.emplace_back());
+        proto::shareAmongRails(kSize, loads_, open_.emplace_back());
         for (const int rail : {0, 1}) loads_[rail].backlog += open_.back()[rail];
       }
       for (const int rail : {0, 1}) {
@@ -51,19 +51,19 @@ class TwoRails {
   }
 
  private:
-  std::array<ucx::p2p::RailLoad, 2> loads_{{{0.5F, 0.5F}, {0.5F, 0.5F}}};
+  std::array<proto::RailLoad, 2> loads_{{{0.5F, 0.5F}, {0.5F, 0.5F}}};
   std::deque<std::array<uint32_t, 2>> open_;
 };
 
 }  // namespace
 
 TEST_CASE("helper threads have NCCL's defaults and limits", "[parallelism]") {
-  CHECK(pathsAndThreads("0x8086", {}) == Counts{0, 0});
+  CHECK(pathsAndThreads("0x8086", {}) == Counts{1, 0});
   CHECK(pathsAndThreads("0x1d0f", {}) == Counts{16, 2});
   CHECK(pathsAndThreads("0x1ae0", {}) == Counts{4, 4});
-  CHECK(pathsAndThreads("0x1d0f", {{"NCCL_SOCKET_NTHREADS", "0"}}) == Counts{0, 0});
+  CHECK(pathsAndThreads("0x1d0f", {{"NCCL_SOCKET_NTHREADS", "0"}}) == Counts{1, 0});
   CHECK(pathsAndThreads("0x1d0f", {{"NCCL_SOCKET_NTHREADS", " 3\r"}}) == Counts{24, 3});
-  CHECK(pathsAndThreads("0x8086", {{"NCCL_NSOCKS_PERTHREAD", "4"}}) == Counts{0, 0});
+  CHECK(pathsAndThreads("0x8086", {{"NCCL_NSOCKS_PERTHREAD", "4"}}) == Counts{1, 0});
   CHECK(pathsAndThreads("0x8086", {{"NCCL_SOCKET_NTHREADS", "99"}, {"NCCL_NSOCKS_PERTHREAD", "99"}}) ==
         Counts{64, 16});
 }

@@ -96,13 +96,13 @@ TEST_CASE("a script written for NVIDIA's plugin is accepted, and told what has n
                                                                   {"NCCL_UCX_DISABLE", "0"},
                                                                   {"UCX_MEMTYPE_CACHE", "n"},
                                                                   {"NCCL_UCX_TCP_SNDBUF", "1M"},
-                                                                  {"NCCL_UCX_PATH", "direct"}});
+                                                                  {"NCCL_UCX_FLOWS", "2"}});
   std::vector<std::string> ignored;
   for (const auto& [name, why] : tuning.ignored) ignored.push_back(name);
   CHECK(joined(ignored) ==
         "NCCL_UCX_CUDA_DISABLE,NCCL_UCX_RNDV_SCHEME,NCCL_UCX_RNDV_THRESH,NCCL_UCX_TCP_SNDBUF,NCCL_UCX_ZCOPY_"
         "THRESH");
-  for (const char* key : {"CUDA_DISABLE", "DISABLE", "TCP_SNDBUF", "PATH"})
+  for (const char* key : {"CUDA_DISABLE", "DISABLE", "TCP_SNDBUF", "FLOWS"})
     CHECK(valueIn(tuning, key) == kUnset);
 }
 

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <deque>
+
+#include "proto/path/link_meter.h"
+#include "proto/path/path.h"
+
+namespace nccl_ucx::proto {
+
+// The paths of one session between one of our ports and one of the peer's. Under failover they move to
+// another link together.
+//
+// Over TCP the peer writes nothing on a path that carries our messages. A packet that came to a sender which
+// has exited would make its kernel drop what it has yet to deliver.
+class Rail {
+ public:
+  // How large messages travel.
+  struct Plan {
+    oob::Width width;
+    bool compresses = false;
+    uint32_t bytesPerMicrosecond = 0;  // that the rail is thought to deliver
+  };
+
+  Rail(PathContext& context, std::vector<Link> links, uint8_t home, uint32_t group);
+
+  // The ports of its home.
+  const oob::PortInfo& local() const { return position_.links[position_.home].local; }
+  const oob::PortInfo& remote() const { return position_.links[position_.home].remote; }
+  bool isTcp() const { return isTcp_; }
+  const Position& position() const { return position_; }
+  LinkMeter& meter() { return meter_; }
+  bool has(const oob::PathName& name) const {
+    return name.localPort == local().index && name.remotePort == remote().index && name.group == group_;
+  }
+
+  const Plan& plan() const { return plan_; }
+  // How many bytes a path may have in puts that are not known to have landed.
+  size_t putWindow() const { return putWindow_; }
+
+  // Every path is fenced before the peer hears of any.
+  void moveTo(uint8_t link, uint64_t epoch);
+
+  // Adds it, unused, if it is not there yet.
+  Path& path(oob::PathRole role, uint8_t flow = 0, uint8_t helper = 0, uint8_t index = 0);
+  Path& control() const { return control_; }
+  // Opens the paths that a connection on that flow sends by. Throws as Path::open does.
+  void openFlow(uint8_t flow);
+  // For a flow that is open: the path for messages that are not worth cutting, and those to stripe over.
+  Path& bulk(uint8_t flow) const { return *flows_[flow].first; }
+  const std::vector<Path*>& parallel(uint8_t flow) const { return flows_[flow].parallel; }
+  std::deque<Path>& paths() { return paths_; }
+  const std::deque<Path>& paths() const { return paths_; }
+
+  // As in Path.
+  void acknowledge(Path& carrier, bool inFull = false) {
+    for (Path& each : paths_) each.acknowledge(carrier, inFull);
+  }
+
+ private:
+  struct Flow {
+    Path* first = nullptr;
+    std::vector<Path*> parallel;
+  };
+
+  PathContext& context_;
+  Position position_;
+  const uint32_t group_;
+  const bool isTcp_;
+  Plan plan_;
+  size_t putWindow_ = SIZE_MAX;
+  LinkMeter meter_;
+  std::deque<Path> paths_;
+  Path& control_;
+  std::array<Flow, oob::kMaxFlows> flows_;
+};
+
+}  // namespace nccl_ucx::proto
