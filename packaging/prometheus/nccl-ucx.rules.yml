@@ -46,12 +46,30 @@ groups:
         annotations:
           summary: "Port {{ $labels.port }} of {{ $labels.host }}{{ with $labels.peer_host }}, towards {{ . }},{{ end }} is slow"
 
+      - alert: NcclUcxPacketLoss
+        expr: >
+          count_over_time(nccl_ucx_finding{kind=~"lossyPort|lossyLink|lossyNetwork"}[10m])
+            / on (job, instance) group_left count_over_time(nccl_ucx_processes[10m]) > 0.5
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Job {{ $labels.job_id }} loses packets at port {{ $labels.port }} of {{ $labels.host }}{{ with $labels.peer_host }}, towards {{ . }}{{ end }}"
+
+      - alert: NcclUcxRankStarved
+        expr: >
+          count_over_time(nccl_ucx_finding{kind="starvedRank"}[10m])
+            / on (job, instance) group_left count_over_time(nccl_ucx_processes[10m]) > 0.5
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Process {{ $labels.pid }} on {{ $labels.host }}, of job {{ $labels.job_id }}, lacks CPU"
+
       # A host's findings compare only its own links. This compares the ports of all the hosts of a job.
       - record: port:nccl_ucx_sending_seconds:rate5m
         expr: sum by (job_id, host, port) (rate(nccl_ucx_sending_seconds_total{job_id!=""}[5m]))
       - record: port:nccl_ucx_send_speed_bytes:rate5m
         expr: >
-          sum by (job_id, host, port) (rate(nccl_ucx_sent_bytes_total[5m]))
+          sum by (job_id, host, port) (rate(nccl_ucx_sent_wire_bytes_total[5m]))
             / (port:nccl_ucx_sending_seconds:rate5m > 0)
       - alert: NcclUcxPortSlowerThanJob
         expr: >
@@ -90,11 +108,26 @@ groups:
         annotations:
           summary: "Process {{ $labels.pid }} on {{ $labels.host }} is not running"
 
-      - alert: NcclUcxJobStuck
-        expr: max by (job_id, host) (nccl_ucx_oldest_request_age_seconds) > 300
+      # NCCL abandons some listeners, so a wait to connect counts only in a process that moves nothing.
+      - record: process:nccl_ucx_connect_wait_seconds:idle
+        expr: >
+          nccl_ucx_connect_wait_seconds
+            unless on (process) (rate(nccl_ucx_sent_bytes_total[2m]) + rate(nccl_ucx_received_bytes_total[2m]) > 0)
+      - alert: NcclUcxRankAbsent
+        expr: >
+          max by (job_id, host, rank, pid) (process:nccl_ucx_connect_wait_seconds:idle{job_id!=""})
+            and on (job_id) (process:nccl_ucx_connect_wait_seconds:idle > 60)
+            unless on (job_id, host) (nccl_ucx_connect_wait_seconds > 0 or nccl_ucx_sent_bytes_total)
+        for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "A request on {{ $labels.host }} has been pending for 5 minutes; run nccl-ucx top on all the job's hosts"
+          summary: "Job {{ $labels.job_id }} waits to connect, and process {{ $labels.pid }} on {{ $labels.host }}, or another rank there, has not entered the first collective"
+
+      - alert: NcclUcxJobStuck
+        expr: max by (job_id, host) (nccl_ucx_oldest_request_age_seconds or process:nccl_ucx_connect_wait_seconds:idle) > 300
+        labels: {severity: critical}
+        annotations:
+          summary: "A request or a new connection on {{ $labels.host }} has been pending for 5 minutes; run nccl-ucx top on all the job's hosts"
 
       # The textfile collector goes on serving the last page.
       - alert: NcclUcxMetricsStale

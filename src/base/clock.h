@@ -1,11 +1,16 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <ctime>
 
 namespace nccl_ucx {
 
 using Clock = std::chrono::steady_clock;
+
+inline uint64_t microsecondsOf(Clock::duration time) {
+  return std::chrono::round<std::chrono::microseconds>(time).count();
+}
 
 // The clock, for code that also runs in a simulation's time.
 class TimeSource {

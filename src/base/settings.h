@@ -40,6 +40,7 @@ struct Settings {
   bool failover{};
   std::chrono::seconds stallWarning{};
   bool counters{};
+  std::string jobId;
   std::string trace;
   Compression compression{};
   unsigned flows{};

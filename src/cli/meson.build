@@ -5,6 +5,7 @@ loader_dep = declare_dependency(
   dependencies: system_deps,
 )
 
+subdir('diagnose')
 subdir('top')
 
 # All three are used header-only. The wraps are fetched only with -Dcli=enabled.
@@ -42,6 +43,9 @@ payload_lib = static_library('payload', 'host/payload.cpp',
   override_options: ['optimization=2'],
 )
 
+# Apart from the rest, since the kernel's TCP header clashes with the C library's.
+kernel_counts_lib = static_library('kernel_counts', '../telemetry/kernel_counts.cpp', include_directories: includes)
+
 cli_headers_dep = declare_dependency(
   compile_args: '-DFMT_HEADER_ONLY',
   dependencies: [loader_dep, json_dep, fmt_dep.partial_dependency(compile_args: true, includes: true)],
@@ -51,6 +55,7 @@ cli_headers_dep = declare_dependency(
 cli_lib = static_library('cli',
   'bench/compare.cpp',
   'bench/link_test.cpp',
+  'bench/loss.cpp',
   'bench/mesh.cpp',
   'bench/mesh_costs.cpp',
   'bench/results.cpp',
@@ -64,6 +69,7 @@ cli_lib = static_library('cli',
   'control/channel.cpp',
   'control/connections.cpp',
   'control/inspect.cpp',
+  'control/network_meter.cpp',
   'control/node.cpp',
   'control/node_process.cpp',
   'control/pair.cpp',
@@ -92,6 +98,7 @@ cli_lib = static_library('cli',
   '../base/text.cpp',
   dependencies: cli_headers_dep,
   link_whole: payload_lib,
+  link_with: [diagnose_lib, kernel_counts_lib],
 )
 cli_dep = declare_dependency(dependencies: cli_headers_dep, link_with: cli_lib)
 

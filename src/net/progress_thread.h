@@ -21,11 +21,13 @@ class ProgressThread {
 
  private:
   Clock::duration step(std::vector<pollfd>& watched);
+  Clock::duration serve(std::vector<pollfd>& watched);
 
   ucx::Worker& worker_;
   uint32_t activity_ = 0;
   Clock::time_point lastActive_;
   Clock::time_point nextTick_;
+  Clock::time_point due_ = Clock::now();
   std::atomic<uint64_t> steps_ = 0;
   std::atomic<bool> isReadyForExit_ = false;
   PollingThread thread_;

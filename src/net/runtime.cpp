@@ -26,13 +26,22 @@ std::string_view firstOf(const Environment& environment, std::initializer_list<s
 }
 
 // torchrun and mpirun come before Slurm, inside whose tasks they may start several ranks.
-telemetry::Origin originOf(const Environment& environment) {
+telemetry::Origin originOf(const Settings& settings, const Environment& environment) {
+  const auto number = [&](std::initializer_list<std::string_view> names) {
+    const int64_t value = parseInteger(firstOf(environment, names)).value_or(-1);
+    return value >= 0 && value <= INT32_MAX ? static_cast<int32_t>(value) : -1;
+  };
+  std::string_view job = settings.jobId;
+  if (job.empty()) job = firstOf(environment, {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"});
+  if (const std::string_view run = valueOf(environment, "TORCHELASTIC_RUN_ID"); job.empty() && run != "none")
+    job = run;
   const oob::PeerInfo self = oob::thisProcess();
-  const int64_t rank =
-      parseInteger(firstOf(environment, {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}))
-          .value_or(-1);
-  return {self.host, self.pid, self.process, rank >= 0 && rank <= INT32_MAX ? static_cast<int32_t>(rank) : -1,
-          std::string(firstOf(environment, {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"}).substr(0, 64))};
+  return {self.host,
+          self.pid,
+          self.process,
+          number({"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}),
+          std::string(job.substr(0, telemetry::kLongestJobId)),
+          std::max(number({"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}), 0)};
 }
 
 }  // namespace
@@ -102,10 +111,13 @@ Runtime::Runtime(const DeviceTable::Entries& earlierDevices)
       process_(randomNumber(), std::max(settings_.eagerBudget, settings_.eagerWindow), time_),
       recorder_(settings_.trace.empty()
                     ? nullptr
-                    : telemetry::Recorder::start(settings_.trace, originOf(environment_))),
-      connections_(settings_, router_, process_.peers) {
-  if (settings_.counters) process_.counters.open(originOf(environment_));
+                    : telemetry::Recorder::start(settings_.trace, originOf(settings_, environment_))),
+      connections_(settings_, router_, process_) {
   if (recorder_) process_.onFault = [this](const telemetry::Fault& fault) { recorder_->record(fault); };
+  if (!settings_.counters) return;
+  const auto record = [this](telemetry::Snapshot snapshot) { recorder_->record(std::move(snapshot)); };
+  process_.counters.open(originOf(settings_, environment_), Clock::now(),
+                         recorder_ ? std::function(record) : nullptr);
 }
 
 std::shared_ptr<ucx::Worker> Runtime::workerFor(WorkerSet& set, int trafficClass) {

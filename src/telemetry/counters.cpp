@@ -28,16 +28,19 @@ EarlierCounts* const earlierCounts = new EarlierCounts;
 }  // namespace
 
 Counters::~Counters() {
-  if (origin_.process == 0) return;  // never opened
+  if (own_.origin.process == 0) return;  // never opened
   const std::lock_guard lock(earlierCounts->mutex);
-  earlierCounts->process = origin_.process;
-  earlierCounts->ports = std::move(ports_);
+  earlierCounts->process = own_.origin.process;
+  earlierCounts->ports = std::move(own_.ports);
 }
 
-void Counters::open(Origin origin) {
+void Counters::open(Origin origin, Clock::time_point now, std::function<void(Snapshot)> onWrite) {
   const std::scoped_lock lock(writeMutex_, mutex_, earlierCounts->mutex);
-  origin_ = std::move(origin);
-  if (earlierCounts->process == origin_.process) ports_ = earlierCounts->ports;
+  own_.origin = std::move(origin);
+  own_.started = microsecondsOf(now.time_since_epoch());
+  onWrite_ = std::move(onWrite);
+  changed_ = true;
+  if (earlierCounts->process == own_.origin.process) own_.ports = earlierCounts->ports;
   file_ = FileDescriptor::from([] { return memfd_create(kCountersName, MFD_CLOEXEC); });
   if (file_ && fchmod(file_.get(), S_IRUSR) == 0) return;
   log::info("%s; `nccl-ucx top` will not show this process", systemError("cannot make a memfd").what());
@@ -50,12 +53,10 @@ void Counters::update(uint64_t worker, std::vector<LinkCounters> links) {
   std::unordered_map<uint64_t, const Totals*> before;
   for (const LinkCounters& link : known) before[link.id] = &link.totals;
   for (const LinkCounters& link : links) {
-    Totals& port = ports_[link.port] += link.totals;
-    if (const Totals* earlier = before[link.id]) port -= *earlier;
+    Totals gained = link.totals - (before[link.id] ? *before[link.id] : Totals());
     // A failover counts against the port that was left.
-    const uint64_t failovers = link.totals.failovers - (before[link.id] ? before[link.id]->failovers : 0);
-    port.failovers -= failovers;
-    ports_[link.homePort].failovers += failovers;
+    own_.ports[link.homePort].failovers += std::exchange(gained.failovers, 0);
+    own_.ports[link.port] += gained;
   }
   changed_ |= !links.empty() || !known.empty();
   known = std::move(links);
@@ -71,6 +72,18 @@ void Counters::remove(uint64_t worker) {
   if (wasLast) write();  // no thread is left to publish it
 }
 
+void Counters::countPause(Clock::time_point from, Clock::time_point to) {
+  const std::lock_guard lock(mutex_);
+  if (to > pausedUntil_)
+    own_.pausedTime += microsecondsOf(to - std::max(from, std::exchange(pausedUntil_, to)));
+}
+
+void Counters::setConnecting(std::optional<Clock::time_point> since) {
+  const std::lock_guard lock(mutex_);
+  const uint64_t time = microsecondsOf(since.value_or(Clock::time_point()).time_since_epoch());
+  changed_ |= std::exchange(own_.connectingSince, time) != time;
+}
+
 void Counters::publish(Clock::time_point now) {
   const std::unique_lock writing(writeMutex_, std::try_to_lock);
   if (!writing || now - lastWrite_ < kWriteInterval) return;
@@ -83,13 +96,14 @@ void Counters::publish(Clock::time_point now) {
 
 Snapshot Counters::snapshot() const {
   const std::lock_guard lock(mutex_);
-  Snapshot snapshot{origin_, ports_, {}};
+  Snapshot snapshot = own_;
   for (const auto& [worker, links] : links_)
     snapshot.links.insert(snapshot.links.end(), links.begin(), links.end());
   return snapshot;
 }
 
 void Counters::write() {
+  if (onWrite_) onWrite_(snapshot());
   if (!file_) return;
   const std::string bytes = encode(snapshot());
   // `ulimit -f` holds for a memfd too, and going past it would end the job with SIGXFSZ.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <mutex>
 
 #include "base/clock.h"
@@ -18,11 +19,15 @@ class Counters {
   ~Counters();
 
   // Until this is called, nothing is published. The job goes on without a memfd if it cannot have one.
-  void open(Origin origin);
+  // `onWrite` is given each snapshot too.
+  void open(Origin origin, Clock::time_point now, std::function<void(Snapshot)> onWrite = {});
 
   // A link that the worker no longer lists has closed.
   void update(uint64_t worker, std::vector<LinkCounters> links);
   void remove(uint64_t worker);
+  // Several threads may tell of one pause.
+  void countPause(Clock::time_point from, Clock::time_point to);
+  void setConnecting(std::optional<Clock::time_point> since);
   // Rewrites the memfd, unless nothing has changed or that was done a moment ago.
   void publish(Clock::time_point now);
 
@@ -34,10 +39,11 @@ class Counters {
   std::mutex writeMutex_;  // taken first, so that `update` never waits for a write
   FileDescriptor file_;
   Clock::time_point lastWrite_;
+  std::function<void(Snapshot)> onWrite_;
 
   mutable std::mutex mutex_;
-  Origin origin_;
-  std::map<std::string, Totals> ports_;
+  Snapshot own_;  // without links
+  Clock::time_point pausedUntil_;
   std::map<uint64_t, std::vector<LinkCounters>> links_;  // by worker
   bool changed_ = false;
 };

@@ -96,6 +96,10 @@ bool File::open() {
   return true;
 }
 
+bool File::isStarted() const {
+  return progress_->end > 0;
+}
+
 uint32_t File::nextConnection() {
   return ++progress_->connections;
 }
@@ -112,13 +116,15 @@ void File::append(const std::string& lines) {
     // An earlier trace stays until there is something to put in its place.
     if (lines.empty() && lseek(file_.get(), 0, SEEK_END) > 0) return;
     const std::string host = jsonText(origin_.host);
-    const std::string rank = origin_.rank < 0 ? "" : formatted(R"("rank":%d,)", origin_.rank);
+    std::string launch = origin_.rank < 0 ? "" : formatted(R"("rank":%d,)", origin_.rank);
+    if (origin_.size > 0) launch += formatted(R"("size":%d,)", origin_.size);
+    if (!origin_.job.empty()) launch += R"("job":)" + jsonText(origin_.job) + ",";
     const std::string opening =
         formatted(R"({"format":"nccl-ucx-trace","version":%d,"host":%s,"pid":%u,"process":"%016)" PRIx64
                   R"(",%s"displayTimeUnit":"ns","traceEvents":[%s)"
                   R"({"ph":"M","name":"process_name","pid":%u,"tid":0,"args":{"name":%s}})",
-                  kFormatVersion, host.c_str(), origin_.pid, origin_.process, rank.c_str(), "\n", origin_.pid,
-                  host.c_str());
+                  kFormatVersion, host.c_str(), origin_.pid, origin_.process, launch.c_str(), "\n",
+                  origin_.pid, host.c_str());
     if (ftruncate(file_.get(), 0) != 0 && errno != EINVAL) return giveUp(errno);
     if (!writeAtEnd(opening + tail({}))) return giveUp(errno);
     progress_->end = static_cast<off_t>(opening.size());

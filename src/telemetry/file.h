@@ -23,6 +23,8 @@ class File {
 
   // Each line starts with ",\n". After a failure the file says that events were lost, and takes no more.
   void append(const std::string& lines);
+  // False while it still holds an earlier trace.
+  bool isStarted() const;
   uint32_t nextConnection();
 
   // The line that owns up to a gap.

@@ -4,7 +4,9 @@ counters_sources = snapshot_sources + files('counters.cpp')
 
 telemetry_sources = counters_sources + files(
   'file.cpp',
+  'kernel_counts.cpp',
   'observed.cpp',
   'profiler.cpp',
   'recorder.cpp',
+  'sampler.cpp',
 )

@@ -15,6 +15,7 @@ constexpr size_t kCapacity = size_t{1} << 19;  // two buffers of 24 MiB, touched
 constexpr size_t kMostFaultText = 16 << 20;
 constexpr size_t kChunkSize = 256 << 10;
 constexpr std::chrono::milliseconds kInterval{50};
+constexpr std::chrono::seconds kSampleInterval{1};
 // A disk that takes no chunk for this long has hung.
 constexpr std::chrono::seconds kHangTime{2};
 
@@ -141,6 +142,19 @@ void Recorder::record(const Fault& fault) {
   }
 }
 
+void Recorder::record(Snapshot snapshot) {
+  auto latest = std::make_shared<const Snapshot>(std::move(snapshot));
+  const std::lock_guard lock(mutex_);
+  snapshot_.swap(latest);
+}
+
+std::string Recorder::sample(const Snapshot& snapshot) {
+  const int64_t time = now();
+  if (time < nextSample_ || (!file_.isStarted() && snapshot.connectingSince == 0)) return {};
+  nextSample_ = time + std::chrono::nanoseconds(kSampleInterval).count();
+  return sampler_.describe(snapshot, time / 1000, microseconds(time + epochOffset_));
+}
+
 void Recorder::run() {
   std::vector<Event> taken;
   taken.reserve(kCapacity);
@@ -154,7 +168,9 @@ void Recorder::run() {
     const std::vector<uint32_t> closed = std::exchange(closed_, {});
     std::string lines = std::exchange(lines_, {});
     const bool overflowed = std::exchange(overflowed_, false);
+    const std::shared_ptr<const Snapshot> snapshot = snapshot_;
     lock.unlock();
+    if (snapshot) lines += sample(*snapshot);
     if (overflowed) lines += file_.lossLine("memory");
     if (overflowed && !std::exchange(warned, true)) log::warn("the trace has gaps: its disk cannot keep up");
     write(taken, std::move(lines));

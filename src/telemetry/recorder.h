@@ -11,6 +11,7 @@
 #include "base/connection.h"
 #include "telemetry/fault.h"
 #include "telemetry/file.h"
+#include "telemetry/sampler.h"
 
 namespace nccl_ucx::telemetry {
 
@@ -45,6 +46,8 @@ class Recorder {
   void flushAtExit();
   void record(const Event& event);
   void record(const Fault& fault);
+  // The latest is recorded once a second.
+  void record(Snapshot snapshot);
 
  private:
   Recorder(const std::string& pattern, const Origin& origin);
@@ -52,17 +55,22 @@ class Recorder {
   void stop();
   bool awaitFlush(std::unique_lock<std::mutex>& lock);
   void run();
+  std::string sample(const Snapshot& snapshot);
   void write(const std::vector<Event>& events, std::string lines);
 
   const uint32_t pid_;
   const int64_t epochOffset_;
   File file_;
-  std::unordered_map<uint32_t, std::string> titles_;  // the writing thread's own
+  // These three are the writing thread's own.
+  std::unordered_map<uint32_t, std::string> titles_;
+  Sampler sampler_;
+  int64_t nextSample_ = 0;
 
   std::mutex mutex_;
   std::condition_variable changed_;
   std::vector<Event> events_;
   std::string lines_;
+  std::shared_ptr<const Snapshot> snapshot_;
   std::unordered_map<uint32_t, std::string> newTitles_;
   std::vector<uint32_t> closed_;
   bool overflowed_ = false;

@@ -1,7 +1,5 @@
 #include "telemetry/snapshot.h"
 
-#include <array>
-
 #include "base/text.h"
 #include "base/wire.h"
 
@@ -9,20 +7,13 @@ namespace nccl_ucx::telemetry {
 namespace {
 
 // Any change to a field raises it.
-constexpr uint32_t kSnapshotVersion = 2;
+constexpr uint32_t kSnapshotVersion = 3;
 
 struct SnapshotHeader {
   uint32_t version;
   uint32_t size;
   uint64_t checksum;
 };
-
-constexpr std::array kCounts{&Totals::sentBytes,     &Totals::sentMessages,     &Totals::sentStripes,
-                             &Totals::receivedBytes, &Totals::receivedMessages, &Totals::sendingTime,
-                             &Totals::receivingTime, &Totals::pendingTime,      &Totals::peerWaitTime,
-                             &Totals::ackSamples,    &Totals::ackTime,          &Totals::failovers,
-                             &Totals::errors,        &Totals::sentWireBytes,    &Totals::receivedWireBytes};
-static_assert(kCounts.size() * sizeof(uint64_t) == sizeof(Totals));
 
 // FNV-1a, since std::hash may differ between the plugin's C++ library and the command's.
 uint64_t checksumOf(std::string_view bytes) {
@@ -33,19 +24,10 @@ uint64_t checksumOf(std::string_view bytes) {
 
 }  // namespace
 
-Totals& Totals::operator+=(const Totals& other) {
-  for (const auto count : kCounts) this->*count += other.*count;
-  return *this;
-}
-
-Totals& Totals::operator-=(const Totals& other) {
-  for (const auto count : kCounts) this->*count -= other.*count;
-  return *this;
-}
-
 std::string encode(const Snapshot& snapshot) {
   WireWriter body;
-  body(snapshot.origin, static_cast<uint32_t>(snapshot.ports.size()));
+  body(snapshot.origin, snapshot.pausedTime, snapshot.started, snapshot.connectingSince,
+       static_cast<uint32_t>(snapshot.ports.size()));
   for (const auto& [name, totals] : snapshot.ports) body(name, totals);
   for (const LinkCounters& link : snapshot.links) body(link);
   WireWriter header;
@@ -70,7 +52,7 @@ std::optional<Snapshot> decodeSnapshot(std::string_view bytes) {
   Snapshot snapshot;
   WireReader body(bytes);
   uint32_t ports = 0;
-  body(snapshot.origin, ports);
+  body(snapshot.origin, snapshot.pausedTime, snapshot.started, snapshot.connectingSince, ports);
   for (std::string name; ports > 0; --ports) {
     body(name);
     body(snapshot.ports[name]);

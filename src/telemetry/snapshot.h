@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -7,15 +8,19 @@
 #include <string_view>
 #include <vector>
 
+#include "telemetry/kernel_counts.h"
+
 // A process's live counters, as the plugin publishes them and `nccl-ucx top` reads them. Times are in
 // microseconds.
 namespace nccl_ucx::telemetry {
 
 // Of the memfd that holds them.
 inline constexpr const char* kCountersName = "nccl-ucx-counters";
+inline constexpr size_t kLongestJobId = 64;
 
 // Counts that only grow. A message that is striped counts on the port that carries its end.
 struct Totals {
+  static constexpr bool kIsCounts = true;
   uint64_t sentBytes = 0;
   uint64_t sentMessages = 0;
   uint64_t sentStripes = 0;
@@ -32,9 +37,7 @@ struct Totals {
   uint64_t ackTime = 0;       // the sum of those times
   uint64_t failovers = 0;
   uint64_t errors = 0;
-
-  Totals& operator+=(const Totals& other);
-  Totals& operator-=(const Totals& other);
+  TcpCounts tcp{};
 };
 
 // From best to worst.
@@ -47,6 +50,12 @@ enum class LinkState : uint8_t {
   NoCarrier,
   Lost,
 };
+
+// Scripts and traces rely on these.
+inline const char* nameOf(LinkState state) {
+  constexpr std::array kNames{"up", "closed", "failedOver", "peerStopped", "stalled", "noCarrier", "lost"};
+  return state > LinkState::Lost ? "unknown" : kNames[static_cast<size_t>(state)];
+}
 
 // What a request that is not done waits for.
 enum class Awaited : uint8_t { Nothing, PeerReceive, PeerSend, Acknowledgement, RestOfMessage };
@@ -99,15 +108,29 @@ struct Origin {
   uint32_t pid = 0;
   uint64_t process = 0;
   int32_t rank = -1;  // the launcher's, if it tells; NCCL does not tell a plugin its own
-  std::string job{};  // the scheduler's id, if any
+  std::string job{};  // its id, if it has one
+  int32_t size = 0;   // how many ranks the launcher has started, if it tells
 
-  static void fields(auto& wire, auto& self) { wire(self.host, self.pid, self.process, self.rank, self.job); }
+  static void fields(auto& wire, auto& self) {
+    wire(self.host, self.pid, self.process, self.rank, self.job, self.size);
+  }
 };
 
 struct Snapshot {
   Origin origin;
   std::map<std::string, Totals> ports;  // by name; these include the links that have closed
   std::vector<LinkCounters> links;
+  uint64_t pausedTime = 0;  // in which a progress thread was due, and did not run
+  // These two are on the host's monotonic clock.
+  uint64_t started = 0;
+  uint64_t connectingSince = 0;  // 0 if no connection is being made
+
+  uint64_t connectingTime(uint64_t now) const {
+    return connectingSince == 0 ? 0 : now - std::min(connectingSince, now);
+  }
+  uint64_t unconnectedTime(uint64_t now) const {
+    return connectingSince == 0 && ports.empty() ? now - std::min(started, now) : 0;
+  }
 };
 
 std::string encode(const Snapshot& snapshot);

@@ -42,6 +42,7 @@ class Worker final : private proto::Transport, private PacketHandler {
   // Changes whenever NCCL polls.
   uint32_t activity() const { return activity_.load(std::memory_order_relaxed); }
   void tick();
+  telemetry::Counters& counters() const { return shared_.process.counters; }
   // Progresses once, and says when to do so again.
   enum class Due : uint8_t { Now, Soon, OnEvent };
   Due serveIdle(std::vector<pollfd>& watched);

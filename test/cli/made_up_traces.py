@@ -31,6 +31,8 @@ class Job:
         self.skews = [0] * ranks
         self.drifts = [0] * ranks
         self.has_ranks = True
+        self.header = {}  # further members
+        self.shrinkage = defaultdict(lambda: 1)  # of each sender's messages
         self.others = defaultdict(list)  # each rank's further events
         self.messages = defaultdict(list)  # of each (sender, receiver, channel)
 
@@ -92,6 +94,12 @@ class Job:
         event = {"ph": "i", "s": "p", "cat": "fault", "name": name, "pid": self.pid(rank), "tid": 0}
         self.others[rank].append({**event, "ts": self.clock(rank, time), "args": arguments})
 
+    def sample(self, rank, time, name, peer=None, **arguments):
+        if peer is not None:
+            arguments.update(peer=f"{self.pid(peer):016x}", peerName=f"{self.hosts[peer]}:{self.pid(peer)}")
+        event = {"ph": "i", "s": "t", "cat": "counters", "name": name, "pid": self.pid(rank), "tid": 0}
+        self.others[rank].append({**event, "ts": self.clock(rank, time), "args": arguments})
+
     def pid(self, rank):
         return 1000 * (self.run + 1) + rank
 
@@ -119,6 +127,8 @@ class Job:
             begin, end = (self.clock(rank, time) for time in ((sent, done) if sends else (posted, arrived)))
             event = f'{common},"id":"{tid}.{group}.0"'
             sizes = f'"size":{size}' if sends else f'"size":{size},"capacity":{size}'
+            if self.shrinkage[connection[0]] > 1:
+                sizes += f',"wireSize":{size // self.shrinkage[connection[0]]}'
             yield f'{{"ph":"b",{event},"ts":{begin},"args":{{{sizes},"tag":0,"group":{group},"duration":{end - begin}}}}}'
             yield f'{{"ph":"e",{event},"ts":{end}}}'
 
@@ -132,6 +142,7 @@ class Job:
         for rank, host in enumerate(self.hosts):
             header = {"format": "nccl-ucx-trace", "version": 1, "host": host, "pid": self.pid(rank)}
             header.update({"process": f"{self.pid(rank):016x}", **({"rank": rank} if self.has_ranks else {})})
+            header.update(self.header)
             lines = [line for tid, end in enumerate(ends[rank], 1) for line in self.lines(rank, tid, *end)]
             lines += map(json.dumps, self.others[rank])
             files.append(Path(folder, f"trace.{self.pid(rank)}.json"))

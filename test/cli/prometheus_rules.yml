@@ -15,15 +15,22 @@ tests:
       - {series: 'nccl_ucx_finding{instance="a",kind="stoppedRank"}', values: _x5 1 1 stale}
       - {series: 'nccl_ucx_finding{instance="a",kind="slowLink"}', values: _x8 1 1 1 1 stale}
       - {series: 'nccl_ucx_finding{instance="a",kind="unseenPeer"}', values: 1x20}
+      - {series: 'nccl_ucx_finding{instance="a",kind="lossyLink"}', values: _x8 1 1 1 1 stale}
+      - {series: 'nccl_ucx_finding{instance="a",kind="starvedRank"}', values: _x8 1 1 1 1 stale}
+      # A listener that was abandoned, in a process that goes on sending.
+      - {series: 'nccl_ucx_connect_wait_seconds{job_id="9",host="a",process="1"}', values: 0+60x20}
+      - {series: 'nccl_ucx_connect_wait_seconds{job_id="9",host="b",process="2"}', values: 0x20}
+      - {series: 'nccl_ucx_sent_bytes_total{process="1"}', values: 0+10x20}
+      - {series: 'nccl_ucx_received_bytes_total{process="1"}', values: 0x20}
       # One outage, which moves many links.
       - {series: 'nccl_ucx_failovers_total{host="a",port="ib0",pid="1"}', values: 0x4 7x15}
       - {series: 'nccl_ucx_failovers_total{host="a",port="ib0",pid="2"}', values: 0x4 7x15}
       - {series: 'nccl_ucx_failovers_total{host="a",port="ib0",pid="3"}', values: 0x4 7x15}
       # Host c moves little, and so is seldom busy or waiting. Host d is slow and busy, but alone in its job.
-      - {series: 'nccl_ucx_sent_bytes_total{job_id="7",host="a"}', values: 0+60000x20}
-      - {series: 'nccl_ucx_sent_bytes_total{job_id="7",host="b"}', values: 0+50000x20}
-      - {series: 'nccl_ucx_sent_bytes_total{job_id="7",host="c"}', values: 0+10x20}
-      - {series: 'nccl_ucx_sent_bytes_total{job_id="8",host="d"}', values: 0+10x20}
+      - {series: 'nccl_ucx_sent_wire_bytes_total{job_id="7",host="a"}', values: 0+60000x20}
+      - {series: 'nccl_ucx_sent_wire_bytes_total{job_id="7",host="b"}', values: 0+50000x20}
+      - {series: 'nccl_ucx_sent_wire_bytes_total{job_id="7",host="c"}', values: 0+10x20}
+      - {series: 'nccl_ucx_sent_wire_bytes_total{job_id="8",host="d"}', values: 0+10x20}
       - {series: 'nccl_ucx_sending_seconds_total{job_id="7",host="a"}', values: 0+50x20}
       - {series: 'nccl_ucx_sending_seconds_total{job_id="7",host="b"}', values: 0+50x20}
       - {series: 'nccl_ucx_sending_seconds_total{job_id="7",host="c"}', values: 0+1x20}
@@ -87,7 +94,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job_id: 7, host: a}
             exp_annotations:
-              summary: A request on a has been pending for 5 minutes; run nccl-ucx top on all the job's hosts
+              summary: A request or a new connection on a has been pending for 5 minutes; run nccl-ucx top on all the job's hosts
       - alertname: NcclUcxMetricsStale
         eval_time: 6m
         exp_alerts:
@@ -102,9 +109,9 @@ tests:
         values: 1 1 stale 1 1 stale 1 1 stale 1 1
       - {series: 'nccl_ucx_finding{instance="a",kind="slowPort",host="a",port="ib1"}', values: 1x10}
       # In a ring every host moves as many bytes; the slow one takes longer over them.
-      - {series: 'nccl_ucx_sent_bytes_total{job_id="7",host="a",port="ib0"}', values: 0+60000x10}
-      - {series: 'nccl_ucx_sent_bytes_total{job_id="7",host="b",port="ib0"}', values: 0+60000x10}
-      - {series: 'nccl_ucx_sent_bytes_total{job_id="7",host="c",port="ib0"}', values: 0+60000x10}
+      - {series: 'nccl_ucx_sent_wire_bytes_total{job_id="7",host="a",port="ib0"}', values: 0+60000x10}
+      - {series: 'nccl_ucx_sent_wire_bytes_total{job_id="7",host="b",port="ib0"}', values: 0+60000x10}
+      - {series: 'nccl_ucx_sent_wire_bytes_total{job_id="7",host="c",port="ib0"}', values: 0+60000x10}
       - {series: 'nccl_ucx_sending_seconds_total{job_id="7",host="a",port="ib0"}', values: 0+5x10}
       - {series: 'nccl_ucx_sending_seconds_total{job_id="7",host="b",port="ib0"}', values: 0+6x10}
       - {series: 'nccl_ucx_sending_seconds_total{job_id="7",host="c",port="ib0"}', values: 0+55x10}

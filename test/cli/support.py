@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import tempfile
+import threading
 import time
 import unittest
 from pathlib import Path
@@ -13,6 +14,9 @@ COMMAND = Path(os.environ["NCCL_UCX_COMMAND"]).resolve()
 PLUGIN = Path(os.environ["NCCL_PLUGIN_UNDER_TEST"]).resolve()
 ODD_PLUGIN = Path(os.environ["NCCL_UCX_ODD_PLUGIN"]).resolve()
 ROOT = Path(__file__).resolve().parents[2]
+MADE_UP_JOBS = os.environ["NCCL_UCX_MADE_UP_JOBS"]
+# In a PID namespace of its own, `top` sees no other test's processes.
+ALONE = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc", "--kill-child"]
 PATIENCE = 60
 QUICK = ["-n", "4", "-w", "1", "--rounds", "1"]
 
@@ -114,6 +118,30 @@ class CommandTest(unittest.TestCase):
         for link, target in links.items():
             (folder / f"{link.replace('_', '-')}.so").symlink_to(target)
         return folder
+
+    def made_up_nic(self, name, **rates):
+        """A prefix under which sysfs has the RDMA port mlx5_0:1, whose counters grow at these rates."""
+        classes = self.folder / name
+        port = classes / "infiniband/mlx5_0/ports/1"
+        for folder in [classes / "net", port / "counters", port / "hw_counters"]:
+            folder.mkdir(parents=True)
+        done = threading.Event()
+
+        def count():
+            start = time.monotonic()
+            while not done.wait(0.002):
+                for counter, rate in rates.items():
+                    (port / "new").write_text(f"{int(rate * (time.monotonic() - start))}\n")
+                    (port / "new").rename(
+                        port / ("counters" if counter.startswith("port_") else "hw_counters") / counter
+                    )
+
+        counter = threading.Thread(target=count)
+        counter.start()
+        self.addCleanup(counter.join)
+        self.addCleanup(done.set)
+        script = 'mount --rbind /sys/class/net "$0/net" && mount --rbind "$0" /sys/class && exec "$@"'
+        return ["unshare", "--map-root-user", "--mount", "sh", "-c", script, classes]
 
     def stand_in_gpu(self):
         folder = self.library_folder("driver")

@@ -46,6 +46,20 @@ class TwoMachines(CommandTest):
         self.assertEqual(report["sizes"][0]["bothWays"]["results"][0]["wrongBytes"], 0)
         self.finish(server)
 
+    def test_the_rdma_port_that_loses_packets_is_named(self):
+        lossy = self.made_up_nic("a", port_rcv_packets=1e6, out_of_sequence=1e4, port_rcv_errors=1e4)
+        clean = self.made_up_nic("b", port_xmit_packets=1e6, packet_seq_err=1e4)
+        named = ["unshare", "--uts", "sh", "-c", 'hostname far && exec "$@"', "sh"]
+        _, address = self.listen(ODDITY="rdma", prefix=lossy + named)
+        report = self.json("bench", "--connect", address, "-e", 8, "--rounds", 2, ODDITY="rdma", prefix=clean)
+        [finding] = report["findings"]
+        self.assertEqual(
+            (finding["kind"], finding["process"]), ("lossyPort", {"host": "far", "port": "mlx5_0:1"})
+        )
+        self.assertSome(
+            report["warnings"], r"mlx5_0:1 of far loses packets: .* [12](\.\d)?% .* receive errors"
+        )
+
     def test_each_side_loads_its_own_plugin(self):
         server, address = self.listen(ODDITY="fail")
         self.refuses("isend returned ncclSystemError", "bench", "--connect", address, "-b", "1K", "-e", "1K")

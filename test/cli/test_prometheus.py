@@ -1,6 +1,7 @@
 """`nccl-ucx top --prometheus`, with Prometheus's own tools as the judges. Each run has a PID namespace of its
 own, so it sees no other test's processes."""
 
+import json
 import os
 import re
 import signal
@@ -11,18 +12,17 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
-from support import COMMAND, PATIENCE, PLUGIN, ROOT, CommandTest, descendants
+from support import ALONE, COMMAND, MADE_UP_JOBS, PATIENCE, PLUGIN, ROOT, CommandTest, descendants
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "nccl-ucx")
 TOOLS = CACHE / "prometheus-2.42.0/usr/bin"
 RULES = ROOT / "packaging/prometheus/nccl-ucx.rules.yml"
 MANUAL = (ROOT / "docs/prometheus.md").read_text()
-ALONE = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc", "--kill-child"]
 TOP = ["top", "--prometheus", "--interval", "1"]
 
 
 def made_up(processes=1, ports=1, peers=1, name="n"):
-    return [*ALONE, os.environ["NCCL_UCX_MADE_UP_JOBS"], str(processes), str(ports), str(peers), name]
+    return [*ALONE, MADE_UP_JOBS, str(processes), str(ports), str(peers), name]
 
 
 def fetch(url, body=None):
@@ -95,6 +95,13 @@ class Prometheus(CommandTest):
             "ack_seconds_sum": 1e-5,
             "failovers_total": 11,
             "errors_total": 12,
+            "sent_wire_bytes_total": 13,
+            "received_wire_bytes_total": 14,
+            "sent_packets_total": 15,
+            "retransmitted_packets_total": 16,
+            "paused_seconds_total": 17,
+            "connect_wait_seconds": 0,
+            "link_wire_speed_bytes_per_second": 5e8,
             "oldest_request_age_seconds": 1.5,
             "link_send_speed_bytes_per_second": 1e9,
             "link_ack_seconds": 250e-6,
@@ -109,13 +116,13 @@ class Prometheus(CommandTest):
         self.assertEqual(page.labels("link_ack_seconds"), [own | peer])
         self.assertEqual(page.by("paths", "state"), {"open": 6, "connecting": 4, "broken": 2})
         self.assertEqual({state: n for state, n in page.by("links", "state").items() if n}, {"up": 2})
-        self.assertEqual(page.by("omitted", "what"), {"ports": 0, "links": 1, "findings": 0})
+        self.assertEqual(page.by("omitted", "what"), {"processes": 0, "ports": 0, "links": 1, "findings": 0})
         self.assertEqual(page.labels("finding"), [])
 
     def test_findings_name_their_culprits_and_the_rules_and_manual_match_the_page(self):
         page = self.page(made_up(peers=7))
         found = {
-            labels.pop("kind"): {key: value for key, value in labels.items() if value}
+            labels.pop("kind"): {key: value for key, value in labels.items() if value and key != "job_id"}
             for labels in page.labels("finding")
         }
         peers = [f"n-peer{1 << 32 | peer}" for peer in range(7)]
@@ -142,15 +149,17 @@ class Prometheus(CommandTest):
         alerts = set(re.findall(r"alert: (\w+)", rules))
         self.assertEqual(set(re.findall(r"`(\w+)`", first_cells)), page.families | alerts)
         cases = ROOT / "test/cli/prometheus_rules.yml"
-        self.assertEqual(set(re.findall(r"alertname: (\w+)", cases.read_text())), alerts)
         self.promtool("test", "rules", cases)
 
     def test_the_number_of_series_is_bounded(self):
-        page = self.page(made_up(processes=10, ports=14, peers=14))
+        page = self.page(made_up(processes=130, ports=1, peers=7))
         self.assertIn(f"at most {len(page.samples):,} series", MANUAL)
         findings = sum(page.by("findings", "kind").values())
-        self.assertEqual(page.by("omitted", "what"), {"ports": 12, "links": 272, "findings": findings - 32})
-        self.assertEqual({int(link["peer_pid"]) for link in page.labels("link_ack_seconds")}, {2006, 2013})
+        self.assertEqual(
+            page.by("omitted", "what"),
+            {"processes": 2, "ports": 2, "links": 130 * 14 - 8, "findings": findings - 32},
+        )
+        self.assertEqual({int(link["peer_pid"]) for link in page.labels("link_ack_seconds")}, {2006})
 
     def test_names_that_become_equal_make_one_series(self):
         page = self.page(made_up(ports=3, name="x" * 127 + "é" + "y" * 5000))
@@ -182,9 +191,9 @@ class Prometheus(CommandTest):
             {(shown, shown + job, shown + port) for job in "01" for port in "01"},
         )
 
-    def listen(self, address, prefix=()):
+    def listen(self, address, prefix=(), interval=1):
         """Returns the exporter and its address."""
-        exporter = self.start(*TOP, "--listen", address, prefix=prefix)
+        exporter = self.start("top", "--prometheus", "-d", interval, "--listen", address, prefix=prefix)
         return exporter, re.fullmatch(r"nccl-ucx: serving http://(.*)/metrics\n", exporter.stderr.readline())[
             1
         ]
@@ -202,6 +211,62 @@ class Prometheus(CommandTest):
         self.refuses(f"cannot listen on {address}: Address already in use", *TOP, "--listen", address)
         os.kill(descendants(exporter.pid)[0], signal.SIGTERM)  # it is the first process of its namespace
         self.assertEqual(self.finish(exporter)[0], "")
+
+    def test_a_real_prometheus_scrapes_it_and_fires_every_alert(self):
+        """The example rules, with each minute cut to a second."""
+        rules = re.sub(r"(\[|for: )(\d+)m", r"\1\2s", RULES.read_text()).replace("[1h]", "[60s]")
+        (self.folder / "rules.yml").write_text(
+            re.sub(r"> (60|300)\b", lambda m: f"> {int(m[1]) // 60}", rules)
+        )
+        targets = [self.listen(0, prefix)[1] for prefix in [made_up(peers=7), [*ALONE, MADE_UP_JOBS, "sick"]]]
+        targets.append(self.listen(0, ALONE, interval=8)[1])  # its page grows stale
+        configuration = {
+            "global": {"scrape_interval": "250ms", "evaluation_interval": "500ms"},
+            "rule_files": ["rules.yml"],
+            "scrape_configs": [{"job_name": "nccl-ucx", "static_configs": [{"targets": targets}]}],
+        }
+        (self.folder / "prometheus.yml").write_text(json.dumps(configuration))
+        server = self.start(
+            "--config.file=prometheus.yml",
+            "--storage.tsdb.path=data",
+            "--web.listen-address=127.0.0.1:0",
+            command=TOOLS / "prometheus",
+        )
+        address = next(
+            m[1] for line in server.stderr if (m := re.search(r'Listening on" address=(127\S+)', line))
+        )
+        next(line for line in server.stderr if "ready to receive" in line)
+        expected = {
+            "PeerLost": "process 2006",
+            "PortDown": "Port n0 of n ",
+            "LinkDown": "between n and n-peer",
+            "FailedOver": "has left port n0",
+            "RankStopped": "Process 2003",
+            "PortFlapping": "Port eth0 of node2",
+            "SlowLink": "Port eth0 of node2, towards node3",
+            "PortSlowerThanJob": "Port eth0 of node2 .* job slow",
+            "LateRank": "Job late .* process 102 on node2",
+            "PacketLoss": "Job lossy .* port eth0 of node2, towards node3",
+            "RankStarved": "Process 102 on node2, of job starved",
+            "RankAbsent": "Job absent .* process 102 on node2",
+            "JobStuck": "on node[013] ",
+            "MetricsStale": r"on 127\.0\.0\.1:",
+        }
+        self.assertCountEqual(re.findall(r"alert: NcclUcx(\w+)", rules), expected)
+        fired = set()
+
+        def all_have_fired():
+            time.sleep(0.3)
+            for alert in json.loads(fetch(f"http://{address}/api/v1/alerts"))["data"]["alerts"]:
+                if alert["state"] == "firing":
+                    fired.add(name := alert["labels"]["alertname"].removeprefix("NcclUcx"))
+                    self.assertRegex(alert["annotations"]["summary"], expected[name])
+            return fired == expected.keys()
+
+        try:
+            self.eventually(all_have_fired)
+        finally:
+            self.assertEqual(fired, set(expected))
 
     def test_it_listens_where_it_is_told(self):
         own_network = [*ALONE, "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]

@@ -100,6 +100,9 @@ class Replay(CommandTest):
             if event["ph"] == "M":
                 self.assertIsInstance(event["args"]["name"], str)
                 continue
+            if event["ph"] == "i":
+                self.assertEqual((event["cat"], type(event["ts"])), ("counters", float))
+                continue
             key = (event["cat"], event["name"], event["id"])
             if event["ph"] == "b":
                 self.assertNotIn(key, started)

@@ -156,7 +156,7 @@ class Culprits(ReportTest):
         )
         [finding] = self.report(job)["findings"]
         self.assertRegex(
-            finding["text"], r"from rank 2 .* to rank 3 .* ran at 1\.25 MB/s between 2\.\d+ s and 12 s"
+            finding["text"], r"from eth0 of node2 to eth0 of node3 moves 1\.25 MB/s .* between 4 s and 12 s"
         )
 
     def test_one_hiccup_is_no_finding(self):
@@ -195,16 +195,90 @@ class Culprits(ReportTest):
         job.hosts, job.skews, job.has_ranks = ["box"] * 4, SKEWS, False
         [finding] = self.report(job)["findings"]
         self.assertEqual(finding["from"], {"host": "box", "pid": 1001, "rank": None, "port": "eth0"})
-        self.assertIn("from box:1001 on eth0 to box:1002", finding["text"])
+        self.assertIn("of box (process 1001) to eth0 of box (process 1002)", finding["text"])
 
     def test_findings_are_printed_and_fail_only_with_strict(self):
         files = Job(4).ring(slow_from(1)).write(self.folder)
         self.assertRegex(
-            self.text("report", *files), "Slow link: .*rank 1 .* to rank 2 .* 1.25 MB/s.* 12.4 MB/s"
+            self.text("report", *files), "Slow link: .*node1 to .*node2 .* 1.25 MB/s.* 12.4 MB/s"
         )
         self.assertEqual(len(self.report(files, "--strict", status=1)["findings"]), 1)
         self.assertIn("Slow link", self.page().text)
         self.assertIn("No slow link", self.text("report", *Job(4).ring().write(self.folder), "--strict"))
+
+
+class Counters(ReportTest):
+    """What later releases have added to traces of version 1."""
+
+    def test_links_are_judged_by_the_wire(self):
+        job = Job(4).ring(lambda sender, _: SPEED if sender == 1 else 4 * SPEED)
+        self.assertEqual(self.culprits(job), [("slowLink", 1, 2)])
+        job.shrinkage.update({0: 4, 2: 4, 3: 4})
+        report = self.report(job)
+        self.assertEqual(report["findings"], [])
+        link = next(link for link in report["links"] if link["from"]["rank"] == 0)
+        self.assertEqual((link["bytes"], link["wireBytes"]), (96 * SIZE, 96 * SIZE // 4))
+        self.assertAlmostEqual(link["bytesPerSecond"] / link["wireBytesPerSecond"], 4)
+        self.assertIn("24 MB (10.5 MB on the wire)", self.page().text)
+
+    def test_the_rdma_port_that_loses_packets(self):
+        job = Job(4, acknowledged=True).ring(slow_from(1, 2))
+        job.devices, job.skews = ["mlx5_0:1"] * 4, SKEWS
+        for rank, resent in enumerate([0, 100, 200, 100]):
+            for second in [1, 0, 2]:
+                job.sample(rank, second * 1e6, "process", later="ignored")
+                job.sample(
+                    rank,
+                    second * 1e6,
+                    "port",
+                    device="mlx5_0:1",
+                    packets=second * 10**4,
+                    resent=7 + second * resent,
+                )
+        [finding] = self.report(job)["findings"]
+        self.assertRegex(finding["text"], "^Port mlx5_0:1 of node2 loses packets: .* 2% ")
+
+    def test_a_rank_that_is_starved_for_a_while(self):
+        job = Job(4).ring(pause=lambda *_: 1e6, rounds=60)
+        for second in range(60):
+            job.sample(2, second * 1e6, "process", paused=min(max(second - 20, 0), 10) * 800_000)
+        [finding] = self.report(job)["findings"]
+        self.assertRegex(
+            finding["text"], "^Rank 2 .* lacks CPU: it was paused for 80% .* between (18|20) s and 30 s"
+        )
+
+    def test_a_wait_counts_only_if_the_job_never_went_on(self):
+        for begin, expected in [(0, []), (30e6, [("absentRank", 2)])]:
+            job = Job(4).ring(pause=lambda _, turn: 20e6 * (turn == 0))
+            for rank in range(4):
+                for second in range(12):
+                    # At the end it is aborted.
+                    job.sample(
+                        rank, begin + second * 1e6, "process", connecting=(rank != 2) * (second % 11) * 10**6
+                    )
+            self.assertEqual(self.culprits(job), expected)
+
+    def test_a_stopped_rank(self):
+        job = Job(2).ring()
+        job.sample(0, 9e6, "process", peer=1, oldest=8 * 10**6, direction="send")
+        job.sample(0, 4e6, "link", peer=1, link="1", device="eth0", peerDevice="eth0", state="peerStopped")
+        self.assertEqual(self.culprits(job), [("stoppedRank", 1)])
+
+    def test_two_jobs_at_once(self):
+        first, second = Job(4).ring(slow_from(1)), Job(4).ring(pause=late(3))
+        first.header, second.header, second.run = {"job": "<1>"}, {"job": "2"}, 1
+        files = first.write(self.folder) + second.write(self.folder)
+        report = self.report(files)
+        self.assertEqual((report["job"], report["findings"][0]["kind"]), ("<1>", "slowLink"))
+        self.assertRegex(self.page().text, "(?s)Job <1>, 4 processes.*--job chooses another of 2")
+        report = self.report(files, "--job", "2")
+        self.assertEqual((report["warnings"], report["findings"][0]["kind"]), ([], "lateRank"))
+        self.refuses("no trace is of job 3; there are 2, <1>", "report", *files, "--job", 3)
+
+    def test_a_damaged_count(self):
+        job = Job(2).ring()
+        job.sample(0, 0, "process", paused=-1)
+        self.refuses('is damaged: .*"paused"', "report", *job.write(self.folder))
 
 
 class Traces(ReportTest):

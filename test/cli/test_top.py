@@ -11,7 +11,7 @@ import subprocess
 import termios
 import unittest
 
-from support import COMMAND, CommandTest, descendants
+from support import ALONE, COMMAND, MADE_UP_JOBS, QUICK, CommandTest, descendants
 
 ENDLESS = ["-b", "64K", "-e", "64K", "--time", 100000, "-c", 0, "--no-pin"]
 ODD_JOB = 'a"b\x1b[2J'
@@ -234,6 +234,59 @@ class Top(CommandTest):
         screens = shown.split(b"\x1b[H\x1b[J")
         self.assertGreaterEqual(len(screens), 4)
         self.assertEqual(max(len(line) for line in screens[-2].split(b"\r\n")), 60)
+
+
+class SeveralJobs(CommandTest):
+    """made_up_jobs.cpp says what is wrong with each."""
+
+    def test_each_finding_names_its_job(self):
+        nic = self.made_up_nic(
+            "sys", port_xmit_packets=1e6, packet_seq_err=1e4, np_ecn_marked_roce_packets=1e5
+        )
+        findings = self.json("top", "-d", 1, prefix=[*nic, *ALONE, MADE_UP_JOBS, "sick"])["findings"]
+        self.assertEqual(
+            [(one["job"], one["kind"], one.get("process", one.get("from"))["host"]) for one in findings],
+            [
+                ("absent", "absentRank", "node2"),
+                ("starved", "starvedRank", "node2"),
+                ("rdma", "lossyPort", "node2"),
+                ("lossy", "lossyLink", "node2"),
+                ("slow", "slowLink", "node2"),
+                ("late", "lateRank", "node2"),
+            ],
+        )
+        self.assertRegex(
+            findings[2]["text"], r"^job rdma: port mlx5_0:1 of node2 .* (1|0\.9\d|1\.\d)% .* congestion"
+        )
+
+    def test_where_the_job_id_comes_from(self):
+        variables = {"NCCL_NET_UCX_JOB_ID": " own\r", "LSB_JOBID": "7", "TORCHELASTIC_RUN_ID": "run"}
+        for expected in ["own", "7", "run", None]:
+            traced = {"NCCL_NET_UCX_TRACE": f"{expected}.%p", "TORCHELASTIC_RUN_ID": "none", **variables}
+            self.text("bench", "-e", 8, *QUICK, RANK=0, WORLD_SIZE=1, **traced)
+            self.assertEqual(
+                {json.loads(file.read_text()).get("job") for file in self.folder.glob(f"{expected}.*")},
+                {expected},
+            )
+            variables = dict(list(variables.items())[1:])
+
+    def test_rows_name_their_job_and_one_job_can_be_chosen(self):
+        def table(*arguments):
+            return self.text(
+                "top", "--once", "-d", 1, "--rows", 99, *arguments, prefix=[*ALONE, MADE_UP_JOBS, "sick"]
+            )
+
+        whole = table()
+        for row in [
+            r"JOB +PROCESS +NODE:PID +PORT +PEER +SENT +WIRE +RECEIVED +SPEED +RETX +ACK",
+            r"absent +node1/rank1 +\S+ [- ]+ a connection, for \d+ s",
+            r"absent +node2/rank2 +\S+ [- ]+ nothing: it has no connection",
+            r"lossy +node2/rank2 +\S+ +eth0 +node3/rank3 +100 MB/s +50 MB/s +- +333 MB/s +5% ",
+        ]:
+            self.assertRegex(whole, f"\n{row}")
+        chosen = table("--job", " slow\r")
+        self.assertRegex(chosen, r"^4 processes on 4 hosts, 8 links, job slow\n\n\* the link .*\n\nPROCESS")
+        self.assertIn("Other jobs: absent, compressed, late", table("--job", "other"))
 
 
 class Usage(CommandTest):

@@ -58,6 +58,20 @@ TEST_CASE("a request that waits too long draws one warning, and still completes"
   });
 }
 
+TEST_CASE("a listener that nobody connects to draws one warning, and one that has accepted draws none",
+          "[sleeps]") {
+  runNets(2, {.environment = {{"NCCL_NET_UCX_STALL_WARNING", "1"}}}, [&](Rank& rank, Net& net) {
+    const Duplex connected(net, rank.peer());
+    if (rank.index() == 0) {
+      net.listen();
+      waitUntil("the warning", [&] { return sleepFor(10ms), !logged(NCCL_LOG_WARN).empty(); });
+      sleepFor(300ms);
+      rank.expectWarning({"for a peer to connect"});
+    }
+    rank.barrier();
+  });
+}
+
 TEST_CASE("the last close logs what went to and from each peer") {
   const JobOptions options{.table = GENERATE(from_range(endTables()))};
   runNets(2, options, [&](Rank& rank, Net& net) {

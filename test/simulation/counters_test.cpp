@@ -18,7 +18,7 @@ telemetry::Totals totalsOf(const Job& job, int host) {
 telemetry::Totals watch(Job& job, int host) {
   const telemetry::Totals before = totalsOf(job, host);
   job.pass(2s);
-  return totalsOf(job, host) -= before;
+  return totalsOf(job, host) - before;
 }
 
 LinkState worstState(const Job& job, int host) {

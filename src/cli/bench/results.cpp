@@ -70,6 +70,7 @@ void addMembers(Json& json, const BenchReport& report) {
   json["scale"] = report.scale;
   json["links"] = report.links;
   json["slowNodes"] = report.slowNodes;
+  json["findings"] = report.findings;
   json["differences"] = report.differences;
 }
 

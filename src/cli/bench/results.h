@@ -75,6 +75,8 @@ struct BenchReport {
   std::vector<Link> links;
   std::vector<std::string> slowNodes;
   std::vector<Difference> differences;
+  std::vector<Pair::Losses> losses;  // of the first participant, between different nodes
+  Json findings = Json::array();
 };
 
 void addMembers(Json& json, const BenchReport& report);

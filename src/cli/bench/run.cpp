@@ -1,6 +1,7 @@
 #include "cli/bench/run.h"
 
 #include "cli/bench/compare.h"
+#include "cli/bench/loss.h"
 #include "cli/bench/suite.h"
 #include "cli/bench/survey.h"
 #include "cli/bench/text.h"
@@ -30,6 +31,7 @@ void runSizes(Node& first, Node& second, const BenchOptions& options, BenchRepor
     pair.close();
     pair.finish();
   }
+  if (&first != &second) report.losses.push_back(pairs[0].losses());
 }
 
 void serveConnect(const std::string& address, const std::string& secret, const NodeSetup& setup) {
@@ -53,6 +55,7 @@ void runLaunched(const Launch& launch, const NodeSetup& setup, const BenchOption
       acceptRanks(rendezvous, [&](Peer peer) { nodes.emplace_back(std::move(peer), setup.timeout); });
   if (!missing.empty()) console::fail(missing);
   runSurvey(nodes, options, report);
+  findLoss(report);
 }
 
 }  // namespace
@@ -81,6 +84,7 @@ void runBench(const BenchOptions& options, BenchReport& report) {
   if (options.suite) runSuite(nodes.front(), nodes.back(), options, report);
   if (options.scale) runScale(nodes.front(), nodes.back(), options, report);
   if (!options.suite && !options.scale) runSizes(nodes.front(), nodes.back(), options, report);
+  findLoss(report);
 }
 
 }  // namespace nccl_ucx::cli

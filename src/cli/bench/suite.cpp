@@ -154,6 +154,7 @@ void runSuite(Node& first, Node& second, const BenchOptions& options, BenchRepor
   // Batching can win that row tenfold, which would hide the rest.
   report.geometricMeansWithoutStream4k = geometricMeans(report, "stream-4k");
   printGeometricMeans(report);
+  if (&first != &second) report.losses.push_back(pairs[0].losses());
   finishAll(pairs);
 }
 

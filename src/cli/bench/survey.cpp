@@ -9,6 +9,7 @@
 #include "cli/control/inspect.h"
 #include "cli/host/console.h"
 #include "cli/host/progress.h"
+#include "cli/host/units.h"
 
 namespace nccl_ucx::cli {
 namespace {
@@ -135,6 +136,7 @@ std::vector<std::vector<Match>> schedule(std::vector<Node*> seats, size_t partne
 struct Outcome {
   std::vector<Participant> participants;
   std::array<Link, 2> links;  // a fault may slow one direction only
+  std::optional<Pair::Losses> losses{};
 };
 
 Outcome play(Node& first, Node& second, const BenchOptions& options) {
@@ -155,6 +157,7 @@ Outcome play(Node& first, Node& second, const BenchOptions& options) {
       pair.close();
       pair.finish();
     }
+    outcome.losses = pairs[0].losses();
   } catch (const std::exception& error) {
     forward.error = backward.error = error.what();
     console::fail("between " + first.name + " and " + second.name + ": " + error.what());
@@ -182,8 +185,8 @@ void flagSlow(const BenchOptions& options, BenchReport& report) {
     if (!link.slow) continue;
     slowPartners[link.from].insert(link.to);
     slowPartners[link.to].insert(link.from);
-    console::warn(formatted("slow link from %s to %s: %.3f GB/s, where good links reach %.3f",
-                            link.from.c_str(), link.to.c_str(), speed, good));
+    console::warn(formatted("slow link from %s to %s: %s, where good links reach %s", link.from.c_str(),
+                            link.to.c_str(), rateText(1e9 * speed).c_str(), rateText(1e9 * good).c_str()));
   }
   for (const auto& [node, slow] : slowPartners) {
     if (slow.size() < 2 || slow.size() < partners[node].size()) continue;
@@ -210,6 +213,7 @@ void runSurvey(std::deque<Node>& ranks, const BenchOptions& options, BenchReport
                [&](size_t i) { outcomes[i] = play(*batch[i].first, *batch[i].second, options); });
     for (const Outcome& outcome : outcomes) {
       if (report.participants.empty()) report.participants = outcome.participants;
+      if (outcome.losses) report.losses.push_back(*outcome.losses);
       if (report.links.empty()) printLinkHeading(report, options);
       for (const Link& link : outcome.links) printLink(report.links.emplace_back(link));
     }

@@ -1,11 +1,21 @@
 #include "cli/commands/command.h"
 
+#include "telemetry/snapshot.h"
+
 namespace nccl_ucx::cli {
 
 Command::Command(CLI::App& program, const char* name, const char* summary, const char* examples)
     : app(*program.add_subcommand(name, summary)->footer(examples)) {
   app.add_flag("--json", json, "Print one JSON document instead of text");
   app.add_flag("--strict", strict, "Treat warnings as failures");
+}
+
+// The plugin keeps as much of an id.
+void addJobOption(CLI::App& command, std::optional<std::string>& job, const char* help) {
+  const auto take = [&job](const std::string& text) {
+    job = cleaned(text).substr(0, telemetry::kLongestJobId);
+  };
+  command.add_option_function<std::string>("--job", take, help)->type_name("ID");
 }
 
 CLI::Validator tidyWord() {

@@ -36,6 +36,8 @@ class Command {
   std::optional<Launch> launch;  // set before `prepare`
 };
 
+void addJobOption(CLI::App& command, std::optional<std::string>& job, const char* help);
+
 // A transform that takes a word in any case, with spaces or quotes around it.
 CLI::Validator tidyWord();
 

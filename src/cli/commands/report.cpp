@@ -19,6 +19,7 @@ class ReportCommand final : public Command {
            "-o,--output", [this](const std::string& path) { options_.page = path; },
            "Write the HTML page to this file")
         ->type_name("FILE");
+    addJobOption(app, options_.job, "Only the traces of the job with this id");
     app.get_option("--strict")->description("Exit with 1 on findings and warnings too");
   }
 

@@ -27,6 +27,7 @@ class TopCommand final : public Command {
     app.add_flag("--once", once_, "Print one table and exit");
     addNumber(app, "-d,--interval", interval_, "Measure over N seconds (default: 3)", 1, 3600, parseSeconds);
     auto* rows = addNumber(app, "--rows", rows_, "Show the N worst links (default: 20)", 1, 1'000'000);
+    addJobOption(app, job_, "Only the job with this id");
     rendezvous_.exclude(app.add_flag("--local", local_, "Only this host, even under a launcher"));
     addNumber(app, "-T,--timeout", timeout_, "Leave out a host that is silent for N seconds (default: 20)", 1,
               86400, parseSeconds);
@@ -58,7 +59,7 @@ class TopCommand final : public Command {
     if (launch) rendezvous = {*launch, rendezvous_.address(), secret_, std::chrono::seconds(timeout_)};
     if (rendezvous && rendezvous->launch.rank > 0) return top::serveRankZero(*rendezvous, interval);
 
-    top::Cluster cluster(rendezvous);
+    top::Cluster cluster(rendezvous, job_);
     if (endpoint_) return top::serveMetrics(*endpoint_, interval, [&] { return nextPage(cluster); });
     if (once_ || json || prometheus_) {
       std::this_thread::sleep_for(interval);
@@ -97,6 +98,7 @@ class TopCommand final : public Command {
   bool once_ = false;
   bool local_ = false;
   bool prometheus_ = false;
+  std::optional<std::string> job_;
   std::string listen_;
   std::optional<Endpoint> endpoint_;
   int interval_ = 3;

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "cli/control/bare_socket.h"
+#include "cli/control/network_meter.h"
 #include "cli/control/traffic.h"
 #include "cli/control/usage_meter.h"
 #include "cli/host/pinning.h"
@@ -134,6 +135,8 @@ class Worker {
   }
 
   Body operator()(const Measure& measure) { return meter_.measure(measure.baseline); }
+
+  Body operator()(const Count& count) { return countNetwork(count.device); }
 
   // The node answers, once it has seen how this process ended.
   Body operator()(const Finish&) {

@@ -1,6 +1,7 @@
 #include "cli/control/pair.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/text.h"
 
@@ -41,6 +42,7 @@ Pair::Pair(Node& first, Node& second, int candidate, const PluginOptions& option
     devices_[side] = prepareDevice({both_[side]}, choice);
     const Device& device = choice.device;
     deviceNames_[side] = device.name;
+    losses_[side] = {where, device.name, {}};
     if (choice.members.size() == 1) mtus_[side] = device.mtu;
     if (onGpu && !device.cuda) {
       throw std::runtime_error(where + ": " + loaded.name + " does not take " + options.vendor->runtime +
@@ -71,10 +73,21 @@ double Pair::open(int forward, int backward, uint64_t bufferBytes) {
   first_.ask(Connect{ends(0, forward), listeners[1].handles});
   second_.ask(Connect{ends(1, backward), listeners[0].handles});
   const auto timings = Agent::replies<Timing>(both_, activity);
+  opened_ = count();
   return std::max(timings[0].seconds, timings[1].seconds);
 }
 
+std::vector<Counted> Pair::count() {
+  for (size_t side = 0; side < both_.size(); ++side) both_[side]->ask(Count{deviceNames_[side]});
+  return Agent::replies<Counted>(both_, "counting its packets");
+}
+
 void Pair::close() {
+  const std::vector<Counted> before = std::exchange(opened_, count());
+  for (size_t side = 0; side < both_.size(); ++side) {
+    losses_[side].counted.tcp += opened_[side].tcp - before[side].tcp;
+    losses_[side].counted.nic += opened_[side].nic - before[side].nic;
+  }
   Agent::askAll<Done>(both_, Close{}, "closing connections");
 }
 

@@ -26,6 +26,13 @@ DeviceChoice deviceFor(const Agent& agent, const std::vector<Device>& devices, c
 class Pair {
  public:
   using DeviceNames = std::array<std::string, 2>;
+  // What one side has sent, and lost, on the groups that have been closed.
+  struct Loss {
+    std::string node;
+    std::string device;
+    Counted counted;
+  };
+  using Losses = std::array<Loss, 2>;
 
   Pair(Node& first, Node& second, int candidate, const PluginOptions& options,
        const DeviceNames& preferred = {});
@@ -47,9 +54,12 @@ class Pair {
   // The first side's timing, with the wrong bytes of both.
   Timing run(const Work& work, uint64_t count, uint64_t warmup, bool check);
   std::vector<Usage> usage();
+  const Losses& losses() const { return losses_; }
   void finish();
 
  private:
+  std::vector<Counted> count();
+
   Agent first_;
   Agent second_;
   std::vector<Agent*> both_{&first_, &second_};
@@ -58,6 +68,8 @@ class Pair {
   std::array<int, 2> mtus_{};
   Participant participant_;
   uint64_t runs_ = 0;
+  std::vector<Counted> opened_;  // when the newest group was
+  Losses losses_;
 };
 
 // Throws if buffers of `bytes` in all would exhaust the node.

@@ -29,6 +29,13 @@ struct nlohmann::adl_serializer<nccl_ucx::cli::Handle> {
   }
 };
 
+namespace nccl_ucx::telemetry {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TcpCounts, packets, retransmitted)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NicCounts, bytes, packets, resent, damaged, congestion)
+
+}  // namespace nccl_ucx::telemetry
+
 namespace nccl_ucx::cli {
 
 static void to_json(Json& out, const Payload& payload) {
@@ -64,6 +71,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Burst, bytes, count, lateSenders, lateReceive
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Replay, rank, maxRecvs, round, check, phase)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Timing, seconds, medianLatency, tailLatency, wrongBytes,
                                    streamBytesPerSecond)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Count, device)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Counted, tcp, nic)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Measure, baseline)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Usage, descriptors, residentBytes, cpuSeconds, tcpPorts, dataBytes,
                                    peakDataBytes)

@@ -11,6 +11,7 @@
 #include "cli/control/channel.h"
 #include "cli/host/payload.h"
 #include "nccl/net.h"
+#include "telemetry/kernel_counts.h"
 
 // The process that the user started, the coordinator, never loads a plugin. It drives a *node* on each
 // machine, and a node forks an *agent* for each plugin instance. So a plugin that crashes or hangs costs an
@@ -165,13 +166,22 @@ struct Usage {
   int64_t peakDataBytes = 0;
 };
 
+// The open TCP sockets of an agent, and the RDMA ports of its device.
+struct Count {
+  std::string device;
+};
+struct Counted {
+  telemetry::TcpCounts tcp;
+  telemetry::NicCounts nic;
+};
+
 // Finalize and exit, or be killed.
 struct Finish {};
 struct Kill {};
 
 using Body = std::variant<Hello, Ping, Goodbye, Done, Failure, LogLine, Start, Loaded, Init, Devices, Fuse,
                           Fused, Listen, Handles, Connect, Close, Run, Replay, Timing, Measure, Usage, Finish,
-                          Kill, Burst, InitFinding>;
+                          Kill, Burst, InitFinding, Count, Counted>;
 
 struct Message {
   int agent = 0;  // 0: the node itself

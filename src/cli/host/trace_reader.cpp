@@ -50,10 +50,30 @@ class Members {
     return *value;
   }
 
+  // For a member that may be left out.
+  uint64_t count(const char* key, uint64_t otherwise = 0) const {
+    return find(key) ? static_cast<uint64_t>(number(key, 0, 0x1p63)) : otherwise;
+  }
+
  private:
   std::vector<std::pair<std::string, std::string>> texts_;
   std::vector<std::pair<std::string, double>> numbers_;
 };
+
+// One that a later release has added counts as up.
+telemetry::LinkState stateCalled(std::string_view name) {
+  for (int number = 0; number <= static_cast<int>(telemetry::LinkState::Lost); ++number) {
+    if (const auto state = static_cast<telemetry::LinkState>(number); name == nameOf(state)) return state;
+  }
+  return telemetry::LinkState::Up;
+}
+
+// A tool may have reordered the events.
+void sortByTime(TraceSamples& samples) {
+  std::ranges::sort(samples.process, {}, &ProcessSample::time);
+  for (auto& [device, ofPort] : samples.ports) std::ranges::sort(ofPort, {}, &PortSample::time);
+  for (LinkSeries& link : samples.links) std::ranges::sort(link.samples, {}, &LinkSample::time);
+}
 
 // nlohmann/json's SAX interface. Members of an object may come in any order, so an event is judged at its end
 // and the file at its own.
@@ -140,6 +160,8 @@ class Reader final : public Json::json_sax_t {
       if (phase == "M" && !arguments_.text("connection").empty()) describeEnd();
       if (phase == "i" && event_.text("name") == "events lost") trace_.lostEvents = true;
       if (phase == "i" && category == "fault") addFault();
+      if (phase == "i" && category == "counters")
+        addSample(event_.text("name"), event_.number("ts", 0, 0x1p62));
     } catch (const std::runtime_error& error) {
       badEvent_ = formatted("in event %zu, %s", eventCount_, error.what());
     }
@@ -168,6 +190,47 @@ class Reader final : public Json::json_sax_t {
     fault.text = arguments_.text("text");
   }
 
+  uint32_t sampledPeer() {
+    std::vector<TraceSamples::Peer>& peers = trace_.samples.peers;
+    const auto [known, added] = peerNumbers_.try_emplace(std::string(arguments_.text("peer")), peers.size());
+    if (added) peers.push_back({known->first, std::string(arguments_.text("peerName"))});
+    return known->second;
+  }
+
+  LinkSeries& sampledLink() {
+    const std::string device(arguments_.text("device"));
+    const std::string peerDevice(arguments_.text("peerDevice"));
+    std::vector<LinkSeries>& links = trace_.samples.links;
+    const auto [known, added] =
+        linkNumbers_.try_emplace({std::string(arguments_.text("link")), device, peerDevice}, links.size());
+    if (added) links.push_back({device, sampledPeer(), peerDevice, {}});
+    return links[known->second];
+  }
+
+  void addSample(std::string_view name, double time) {
+    const auto count = [&](const char* key) { return arguments_.count(key); };
+    if (name == "process") {
+      trace_.samples.process.push_back(
+          {time,
+           count("paused"),
+           {count("running"), count("queued"), count("periods"), count("throttled")},
+           static_cast<uint32_t>(count("cores")),
+           count("connecting"),
+           count("unconnected"),
+           count("oldest"),
+           arguments_.text("direction") == "send",
+           count("oldest") > 0 ? sampledPeer() : 0});
+    } else if (name == "port") {
+      trace_.samples.ports[std::string(arguments_.text("device"))].push_back(
+          {time,
+           {count("bytes"), count("packets"), count("resent"), count("damaged"), count("congestion")},
+           count("ownBytes")});
+    } else if (name == "link") {
+      sampledLink().samples.push_back(
+          {time, stateCalled(arguments_.text("state")), {count("packets"), count("retransmitted")}});
+    }
+  }
+
   void addTransfer(bool sends) {
     Transfer transfer;
     transfer.start = event_.number("ts", 0, 0x1p62);
@@ -176,6 +239,8 @@ class Reader final : public Json::json_sax_t {
     transfer.tag = static_cast<int>(arguments_.number("tag", INT32_MIN, INT32_MAX));
     const double size = arguments_.number("size", 0, NCCL_MAX_NET_SIZE);
     transfer.size = transfer.capacity = static_cast<uint32_t>(size);
+    transfer.wireSize =
+        static_cast<uint32_t>(std::min<uint64_t>(arguments_.count("wireSize", transfer.size), UINT32_MAX));
     if (!sends) {
       // Room past the largest message changes nothing.
       transfer.capacity = static_cast<uint32_t>(
@@ -196,6 +261,8 @@ class Reader final : public Json::json_sax_t {
   Members header_;
   Members event_;
   Members arguments_;
+  std::map<std::string, uint32_t> peerNumbers_;
+  std::map<std::array<std::string, 3>, size_t> linkNumbers_;
   bool sawEvents_ = false;
   size_t eventCount_ = 0;
   std::string badEvent_;
@@ -249,6 +316,10 @@ Trace readTrace(const std::string& file) {
     trace.pid = static_cast<int64_t>(*pid);
   if (const auto rank = header.find("rank"); rank && *rank >= 0 && *rank <= INT32_MAX)
     trace.rank = static_cast<int>(*rank);
+  if (const auto size = header.find("size"); size && *size >= 0 && *size <= INT32_MAX)
+    trace.size = static_cast<int>(*size);
+  trace.job = header.text("job");
+  sortByTime(trace.samples);
   return trace;
 }
 

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "cli/host/trace_samples.h"
+
 namespace nccl_ucx::cli {
 
 // One send, or one buffer of a receive.
@@ -15,6 +17,7 @@ struct Transfer {
   uint64_t group = 0;  // its request's place in the connection's posting order
   uint32_t index = 0;  // its place in that request
   uint32_t size = 0;
+  uint32_t wireSize = 0;
   uint32_t capacity = 0;
   int tag = 0;
 };
@@ -45,8 +48,11 @@ struct Trace {
   std::string host;
   int64_t pid = 0;
   std::optional<int> rank;  // the launcher's
+  int size = 0;             // likewise; 0 if unknown
+  std::string job;
   std::map<int64_t, TracedEnd> ends;
   std::vector<TracedFault> faults;
+  TraceSamples samples;
   bool cutShort = false;
   bool lostEvents = false;
 };

@@ -134,7 +134,7 @@ Html sizeChart(const Job& job) {
   Html shapes;
   const double top = addValueAxis(
       shapes, std::max(messageShare(std::ranges::max(messages)), byteShare(std::ranges::max(bytes))),
-      percentText);
+      shareText);
   const double width = kPlot.width / (last - first + 1);
   for (int bin = first; bin <= last; ++bin) {
     const double middle = kPlot.x + (bin - first + 0.5) * width;

@@ -47,10 +47,10 @@ double transitByQueue(const Bound& bound) {
   for (size_t i = 1; i < messages.size(); ++i) {
     const double ready = std::max(messages[i].sendPosted + bound.delay(), messages[i].receivePosted);
     if (ready > messages[i - 1].arrived) continue;
-    bytes += messages[i].size;
+    bytes += messages[i].wireSize;
     time += messages[i].arrived - messages[i - 1].arrived;
   }
-  return bytes > 0 ? bound.quickest->size * time / bytes : 0;
+  return bytes > 0 ? bound.quickest->wireSize * time / bytes : 0;
 }
 
 // The time round the cycles that no link is known to have spent. Sharing it evenly singles none out.

@@ -53,20 +53,16 @@ LinkSpeed measure(const Link& link) {
   if (turns.empty()) return result;
   result.samples.resize(turns.back().sample + 1);
   Sample queued;
-  std::vector<Interval> receiving;
   for (const Turn& turn : turns) {
     const Message& message = *turn.message;
-    const double bytes = message.size;
+    const double bytes = message.wireSize;
+    result.messageBytes += message.size;
     const Sample one{
         turn.time, 1, bytes, turn.time.length(), bytes * (message.arrived - underWayFrom(message)), bytes};
     result.samples[turn.sample].add(one);
     if (turn.queued) queued.add(one);
-    receiving.push_back({message.receivePosted, message.arrived});
   }
   if (queued.messages >= kFewestQueuedMessages) result.queuedSpeed = static_cast<float>(queued.speed());
-  unite(receiving);
-  result.receiveTime =
-      static_cast<float>(overlap(receiving, {receiving.front().begin, receiving.back().end}));
   return result;
 }
 
@@ -117,7 +113,7 @@ void addPortBytes(const Job& job, bool sender, std::vector<LinkSpeed>& speeds) {
     for (const uint32_t link : links) {
       for (const Turn& turn : turnsOf(job.links[link])) {
         if (const Interval time = turn.onClockOf(sender); time.length() > 0)
-          load.add(time, turn.message->size);
+          load.add(time, turn.message->wireSize);
       }
     }
     load.sum();
@@ -147,10 +143,6 @@ void Sample::add(const Sample& next) {
 
 double Sample::speed() const {
   return bytes / std::max(time, kClockResolution);
-}
-
-double Sample::bytesInFlight() const {
-  return std::max(byteTime / std::max(time, kClockResolution), bytes / messages) * sharing();
 }
 
 std::optional<double> LinkSpeed::speed() const {

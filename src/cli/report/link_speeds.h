@@ -10,7 +10,7 @@ namespace nccl_ucx::cli::report {
 // The time of a smaller message is mostly latency, and says little about its link's speed.
 constexpr uint32_t kSmallestTimedMessage = 16 << 10;
 
-// Consecutive timed messages of one link.
+// Consecutive timed messages of one link. Bytes are those on the wire.
 struct Sample {
   Interval span;  // on the receiver's clock
   uint32_t messages = 0;
@@ -22,17 +22,14 @@ struct Sample {
   void add(const Sample& next);
   double speed() const;
   double sharing() const { return portBytes / bytes; }
-  double portSpeed() const { return speed() * sharing(); }
-  // The bytes under way at a time on that port. With few, latency limits the speed.
-  double bytesInFlight() const;
 };
 
 struct LinkSpeed {
   std::vector<Sample> samples;  // empty: the link has no timed message
   Sample total;
+  double messageBytes = 0;  // what `total.bytes` were before compression
   // Of the messages that waited behind another. A token bucket lets the others through at once.
   float queuedSpeed = 0;
-  float receiveTime = 0;  // in which a receive was pending
 
   // What the link can keep up.
   std::optional<double> speed() const;

@@ -71,6 +71,7 @@ bool addMessages(Link& link, Transfers sends, Transfers receives) {
                              .receivePosted = receive.start,
                              .arrived = receive.end,
                              .size = send.size,
+                             .wireSize = std::max(std::min(send.wireSize, receive.wireSize), 1U),
                              .opening = receive.start <= receives[0].end});
   });
   if (!agree) link.messages.resize(before);
@@ -82,6 +83,7 @@ void countTraffic(Job& job, Link& link, const RecordedEnd& end) {
   for (const Transfer& transfer : end.transfers) {
     job.deliveries.push_back({transfer.end, end.own.process, transfer.size});
     bytes += transfer.size;
+    link.wireBytes += transfer.wireSize;
   }
   link.bytes += bytes;
   link.messageCount += end.transfers.size();

@@ -67,7 +67,7 @@ Html findingCards(const Analysis& analysis, const std::vector<std::string>& warn
   Html cards;
   for (const Finding& finding : analysis.findings) cards.add(card("card", finding.title, finding.text));
   if (analysis.findings.empty())
-    cards.add(card(analysis.links.compared > 0 ? "card well" : "card warning", analysis.nothingFound(),
+    cards.add(card(analysis.comparedLinks > 0 ? "card well" : "card warning", analysis.nothingFound(),
                    analysis.scope));
   for (size_t i = 0; i < std::min(warnings.size(), kMostWarningsListed); ++i)
     cards.add("div", {{"class", "card warning"}}, "Warning: " + warnings[i]);
@@ -90,12 +90,13 @@ Html rowWithBar(size_t names, const std::vector<std::string>& cells, double shar
 
 Html heatMaps(const Analysis& analysis) {
   std::string traffic = "The bytes sent from rank to rank.";
-  std::string speed = "Bytes over the time in which both ends were ready and data was under way.";
+  std::string speed =
+      "Bytes on the wire, over the time in which both ends were ready and data was under way.";
   if (const size_t inCell = processesInCell(analysis.job); inCell > 1) {
     traffic += " A row or column stands for " + grouped(inCell) + " ranks.";
     speed += " A cell shows its slowest link.";
   }
-  if (!analysis.links.bottlenecks.empty()) speed += " Slow links are framed.";
+  if (std::ranges::count(analysis.isSlow, true) > 0) speed += " Slow links are framed.";
   return element("div", {{"class", "pair"}},
                  section("Traffic", traffic + " Grey: none.", trafficMap(analysis))
                      .add(section("Speed", speed + " Grey: not timed.", speedMap(analysis))));
@@ -139,19 +140,21 @@ Html throughputSection(const Timeline& timeline) {
 Html linkSection(const Analysis& analysis) {
   const Job& job = analysis.job;
   const std::vector<uint32_t> links = analysis.slowestLinks(kMostRows);
-  double fastest = 0;
-  for (const Bottleneck& bottleneck : analysis.links.bottlenecks)
-    fastest = std::max(fastest, bottleneck.links[0].expectedSpeed());
+  std::vector<double> speeds;
+  for (const LinkSpeed& link : analysis.speeds) {
+    if (link.speed()) speeds.push_back(*link.speed());
+  }
+  double fastest = diagnose::typicalOf(std::move(speeds));  // so that slow links' bars look short
   for (const uint32_t link : links) fastest = std::max(fastest, analysis.speeds[link].speed().value_or(0));
-  Html rows =
-      element("tr", {}, row("th", 2, {"From", "To", "Messages", "Traffic", "Under way", "Speed", ""}));
+  Html rows = element(
+      "tr", {}, row("th", 2, {"From", "To", "Messages", "Traffic", "On the wire", "Under way", "Speed", ""}));
   for (const uint32_t number : links) {
     const Link& link = job.links[number];
     const std::optional<double> speed = analysis.speeds[number].speed();
     rows.add(rowWithBar(
         2,
         {nameOf(job, link.from), nameOf(job, link.to), grouped(link.messageCount),
-         bytesText(static_cast<double>(link.bytes)),
+         bytesText(static_cast<double>(link.bytes)), bytesText(static_cast<double>(link.wireBytes)),
          speed ? timeText(analysis.speeds[number].total.time) : "", speed ? speedText(*speed) : "not timed"},
         speed ? *speed / fastest : 0, analysis.isSlow[number]));
   }
@@ -164,7 +167,7 @@ Html linkSection(const Analysis& analysis) {
 
 Html rankSection(const Analysis& analysis) {
   const Job& job = analysis.job;
-  const std::vector<std::optional<Lateness>>& lateness = analysis.ranks.lateness;
+  const std::vector<std::optional<Lateness>>& lateness = analysis.lateness;
   std::vector<uint32_t> order;
   for (uint32_t i = 0; i < job.processes.size(); ++i) {
     if (lateness[i]) order.push_back(i);
@@ -182,10 +185,10 @@ Html rankSection(const Analysis& analysis) {
         rowWithBar(1,
                    {nameOf(process), bytesText(static_cast<double>(process.sentBytes)),
                     bytesText(static_cast<double>(process.receivedBytes)), timeText(lateness[i]->longest),
-                    timeText(lateness[i]->time), percentText(lateness[i]->share())},
+                    timeText(lateness[i]->time), shareText(lateness[i]->share())},
                    lateness[i]->share(), analysis.isLate[i]));
   }
-  return section("Latest ranks",
+  return section("Ranks that others wait for",
                  grouped(order.size()) + " of " + counted(job.processes.size(), "rank") +
                      ", by how long peers waited for each while it had posted nothing itself.",
                  element("table", {}, rows));

@@ -8,6 +8,7 @@
 #include <set>
 #include <stdexcept>
 #include <unordered_map>
+#include <utility>
 
 #include "base/text.h"
 #include "cli/host/console.h"
@@ -22,7 +23,7 @@ constexpr double kLargestSkew = 3600e6;
 // The processes that exchanged data, directly or through others.
 struct Group {
   Interval span{std::numeric_limits<double>::infinity(), 0};
-  std::vector<uint32_t> members;  // those with transfers
+  std::vector<uint32_t> members;  // those with transfers or samples
 };
 
 class RecordingReader {
@@ -38,7 +39,12 @@ class RecordingReader {
     process.host = trace.host;
     process.pid = trace.pid;
     process.rank = trace.rank;
+    process.size = trace.size;
+    process.job = trace.job;
     process.faults = std::move(trace.faults);
+    process.samples = std::move(trace.samples);
+    for (const TraceSamples::Peer& peer : std::exchange(process.samples.peers, {}))
+      process.sampledPeers.push_back(processNumber(peer.process, peer.name));
     std::array<double, 2> lastInDirection{};
     std::optional<double> firstGap;
     for (auto& [number, end] : trace.ends) {
@@ -70,7 +76,8 @@ class RecordingReader {
     recording_.processes[own] = std::move(process);
   }
 
-  Recording finish() {
+  Recording finish(const std::optional<std::string>& job) {
+    keep(processesOf(job));
     std::vector<uint32_t> kept = lastRun();
     std::ranges::stable_sort(kept, [&](uint32_t one, uint32_t other) {
       const Process& a = recording_.processes[one];
@@ -110,12 +117,50 @@ class RecordingReader {
       while (leaders[process] != process) process = leaders[process] = leaders[leaders[process]];
       return process;
     };
-    for (const RecordedEnd& end : recording_.ends) {
-      const uint32_t leader = leaderOf(end.own.process);
-      leaders[leaderOf(end.peer)] = leader;
+    const auto join = [&](uint32_t own, uint32_t peer) {
+      const uint32_t leader = leaderOf(own);
+      leaders[leaderOf(peer)] = leader;
+    };
+    for (const RecordedEnd& end : recording_.ends) join(end.own.process, end.peer);
+    for (uint32_t own = 0; own < leaders.size(); ++own) {
+      for (const uint32_t peer : recording_.processes[own].sampledPeers) join(own, peer);
     }
     for (uint32_t process = 0; process < leaders.size(); ++process) leaders[process] = leaderOf(process);
     return leaders;
+  }
+
+  // Those of that job, or else of the one that ended last, with all that they are connected to.
+  std::vector<uint32_t> processesOf(const std::optional<std::string>& wanted) const {
+    const std::vector<Process>& processes = recording_.processes;
+    std::string job = wanted.value_or("");
+    for (double latest = 0; const Process& process : processes) {
+      if (wanted || !process.presence() || process.presence()->end <= latest) continue;
+      latest = process.presence()->end;
+      job = process.job;
+    }
+    const std::vector<uint32_t> groupOf = groupNumbers();
+    std::set<uint32_t> groups;
+    for (uint32_t i = 0; i < processes.size(); ++i) {
+      const bool mayBelong = !wanted && (job.empty() || processes[i].job.empty());
+      if (processes[i].isTraced() && (processes[i].job == job || mayBelong)) groups.insert(groupOf[i]);
+    }
+    std::vector<uint32_t> kept;
+    std::set<std::string> others;
+    for (uint32_t i = 0; i < processes.size(); ++i) {
+      if (groups.contains(groupOf[i])) {
+        kept.push_back(i);
+      } else if (!processes[i].job.empty()) {
+        others.insert(shortened(processes[i].job));
+      }
+    }
+    const std::string names = someOf({others.begin(), others.end()}, 16);
+    if (kept.empty())
+      throw std::runtime_error("no trace is of job " + job +
+                               (others.empty() ? "; none names its job" : "; there are " + names));
+    if (!wanted && !others.empty())
+      console::warn("the traces are of several jobs; the report is of " + shortened(job) +
+                    ", and --job chooses another of " + names);
+    return kept;
   }
 
   // A pattern such as trace.*.json also takes what an earlier run left. One job may also fall into groups,
@@ -125,11 +170,11 @@ class RecordingReader {
     const std::vector<uint32_t> groupOf = groupNumbers();
     std::map<uint32_t, Group> groups;
     for (uint32_t i = 0; i < processes.size(); ++i) {
-      if (processes[i].posted.empty()) continue;
+      if (!processes[i].presence()) continue;
       Group& group = groups[groupOf[i]];
       group.members.push_back(i);
-      group.span = {std::min(group.span.begin, processes[i].span().begin),
-                    std::max(group.span.end, processes[i].span().end)};
+      group.span = {std::min(group.span.begin, processes[i].presence()->begin),
+                    std::max(group.span.end, processes[i].presence()->end)};
     }
     std::multimap<double, const Group*, std::greater<>> latestFirst;
     for (const auto& [number, group] : groups) latestFirst.emplace(group.span.end, &group);
@@ -142,7 +187,7 @@ class RecordingReader {
       std::optional<bool> endedBefore;
       for (const uint32_t member : group->members) {
         if (const auto host = beginOnHost.find(processes[member].host); host != beginOnHost.end())
-          endedBefore = endedBefore.value_or(true) && processes[member].span().end < host->second;
+          endedBefore = endedBefore.value_or(true) && processes[member].presence()->end < host->second;
       }
       const bool isEarlier = !beginOnHost.empty() && endedBefore.value_or(end + kLargestSkew < begin);
       if (isEarlier) {
@@ -153,7 +198,7 @@ class RecordingReader {
       begin = std::min(begin, group->span.begin);
       for (const uint32_t member : group->members) {
         double& first = beginOnHost.try_emplace(processes[member].host, end).first->second;
-        first = std::min(first, processes[member].span().begin);
+        first = std::min(first, processes[member].presence()->begin);
       }
     }
     if (!earlierFiles.empty()) {
@@ -175,6 +220,9 @@ class RecordingReader {
     for (const uint32_t old : kept) {
       numbers[old] = static_cast<uint32_t>(processes.size());
       processes.push_back(std::move(recording_.processes[old]));
+    }
+    for (Process& process : processes) {
+      for (uint32_t& peer : process.sampledPeers) peer = *numbers[peer];
     }
     recording_.processes = std::move(processes);
     std::erase_if(recording_.ends, [&](const RecordedEnd& end) { return !numbers[end.own.process]; });
@@ -210,7 +258,7 @@ void warnOfWhatIsMissing(const Recording& recording) {
 
 }  // namespace
 
-Recording readRecording(const std::vector<std::string>& files) {
+Recording readRecording(const std::vector<std::string>& files, const std::optional<std::string>& job) {
   RecordingReader reader;
   size_t unreadable = 0;
   for (const std::string& file : files) {
@@ -225,7 +273,7 @@ Recording readRecording(const std::vector<std::string>& files) {
     throw std::runtime_error("no report was made, because " + counted(unreadable, "file") +
                              " could not be read; it can be made from the other traces alone");
   }
-  Recording recording = reader.finish();
+  Recording recording = reader.finish(job);
   warnOfWhatIsMissing(recording);
   return recording;
 }

@@ -24,6 +24,6 @@ struct Recording {
 };
 
 // Warns of what is missing or left out. Names every file that cannot be read, and then throws.
-Recording readRecording(const std::vector<std::string>& files);
+Recording readRecording(const std::vector<std::string>& files, const std::optional<std::string>& job);
 
 }  // namespace nccl_ucx::cli::report

@@ -11,6 +11,7 @@ namespace nccl_ucx::cli::report {
 struct Options {
   std::vector<std::string> traces;
   std::optional<std::string> page;
+  std::optional<std::string> job;
   bool json = false;
   bool strict = false;  // a finding fails the command
 };

@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "base/wire.h"
 #include "cli/host/console.h"
-#include "cli/top/diagnosis.h"
 
 namespace nccl_ucx::cli::top {
 namespace {
@@ -28,7 +27,7 @@ Json pack(std::vector<Process> processes) {
   wire(processes.empty() && isConfined());
   for (Process& process : processes) {
     thinOut(process.links);
-    wire(process.origin, process.onNode, process.stopped, process.links,
+    wire(process.origin, process.onNode, process.stopped, process.links, process.activity, process.nics,
          static_cast<uint32_t>(process.ports.size()));
     for (const auto& [name, totals] : process.ports) wire(name, totals);
   }
@@ -50,13 +49,21 @@ void unpack(const Json& answer, const std::string& host, View& view) {
   while (!wire.isAtEnd()) {
     Process process;
     uint32_t ports = 0;
-    wire(process.origin, process.onNode, process.stopped, process.links, ports);
+    wire(process.origin, process.onNode, process.stopped, process.links, process.activity, process.nics,
+         ports);
     for (std::string name; ports > 0; --ports) {
       wire(name);
       wire(process.ports[name]);
     }
     view.processes.push_back(std::move(process));
   }
+}
+
+void keepJob(const std::string& job, View& view) {
+  std::erase_if(view.processes, [&](const Process& process) {
+    if (process.origin.job != job && !process.origin.job.empty()) view.otherJobs.insert(process.origin.job);
+    return process.origin.job != job;
+  });
 }
 
 Json awaitMessage(Channel& channel, Clock::time_point deadline) {
@@ -68,7 +75,8 @@ Json awaitMessage(Channel& channel, Clock::time_point deadline) {
 
 }  // namespace
 
-Cluster::Cluster(const std::optional<Rendezvous>& rendezvous) {
+Cluster::Cluster(const std::optional<Rendezvous>& rendezvous, std::optional<std::string> job)
+    : job_(std::move(job)) {
   if (!rendezvous) return;
   timeout_ = rendezvous->timeout;
   const std::string missing = acceptRanks(*rendezvous, [&](Peer peer) { peers_.push_back(std::move(peer)); });
@@ -98,11 +106,12 @@ View Cluster::look() {
   std::set<uint64_t> seen;
   std::erase_if(view.processes,
                 [&](const Process& process) { return !seen.insert(process.origin.process).second; });
+  if (job_) keepJob(*job_, view);
   std::ranges::sort(view.processes, {}, [](const Process& process) {
-    return std::tie(process.origin.host, process.origin.rank, process.origin.pid);
+    return std::tie(process.origin.job, process.origin.host, process.origin.rank, process.origin.pid);
   });
   view.hosts = hosts.size();
-  view.findings = diagnose(view.processes);
+  view.findings = findingsIn(view.processes);
   return view;
 }
 

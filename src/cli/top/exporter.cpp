@@ -72,7 +72,7 @@ class Exporter {
 
 }  // namespace
 
-void serveMetrics(Endpoint endpoint, std::chrono::seconds interval,
+void serveMetrics(const Endpoint& wanted, std::chrono::seconds interval,
                   const std::function<std::string()>& makePage) {
   // Blocked before any thread starts. As a container's first process we would otherwise ignore them.
   sigset_t endings;
@@ -80,6 +80,7 @@ void serveMetrics(Endpoint endpoint, std::chrono::seconds interval,
   for (const int signal : {SIGINT, SIGTERM}) sigaddset(&endings, signal);
   pthread_sigmask(SIG_BLOCK, &endings, nullptr);
 
+  Endpoint endpoint = wanted;
   Exporter exporter(endpoint);
   console::note("serving http://" + endpoint.text() + "/metrics");
   const timespec wait{interval.count(), 0};

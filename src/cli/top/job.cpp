@@ -1,8 +1,6 @@
 #include "cli/top/job.h"
 
-#include <unordered_set>
-
-#include "base/text.h"
+#include <set>
 
 namespace nccl_ucx::cli::top {
 namespace {
@@ -22,6 +20,31 @@ class Groups {
   std::unordered_map<uint64_t, uint64_t> parents_;
 };
 
+// What is known of a job that has no id.
+struct Unnamed {
+  bool fits(const std::vector<const Process*>& others) const {
+    return std::ranges::none_of(others,
+                                [&](const Process* other) { return ranks.contains(other->origin.rank); }) &&
+           std::ranges::any_of(others, [&](const Process* other) {
+             return hosts.contains(other->origin.host) ||
+                    (size > 0 && other->origin.size == size && other->origin.rank >= 0);
+           });
+  }
+
+  void add(const std::vector<const Process*>& others) {
+    for (const Process* other : others) {
+      if (other->origin.rank >= 0) ranks.insert(other->origin.rank);
+      hosts.insert(other->origin.host);
+      size = other->origin.size;
+    }
+  }
+
+  size_t number;
+  int size = 0;
+  std::set<int> ranks{};
+  std::set<std::string> hosts{};
+};
+
 }  // namespace
 
 Job::Job(std::span<const Process> processes) {
@@ -30,28 +53,37 @@ Job::Job(std::span<const Process> processes) {
 
 std::vector<Job> Job::group(std::span<const Process> processes) {
   Groups groups;
-  std::map<std::pair<std::string, std::string>, uint64_t> firstOf;
+  std::map<std::string, uint64_t> firstOf;
   for (const Process& process : processes) {
     const telemetry::Origin& origin = process.origin;
-    const std::pair key(origin.job, origin.job.empty() ? origin.host : "");
-    groups.join(origin.process, firstOf.try_emplace(key, origin.process).first->second);
+    if (!origin.job.empty())
+      groups.join(origin.process, firstOf.try_emplace(origin.job, origin.process).first->second);
     for (const Link& link : process.links) groups.join(origin.process, link.peerProcess);
   }
-  std::map<uint64_t, Job> byLeader;
-  for (const Process& process : processes) byLeader[groups.leaderOf(process.origin.process)].add(process);
+  std::map<uint64_t, std::vector<const Process*>> byLeader;
+  for (const Process& process : processes)
+    byLeader[groups.leaderOf(process.origin.process)].push_back(&process);
   std::vector<Job> jobs;
-  jobs.reserve(byLeader.size());
-  for (auto& [leader, job] : byLeader) jobs.push_back(std::move(job));
+  std::vector<Unnamed> unnamed;
+  for (const auto& [leader, members] : byLeader) {
+    size_t number = jobs.size();
+    if (members[0]->origin.job.empty()) {
+      auto fitting = std::ranges::find_if(unnamed, [&](const Unnamed& job) { return job.fits(members); });
+      if (fitting == unnamed.end()) fitting = unnamed.insert(fitting, {number});
+      fitting->add(members);
+      number = fitting->number;
+    }
+    if (number == jobs.size()) jobs.emplace_back();
+    for (const Process* process : members) jobs[number].add(*process);
+  }
+  for (Job& job : jobs)
+    std::ranges::stable_sort(job.processes_, {}, [](const Process* one) { return one->origin.rank; });
   return jobs;
 }
 
 void Job::add(const Process& process) {
   processes_.push_back(&process);
   byId_[process.origin.process] = &process;
-  for (const Link& link : process.links) {
-    if (link.shareOf(&Totals::pendingTime) >= 0.25)
-      waiters_.emplace(link.peerProcess, process.origin.process);
-  }
 }
 
 const Process* Job::find(uint64_t process) const {
@@ -59,8 +91,8 @@ const Process* Job::find(uint64_t process) const {
   return found == byId_.end() ? nullptr : found->second;
 }
 
-Place Job::placeOf(const Process& process, const std::string& port) {
-  return {process.origin.host, process.origin.pid, process.origin.process, process.origin.rank, port,
+Place Job::placeOf(const Process& process) {
+  return {process.origin.host, process.origin.pid, process.origin.process, process.origin.rank, {},
           process.onNode};
 }
 
@@ -69,32 +101,6 @@ Place Job::peerOf(const Link& link) const {
   return {link.peerHost,    link.peerPid,
           link.peerProcess, peer ? peer->origin.rank : -1,
           link.peerPort,    peer ? peer->onNode : OnNode{}};
-}
-
-size_t Job::countWaitingFor(uint64_t process) const {
-  std::unordered_set<uint64_t> seen{process};
-  for (std::vector<uint64_t> left{process}; !left.empty();) {
-    const auto [first, last] = waiters_.equal_range(left.back());
-    left.pop_back();
-    for (auto waiter = first; waiter != last; ++waiter) {
-      if (seen.insert(waiter->second).second) left.push_back(waiter->second);
-    }
-  }
-  return seen.size() - 1;
-}
-
-std::string nameOf(const Place& place) {
-  const bool contained = place.onNode.pid != 0;
-  const std::string outside = formatted("PID %u on %s", place.onNode.pid, place.onNode.host.c_str());
-  if (place.rank < 0)
-    return formatted("process %u on %s", place.pid, place.host.c_str()) +
-           (contained ? " (" + outside + ")" : "");
-  return formatted("rank %d (%s, process %u", place.rank, place.host.c_str(), place.pid) +
-         (contained ? "; " + outside : "") + ")";
-}
-
-std::string portOf(const Place& place) {
-  return place.port + " of " + place.host;
 }
 
 }  // namespace nccl_ucx::cli::top

@@ -1,8 +1,8 @@
 #include "cli/top/json.h"
 
+#include "cli/host/units.h"
 #include "cli/top/job.h"
 #include "cli/top/names.h"
-#include "cli/top/units.h"
 
 namespace nccl_ucx::cli::top {
 namespace {
@@ -17,12 +17,20 @@ Json jsonOf(const OnNode& onNode) {
 
 Json jsonOf(const Place& place) {
   Json json;
-  json["host"] = place.host;
+  json["host"] = orNull(place.host);
   json["pid"] = place.pid == 0 ? Json() : Json(place.pid);
   json["rank"] = place.rank < 0 ? Json() : Json(place.rank);
   json["port"] = orNull(place.port);
   json["node"] = jsonOf(place.onNode);
   return json;
+}
+
+Json jsonOf(const std::optional<diagnose::Cpu>& cpu) {
+  if (!cpu) return {};
+  return {{"pausedShare", cpu->pausedShare},
+          {"queuedShare", cpu->queuedShare},
+          {"throttledShare", cpu->throttledShare},
+          {"cores", cpu->cores}};
 }
 
 Json jsonOf(const Totals& totals) {
@@ -31,6 +39,10 @@ Json jsonOf(const Totals& totals) {
   json["sentMessages"] = totals.sentMessages;
   json["receivedBytes"] = totals.receivedBytes;
   json["receivedMessages"] = totals.receivedMessages;
+  json["sentWireBytes"] = totals.sentWireBytes;
+  json["receivedWireBytes"] = totals.receivedWireBytes;
+  json["sentPackets"] = totals.tcp.packets;
+  json["retransmittedPackets"] = totals.tcp.retransmitted;
   json["sendingSeconds"] = secondsOf(totals.sendingTime);
   json["receivingSeconds"] = secondsOf(totals.receivingTime);
   json["pendingSeconds"] = secondsOf(totals.pendingTime);
@@ -53,6 +65,8 @@ Json jsonOf(const Link& link, const Job& job) {
   json["sentBytesPerSecond"] = link.perSecond(&Totals::sentBytes);
   json["receivedBytesPerSecond"] = link.perSecond(&Totals::receivedBytes);
   json["speedBytesPerSecond"] = numberOrNull(link.sendSpeed());
+  json["wireSpeedBytesPerSecond"] = numberOrNull(link.wireSpeed());
+  json["retransmittedShare"] = numberOrNull(link.retransmittedShare());
   json["ackSeconds"] = numberOrNull(link.ackTime());
   json["networkShare"] = link.networkShare();
   json["lateShare"] = link.peerShare();
@@ -74,6 +88,8 @@ Json jsonOf(const Process& process, const Job& job) {
   json["node"] = jsonOf(process.onNode);
   json["job"] = orNull(process.origin.job);
   json["stopped"] = process.stopped;
+  json["connectingSeconds"] = secondsOf(process.activity.connectingTime);
+  json["cpu"] = jsonOf(process.cpu());
   json["ports"] = json["links"] = Json::array();
   for (const auto& [name, totals] : process.ports) json["ports"].emplace_back(jsonOf(totals))["name"] = name;
   std::vector<Link> links = process.links;
@@ -92,6 +108,7 @@ void addJson(const View& view, Json& document) {
     Json& json = document["findings"].emplace_back();
     json["kind"] = finding.kindName();
     json["text"] = finding.text;
+    json["job"] = orNull(finding.job);
     json[finding.to ? "from" : "process"] = jsonOf(finding.from);
     if (finding.to) json["to"] = jsonOf(*finding.to);
   }

@@ -1,14 +1,12 @@
 # The unit tests build these too.
-diagnosis_sources = files(
-  'diagnosis.cpp',
-  'faults.cpp',
+top_finding_sources = files(
+  'evidence.cpp',
+  'findings.cpp',
   'job.cpp',
-  'late_ranks.cpp',
   'process.cpp',
-  'slow_links.cpp',
 )
 
-top_sources = diagnosis_sources + snapshot_sources + files(
+top_sources = top_finding_sources + snapshot_sources + files(
   'cluster.cpp',
   'json.cpp',
   'monitor.cpp',

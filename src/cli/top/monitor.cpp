@@ -57,8 +57,20 @@ std::optional<telemetry::Snapshot> readCounters(const FileDescriptor& file) {
   throw std::runtime_error("its counters are damaged");
 }
 
-std::map<uint64_t, Monitor::Reading> readAll() {
-  std::map<uint64_t, Monitor::Reading> all;
+// The NICs are those that the process sees, which in a container are not ours.
+Reading withKernelCounts(telemetry::Snapshot snapshot, uint32_t pid) {
+  Reading reading{std::move(snapshot), pid, microsecondsOf(Clock::now().time_since_epoch()),
+                  telemetry::readCpu(pid), telemetry::countCores(pid)};
+  for (const auto& [port, totals] : reading.snapshot.ports) {
+    // We may be root, and the name is the process's to choose.
+    if (port.find('/') == std::string::npos)
+      reading.nics[port] = telemetry::readNic("/proc/" + std::to_string(pid) + "/root/sys", port);
+  }
+  return reading;
+}
+
+std::map<uint64_t, Reading> readAll() {
+  std::map<uint64_t, Reading> all;
   forEachEntry("/proc", [&](const fs::path& process) {
     const std::string pid = process.filename();
     if (pid.find_first_not_of("0123456789") != std::string::npos) return true;
@@ -66,7 +78,7 @@ std::map<uint64_t, Monitor::Reading> readAll() {
       const FileDescriptor file = openCounters(process);
       if (auto snapshot = file ? readCounters(file) : std::nullopt) {
         const uint64_t id = snapshot->origin.process;
-        all.emplace(id, Monitor::Reading{std::move(*snapshot), static_cast<uint32_t>(std::stoul(pid))});
+        all.emplace(id, withKernelCounts(std::move(*snapshot), std::stoul(pid)));
       }
     } catch (const std::runtime_error& error) {
       console::warn("left out process " + pid + ": " + error.what());
@@ -81,14 +93,12 @@ std::map<uint64_t, Monitor::Reading> readAll() {
 Monitor::Monitor() : last_(readAll()) {}
 
 std::vector<Process> Monitor::look() {
-  const uint64_t now = std::chrono::floor<std::chrono::microseconds>(Clock::now().time_since_epoch()).count();
   std::map<uint64_t, Reading> latest = readAll();
   const std::string node = describeHost().host;
   std::vector<Process> processes;
   for (const auto& [id, reading] : latest) {
     const auto before = last_.find(id);
-    processes.push_back(
-        compare(before == last_.end() ? nullptr : &before->second.snapshot, reading.snapshot, now));
+    processes.push_back(compare(before == last_.end() ? nullptr : &before->second, reading));
     if (reading.pid != reading.snapshot.origin.pid) processes.back().onNode = {node, reading.pid};
   }
   last_ = std::move(latest);

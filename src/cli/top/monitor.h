@@ -13,11 +13,6 @@ class Monitor {
   // What has happened since the last call, or since the start.
   std::vector<Process> look();
 
-  struct Reading {
-    telemetry::Snapshot snapshot;
-    uint32_t pid = 0;  // in our /proc
-  };
-
  private:
   std::map<uint64_t, Reading> last_;  // by process
 };

@@ -7,11 +7,6 @@
 // The names that scripts see. They are a promise.
 namespace nccl_ucx::cli::top {
 
-inline const char* nameOf(LinkState state) {
-  constexpr std::array kNames{"up", "closed", "failedOver", "peerStopped", "stalled", "noCarrier", "lost"};
-  return state > LinkState::Lost ? "unknown" : kNames[static_cast<size_t>(state)];
-}
-
 inline const char* nameOf(telemetry::Awaited awaited) {
   constexpr std::array kNames{"nothing", "peerReceive", "peerSend", "acknowledgement", "restOfMessage"};
   return awaited > telemetry::Awaited::RestOfMessage ? "unknown" : kNames[static_cast<size_t>(awaited)];

@@ -2,12 +2,13 @@
 
 #include <algorithm>
 
-#include "cli/top/finding.h"
+#include "cli/diagnose/model.h"
 #include "telemetry/snapshot.h"
 
 // What `top` has seen of a process during one interval.
 namespace nccl_ucx::cli::top {
 
+using diagnose::OnNode;
 using telemetry::LinkState;
 using telemetry::Totals;
 
@@ -29,6 +30,10 @@ struct Link : telemetry::LinkCounters {
   double oldestSeconds() const { return static_cast<double>(oldest.age) / 1e6; }
   // Bytes a second while data was on its way to the peer. Empty if that time is too short to measure.
   std::optional<double> sendSpeed() const;
+  // The same, of the bytes on the wire.
+  std::optional<double> wireSpeed() const;
+  // Of its TCP packets. Empty if it has sent none.
+  std::optional<double> retransmittedShare() const;
   // The median, in seconds.
   std::optional<double> ackTime() const;
 
@@ -38,19 +43,53 @@ struct Link : telemetry::LinkCounters {
   }
 };
 
+// What the command reads of a process at one moment, from its counters and from the kernel.
+struct Reading {
+  telemetry::Snapshot snapshot;
+  uint32_t pid = 0;   // in our /proc
+  uint64_t time = 0;  // on the host's monotonic clock, in microseconds
+  telemetry::CpuCounts cpu{};
+  uint32_t cores = 0;
+  std::map<std::string, telemetry::NicCounts> nics{};
+};
+
+// What a process has done beside its links. Times are in microseconds.
+struct Activity {
+  uint64_t span = 0;  // of the interval; 0 if the process is new
+  uint64_t pausedTime = 0;
+  telemetry::CpuCounts cpu;
+  uint64_t cores = 0;
+  uint64_t allPausedTime = 0;  // since its start
+  uint64_t connectingTime = 0;
+  uint64_t unconnectedTime = 0;
+};
+
+// During the interval.
+struct NicUse {
+  std::string port;
+  telemetry::NicCounts gained;
+  uint64_t ownBytes = 0;
+
+  static void fields(auto& wire, auto& self) { wire(self.port, self.gained, self.ownBytes); }
+};
+
 struct Process {
+  std::optional<diagnose::Cpu> cpu() const;
+
   telemetry::Origin origin;
   bool stopped = false;                 // it no longer counts, so it is not running
   std::map<std::string, Totals> ports;  // since its start, with the links that have closed
   std::vector<Link> links;
   OnNode onNode{};
+  Activity activity{};
+  std::vector<NicUse> nics{};
 };
 
 // The plugin's clock for waits is good to a few milliseconds.
 inline constexpr uint64_t kShortestMeasured = 10'000;
 
-// `before` is null for a process that is new. `now` is on the host's monotonic clock, in microseconds.
-Process compare(const telemetry::Snapshot* before, const telemetry::Snapshot& after, uint64_t now);
+// `before` is null for a process that is new.
+Process compare(const Reading* before, const Reading& after);
 
 // Whether the first deserves an operator's attention before the second.
 bool isWorse(const Link& a, const Link& b);

@@ -6,13 +6,14 @@
 
 #include "cli/host/console.h"
 #include "cli/host/json.h"
+#include "cli/host/units.h"
 #include "cli/top/names.h"
-#include "cli/top/units.h"
 
 namespace nccl_ucx::cli::top {
 namespace {
 
 // These bound the page, whatever the size of the jobs.
+constexpr size_t kMostExportedProcesses = 128;
 constexpr size_t kMostExportedPorts = 128;
 constexpr size_t kMostExportedLinks = 8;
 constexpr size_t kMostExportedFindings = 32;
@@ -35,19 +36,23 @@ std::string rankLabel(int rank) {
 
 // Prometheus keeps `job` for itself. A pid may come again, or be that of another container's process too, so
 // `process` keeps their counts apart.
+std::string labelsOf(const telemetry::Origin& origin) {
+  return fmt::format(R"(host={},job_id={},rank={},pid="{}",process="{:016x}")", labelValue(origin.host),
+                     labelValue(origin.job), rankLabel(origin.rank), origin.pid, origin.process);
+}
+
 std::string labelsOf(const telemetry::Origin& origin, const std::string& port) {
-  return fmt::format(R"(host={},job_id={},rank={},pid="{}",process="{:016x}",port={})",
-                     labelValue(origin.host), labelValue(origin.job), rankLabel(origin.rank), origin.pid,
-                     origin.process, labelValue(port));
+  return labelsOf(origin) + ",port=" + labelValue(port);
 }
 
 // Any process that uses a port may be the one to find it at fault. Naming that process would restart an
 // alert.
 std::string labelsOf(const Place& place, const char* prefix) {
-  const bool isProcess = place.port.empty() && place.pid != 0;
+  const bool isProcess = place.port.empty();
   return fmt::format("{0}host={1},{0}rank={2},{0}pid={3},{0}port={4}", prefix, labelValue(place.host),
                      rankLabel(isProcess ? place.rank : -1),
-                     labelValue(isProcess ? std::to_string(place.pid) : ""), labelValue(place.port));
+                     labelValue(isProcess && place.pid != 0 ? std::to_string(place.pid) : ""),
+                     labelValue(place.port));
 }
 
 class Page {
@@ -91,11 +96,22 @@ struct ExportedPort {
 };
 
 // In an order that does not depend on traffic, so that a series has no gaps.
+std::map<uint64_t, const Process*> byId(std::span<const Process> processes) {
+  std::map<uint64_t, const Process*> ordered;
+  for (const Process& process : processes) ordered[process.origin.process] = &process;
+  return ordered;
+}
+
+Series<const Process*> chooseProcesses(std::span<const Process> processes) {
+  Series<const Process*> chosen(kMostExportedProcesses);
+  for (const auto& entry : byId(processes))
+    chosen.offer(entry.second, [&] { return labelsOf(entry.second->origin); });
+  return chosen;
+}
+
 Series<ExportedPort> choosePorts(std::span<const Process> processes) {
-  std::map<uint64_t, const Process*> byId;
-  for (const Process& process : processes) byId[process.origin.process] = &process;
   Series<ExportedPort> ports(kMostExportedPorts);
-  for (const auto& entry : byId) {
+  for (const auto& entry : byId(processes)) {
     const Process& process = *entry.second;
     for (const auto& named : process.ports) {
       ExportedPort port{named.second, {}};
@@ -132,11 +148,23 @@ Series<const Finding*> chooseFindings(std::span<const Finding> findings) {
   Series<const Finding*> chosen(kMostExportedFindings);
   for (const Finding& finding : findings) {
     chosen.offer(&finding, [&] {
-      return fmt::format(R"(kind="{}",{},{})", finding.kindName(), labelsOf(finding.from, ""),
-                         labelsOf(finding.to.value_or(Place{}), "peer_"));
+      return fmt::format(R"(kind="{}",job_id={},{},{})", finding.kindName(), labelValue(finding.job),
+                         labelsOf(finding.from, ""), labelsOf(finding.to.value_or(Place{}), "peer_"));
     });
   }
   return chosen;
+}
+
+void addProcesses(Page& page, const Series<const Process*>& processes) {
+  const auto family = [&](const char* name, const char* type, uint64_t Activity::*time, const char* help) {
+    page.family(name, type, help);
+    for (const auto& [labels, process] : processes.byLabels())
+      page.sample(name, labels, secondsOf(process->activity.*time));
+  };
+  family("paused_seconds_total", "counter", &Activity::allPausedTime,
+         "Time in which the plugin's thread was due, and did not run.");
+  family("connect_wait_seconds", "gauge", &Activity::connectingTime,
+         "Age of the oldest connection that is not yet made; 0 if there is none.");
 }
 
 void addPortCounters(Page& page, const Series<ExportedPort>& ports) {
@@ -154,6 +182,15 @@ void addPortCounters(Page& page, const Series<ExportedPort>& ports) {
   counter("sent_messages_total", &Totals::sentMessages, "Messages sent.");
   counter("received_bytes_total", &Totals::receivedBytes, "Payload received.");
   counter("received_messages_total", &Totals::receivedMessages, "Messages received.");
+  counter("sent_wire_bytes_total", &Totals::sentWireBytes, "Payload sent, after compression.");
+  counter("received_wire_bytes_total", &Totals::receivedWireBytes, "Payload received, before decompression.");
+  const auto packets = [&](const char* name, uint64_t telemetry::TcpCounts::*count, const char* help) {
+    page.family(name, "counter", help);
+    for (const auto& [labels, port] : ports.byLabels()) page.sample(name, labels, port.totals.tcp.*count);
+  };
+  packets("sent_packets_total", &telemetry::TcpCounts::packets, "TCP packets sent with data.");
+  packets("retransmitted_packets_total", &telemetry::TcpCounts::retransmitted,
+          "TCP packets sent again after a loss.");
   counter("sending_seconds_total", &Totals::sendingTime,
           "Time with data on its way to a peer, summed over links.");
   counter("receiving_seconds_total", &Totals::receivingTime,
@@ -208,6 +245,7 @@ void addWorstLinks(Page& page, const Series<const Link*>& links) {
   };
   gauge("link_send_speed_bytes_per_second", &Link::sendSpeed,
         "Speed of one of the worst links while it had data on its way.");
+  gauge("link_wire_speed_bytes_per_second", &Link::wireSpeed, "The same speed, in bytes on the wire.");
   gauge("link_ack_seconds", &Link::ackTime, "Median time to an acknowledgement on one of the worst links.");
   gauge("link_network_wait_ratio", &Link::networkShare,
         "Share of the interval in which one of the worst links had data on its way.");
@@ -219,9 +257,9 @@ void addWorstLinks(Page& page, const Series<const Link*>& links) {
 
 void addFindings(Page& page, std::span<const Finding> all, const Series<const Finding*>& chosen) {
   page.family("findings", "gauge", "Things that hold a job up, by kind.");
-  for (size_t kind = 0; kind < Finding::kKindNames.size(); ++kind) {
-    page.sample("findings", fmt::format(R"(kind="{}")", Finding::kKindNames[kind]),
-                std::ranges::count(all, static_cast<Finding::Kind>(kind), &Finding::kind));
+  for (size_t kind = 0; kind < diagnose::kKinds.size(); ++kind) {
+    page.sample("findings", fmt::format(R"(kind="{}")", diagnose::kKinds[kind].name),
+                std::ranges::count(all, static_cast<diagnose::Kind>(kind), &Finding::kind));
   }
   page.family("finding", "gauge", "1 for each of the gravest findings. The labels name the culprit.");
   for (const auto& [labels, finding] : chosen.byLabels()) page.sample("finding", labels, 1);
@@ -230,6 +268,7 @@ void addFindings(Page& page, std::span<const Finding> all, const Series<const Fi
 }  // namespace
 
 std::string prometheusPage(std::span<const Process> processes, std::span<const Finding> findings) {
+  const Series<const Process*> chosen = chooseProcesses(processes);
   const Series<ExportedPort> ports = choosePorts(processes);
   const Series<const Link*> links = chooseLinks(processes);
   const Series<const Finding*> gravest = chooseFindings(findings);
@@ -241,12 +280,14 @@ std::string prometheusPage(std::span<const Process> processes, std::span<const F
   page.sample("collected_timestamp_seconds", "", std::time(nullptr));
   page.family("processes", "gauge", "Processes whose counters were read.");
   page.sample("processes", "", processes.size());
-  page.family("omitted", "gauge", "Ports, links and findings that have no series of their own on this page.");
+  page.family("omitted", "gauge", "What has no series of its own on this page.");
+  page.sample("omitted", R"(what="processes")", chosen.omitted());
   page.sample("omitted", R"(what="ports")", ports.omitted());
   page.sample("omitted", R"(what="links")", links.omitted());
   page.sample("omitted", R"(what="findings")", gravest.omitted());
 
   addFindings(page, findings, gravest);
+  addProcesses(page, chosen);
   addPortCounters(page, ports);
   addPortGauges(page, ports);
   addWorstLinks(page, links);

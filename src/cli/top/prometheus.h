@@ -2,8 +2,7 @@
 
 #include <span>
 
-#include "cli/top/finding.h"
-#include "cli/top/process.h"
+#include "cli/top/findings.h"
 
 namespace nccl_ucx::cli::top {
 

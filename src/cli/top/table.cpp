@@ -4,8 +4,9 @@
 
 #include <set>
 
+#include "cli/diagnose/names.h"
+#include "cli/host/units.h"
 #include "cli/top/names.h"
-#include "cli/top/units.h"
 
 namespace nccl_ucx::cli::top {
 namespace {
@@ -18,8 +19,9 @@ struct Row {
 
 using Cells = std::vector<std::string>;
 
-std::string counted(size_t count, const char* one, const char* many) {
-  return formatted("%zu %s", count, count == 1 ? one : many);
+// In whole percents.
+std::string cellOf(double share) {
+  return formatted("%.0f%%", 100 * share);
 }
 
 std::string shortName(const std::string& host) {
@@ -60,26 +62,99 @@ std::string statusOf(const Process& process, const Link& link) {
   return status;
 }
 
-Cells cellsOf(const Row& row, const std::map<uint64_t, int>& ranks) {
+// "node7/rank3", or "node7:4242" where the rank is unknown or would not tell two processes apart.
+class Labels {
+ public:
+  explicit Labels(std::span<const Process> processes) {
+    std::map<std::tuple<std::string, std::string, int>, size_t> counts;
+    const auto keyOf = [](const Process& one) {
+      return std::tuple(one.origin.job, one.origin.host, one.origin.rank);
+    };
+    for (const Process& process : processes) ++counts[keyOf(process)];
+    for (const Process& process : processes) {
+      if (process.origin.rank >= 0 && counts[keyOf(process)] == 1)
+        ranks_[process.origin.process] = process.origin.rank;
+    }
+  }
+
+  std::string of(const std::string& host, uint32_t pid, uint64_t process) const {
+    const auto rank = ranks_.find(process);
+    return shortName(host) +
+           (rank == ranks_.end() ? formatted(":%u", pid) : formatted("/rank%d", rank->second));
+  }
+
+ private:
+  std::map<uint64_t, int> ranks_;
+};
+
+constexpr std::array kHeadings{"JOB",      "PROCESS", "NODE:PID", "PORT", "PEER", "SENT", "WIRE",
+                               "RECEIVED", "SPEED",   "RETX",     "ACK",  "NET",  "LATE", "WAITS FOR"};
+constexpr size_t kNameColumns = 5;
+// These are left out if they are empty in every row.
+constexpr std::array kOptionalColumns{9, 6, 2, 0};
+
+Cells cellsOf(const Row& row, const Labels& labels, bool showsJob) {
   const auto& [process, link, isNamed] = row;
-  const auto label = [&](const std::string& host, uint32_t pid, uint64_t id) {
-    const std::string name = shortName(host);
-    const auto rank = ranks.find(id);
-    return rank == ranks.end() ? formatted("%s:%u", name.c_str(), pid)
-                               : formatted("%s/rank%d", name.c_str(), rank->second);
-  };
-  const auto rate = [](double bytes) { return bytes > 0 ? rateText(bytes) : "-"; };
+  const telemetry::Origin& origin = process->origin;
+  const auto& [node, pid] = process->onNode;
+  Cells cells{showsJob ? origin.job : "", labels.of(origin.host, origin.pid, origin.process),
+              pid == 0 ? "" : formatted("%s:%u", shortName(node).c_str(), pid)};
+  if (!link) {
+    const uint64_t waited = process->activity.connectingTime;
+    cells.resize(kHeadings.size() - 1);
+    cells.push_back(waited > 0 ? formatted("a connection, for %.0f s", secondsOf(waited))
+                               : "nothing: it has no connection");
+    return cells;
+  }
+  const auto rate = [](double bytes) { return bytes > 0 ? rateText(bytes) : ""; };
   const std::optional<double> ackTime = link->ackTime();
-  return {label(process->origin.host, process->origin.pid, process->origin.process),
-          link->port,
-          label(link->peerHost, link->peerPid, link->peerProcess),
-          rate(link->perSecond(&Totals::sentBytes)),
-          rate(link->perSecond(&Totals::receivedBytes)),
-          rate(link->sendSpeed().value_or(0)),
-          ackTime ? timeText(*ackTime) : "-",
-          shareText(link->networkShare()),
-          shareText(link->peerShare()),
-          statusOf(*process, *link)};
+  cells.insert(
+      cells.end(),
+      {link->port, labels.of(link->peerHost, link->peerPid, link->peerProcess),
+       rate(link->perSecond(&Totals::sentBytes)),
+       link->gained.sentWireBytes == link->gained.sentBytes ? ""
+                                                            : rate(link->perSecond(&Totals::sentWireBytes)),
+       rate(link->perSecond(&Totals::receivedBytes)), rate(link->wireSpeed().value_or(0)),
+       link->gained.tcp.retransmitted == 0 ? "" : shareText(link->retransmittedShare().value_or(1)),
+       ackTime ? secondsText(*ackTime) : "", cellOf(link->networkShare()), cellOf(link->peerShare()),
+       statusOf(*process, *link)});
+  return cells;
+}
+
+// A row without a link stands for a process that waits to connect, or has no link.
+std::vector<Row> rowsOf(const View& view) {
+  std::vector<Row> rows;
+  for (const Process& process : view.processes) {
+    const auto isNamed = [&](const Link* link) {
+      return std::ranges::any_of(view.findings, [&](const Finding& finding) {
+        return link ? concerns(finding, process, *link) : finding.from.process == process.origin.process;
+      });
+    };
+    if (process.activity.connectingTime > 0 || process.links.empty())
+      rows.push_back({&process, nullptr, isNamed(nullptr)});
+    for (const Link& link : process.links) rows.push_back({&process, &link, isNamed(&link)});
+  }
+  std::ranges::stable_sort(rows, [](const Row& a, const Row& b) {
+    const auto placeOf = [](const Row& row) {
+      return std::pair(!row.isNamed, row.link ? 1 : row.process->activity.connectingTime > 0 ? 0 : 2);
+    };
+    return placeOf(a) != placeOf(b) ? placeOf(a) < placeOf(b) : a.link && isWorse(*a.link, *b.link);
+  });
+  return rows;
+}
+
+// Returns how many columns of names are left.
+size_t dropEmptyColumns(std::vector<Cells>& table) {
+  size_t names = kNameColumns;
+  for (const int column : kOptionalColumns) {
+    if (std::any_of(table.begin() + 1, table.end(),
+                    [&](const Cells& cells) { return !cells[column].empty(); }))
+      continue;
+    for (Cells& cells : table) cells.erase(cells.begin() + column);
+    names -= static_cast<size_t>(column) < kNameColumns;
+  }
+  for (Cells& cells : table) std::ranges::replace(cells, std::string(), std::string("-"));
+  return names;
 }
 
 // The first `names` columns to the left, and figures to the right.
@@ -104,6 +179,16 @@ void addWrapped(const std::string& text, size_t width, std::vector<std::string>&
   }
 }
 
+std::vector<std::string> tellOfNothing(const View& view, size_t width) {
+  const std::string others = diagnose::someOf({view.otherJobs.begin(), view.otherJobs.end()}, 16);
+  std::vector<std::string> lines{
+      others.empty() ? "No process has a connection through the plugin."
+                     : "No process of that job has a connection. Other jobs: " + others + "."};
+  if (geteuid() != 0) lines[0] += " Only root sees those of other users.";
+  if (!view.confinedHosts.empty()) addWrapped(confinementText(view), width, lines);
+  return lines;
+}
+
 }  // namespace
 
 std::string confinementText(const View& view) {
@@ -119,62 +204,45 @@ std::string confinementText(const View& view) {
 }
 
 std::vector<std::string> tabulate(const View& view, size_t mostRows, size_t width) {
-  std::vector<Row> rows;
-  std::map<uint64_t, int> ranks;
   std::set<uint64_t> seen;
   std::set<std::string> hosts;
   std::set<std::string> jobs;
+  size_t links = 0;
+  bool connects = false;
   for (const Process& process : view.processes) {
     seen.insert(process.origin.process);
     hosts.insert(process.origin.host);
-    if (process.origin.rank >= 0) ranks[process.origin.process] = process.origin.rank;
-    if (!process.origin.job.empty()) jobs.insert(process.origin.job);
-    for (const Link& link : process.links) {
-      rows.push_back({&process, &link, std::ranges::any_of(view.findings, [&](const Finding& finding) {
-                        return concerns(finding, process, link);
-                      })});
-    }
+    jobs.insert(process.origin.job);
+    links += process.links.size();
+    connects |= process.activity.connectingTime > 0;
   }
-  const bool seesAllPeers = std::ranges::all_of(rows, [&](const Row& row) {
-    return row.link->state != LinkState::Up || seen.contains(row.link->peerProcess);
-  });
-  if (rows.empty()) {
-    std::vector<std::string> lines{std::string("No process has a connection through the plugin.") +
-                                   (geteuid() == 0 ? "" : " Only root sees those of other users.")};
-    if (!view.confinedHosts.empty()) addWrapped(confinementText(view), width, lines);
-    return lines;
-  }
+  if (links == 0 && !connects && view.findings.empty()) return tellOfNothing(view, width);
 
-  std::vector<std::string> lines{counted(view.processes.size(), "process", "processes") + " on " +
-                                 counted(hosts.size(), "host", "hosts") + ", " +
-                                 counted(rows.size(), "link", "links")};
+  const bool showsJob = jobs.size() > 1;
+  jobs.erase("");
+  std::vector<std::string> lines{counted(view.processes.size(), "process") + " on " +
+                                 counted(hosts.size(), "host") + ", " + counted(links, "link")};
   if (!jobs.empty())
     lines[0] += (jobs.size() == 1 ? ", job " : ", jobs ") + joined({jobs.begin(), jobs.end()}, " ");
   lines.emplace_back();
+  const std::vector<Row> rows = rowsOf(view);
   for (const Finding& finding : view.findings) addWrapped(finding.text, width, lines);
   if (!view.confinedHosts.empty()) addWrapped(confinementText(view), width, lines);
   if (view.findings.empty()) {
+    const bool seesAllPeers = std::ranges::all_of(rows, [&](const Row& row) {
+      return !row.link || row.link->state != LinkState::Up || seen.contains(row.link->peerProcess);
+    });
     lines.emplace_back(
         seesAllPeers ? "No link or rank stands out."
                      : "Nothing stands out here. To look at the peers' hosts too, use a launcher or --rank.");
   }
   lines.emplace_back();
 
-  std::ranges::stable_sort(rows, [](const Row& a, const Row& b) {
-    return a.isNamed != b.isNamed ? a.isNamed : isWorse(*a.link, *b.link);
-  });
-  std::vector<Cells> table{
-      {"PROCESS", "PORT", "PEER", "SENT", "RECEIVED", "SPEED", "ACK", "NET", "LATE", "WAITS FOR"}};
-  const bool showsNode =
-      std::ranges::any_of(rows, [](const Row& row) { return row.process->onNode.pid != 0; });
-  if (showsNode) table[0].insert(table[0].begin() + 1, "NODE:PID");
-  for (const Row& row : std::span(rows).first(std::min(rows.size(), mostRows))) {
-    Cells& cells = table.emplace_back(cellsOf(row, ranks));
-    const auto& [node, pid] = row.process->onNode;
-    if (showsNode)
-      cells.insert(cells.begin() + 1, pid == 0 ? "-" : formatted("%s:%u", shortName(node).c_str(), pid));
-  }
-  addAligned(table, showsNode ? 4 : 3, lines);
+  const Labels labels(view.processes);
+  std::vector<Cells> table{{kHeadings.begin(), kHeadings.end()}};
+  for (const Row& row : std::span(rows).first(std::min(rows.size(), mostRows)))
+    table.push_back(cellsOf(row, labels, showsJob));
+  addAligned(table, dropEmptyColumns(table), lines);
   if (rows.size() > mostRows) lines.push_back(formatted("and %zu more; see --rows", rows.size() - mostRows));
   return lines;
 }

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/log.h"
 #include "base/random.h"
 
 namespace nccl_ucx::net::cm {
@@ -30,10 +31,12 @@ Map extractContext(Map& from, uintptr_t context) {
 
 }  // namespace
 
-ConnectionManager::ConnectionManager(const Settings& settings, const Router& router, proto::Peers& peers)
+ConnectionManager::ConnectionManager(const Settings& settings, const Router& router,
+                                     proto::ProcessContext& process)
     : settings_(settings),
       router_(router),
-      peers_(peers),
+      peers_(process.peers),
+      counters_(process.counters),
       poller_([this](const auto& channel, const oob::Frame& frame) { onFrame(channel, frame); },
               keepaliveTime(settings)),
       thread_("nccl-ucx-oob", wakeup_, [this](std::vector<pollfd>& watched) { return step(watched); }) {}
@@ -46,9 +49,27 @@ Clock::duration ConnectionManager::step(std::vector<pollfd>& watched) {
     nextTick_ = now + proto::kTick;
     peers_.tick(*this);
     poller_.tick(now);
+    countWait(now);
   }
   watched.push_back({poller_.descriptor(), POLLIN, 0});
   return nextTick_ - now;
+}
+
+// NCCL does not say whom a listener is for, so only `nccl-ucx top` can name the rank that is missing.
+void ConnectionManager::countWait(Clock::time_point now) {
+  std::erase_if(begun_, [&](const auto& one) {
+    return !listeners_.contains(one.first) && !requests_.contains(one.first);
+  });
+  std::optional<Clock::time_point> since;
+  for (const auto& [number, time] : begun_) since = std::min(since.value_or(time), time);
+  counters_.setConnecting(since);
+  counters_.publish(now);
+  const bool stalled = since && settings_.stallWarning.count() > 0 && now - *since >= settings_.stallWarning;
+  if (std::exchange(warnedOfWait_, stalled) || !stalled) return;
+  log::warn(
+      "this rank has waited %ld s for a peer to connect: another rank may not have entered the collective. "
+      "`nccl-ucx top` names it; NCCL_NET_UCX_STALL_WARNING=0 silences this warning",
+      proto::secondsOf(now - *since));
 }
 
 void ConnectionManager::add(ucx::Worker& worker) {
@@ -79,6 +100,7 @@ oob::Handle ConnectionManager::listen(Side side) {
       address, spare, listener->secret(), peers_.key(), nextListener(), listener->workerId(), 0, hostId};
   const std::lock_guard lock(mutex_);
   listeners_[handle.listener] = listener;
+  begun_[handle.listener] = Clock::now();
   return handle;
 }
 
@@ -90,7 +112,12 @@ ConnectionHandle ConnectionManager::accept(uint64_t listener) {
   const std::shared_ptr<Listener> accepting = found->second;
   poller_.serve();
   lock.unlock();
-  return accepting->accept();
+  ConnectionHandle connection = accepting->accept();
+  if (!connection) return nullptr;
+  lock.lock();
+  begun_.erase(listener);
+  lock.unlock();
+  return connection;
 }
 
 std::shared_ptr<ConnectRequest> ConnectionManager::makeRequest(Side side, oob::Handle handle) {
@@ -121,6 +148,7 @@ ConnectionHandle ConnectionManager::connect(oob::Handle& handle, const std::func
     request = makeRequest(std::move(side), handle);
     lock.lock();
     requests_[handle.request] = request;
+    begun_[handle.request] = Clock::now();
   }
   lock.unlock();
   const auto forget = [&] {

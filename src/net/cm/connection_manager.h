@@ -17,7 +17,7 @@ namespace nccl_ucx::net::cm {
 class ConnectionManager final : private oob::Dialer {
  public:
   // All three must outlive it.
-  ConnectionManager(const Settings& settings, const Router& router, proto::Peers& peers);
+  ConnectionManager(const Settings& settings, const Router& router, proto::ProcessContext& process);
 
   // Frames reach a worker between these two calls.
   void add(ucx::Worker& worker);
@@ -40,6 +40,7 @@ class ConnectionManager final : private oob::Dialer {
   std::shared_ptr<oob::Channel> dial(const oob::Address& peer) override;
 
   Clock::duration step(std::vector<pollfd>& watched);
+  void countWait(Clock::time_point now);
   std::shared_ptr<ConnectRequest> makeRequest(Side side, oob::Handle handle);
   void onFrame(const std::shared_ptr<oob::Channel>& channel, const oob::Frame& frame);
   void onConnect(const std::shared_ptr<oob::Channel>& channel, const oob::Connect& call);
@@ -48,11 +49,14 @@ class ConnectionManager final : private oob::Dialer {
   const Settings& settings_;
   const Router& router_;
   proto::Peers& peers_;
+  telemetry::Counters& counters_;
   std::mutex mutex_;
   oob::Poller poller_;
   std::unordered_map<uint64_t, ucx::Worker*> workers_;
   std::unordered_map<uint64_t, std::shared_ptr<Listener>> listeners_;
   std::unordered_map<uint64_t, std::shared_ptr<ConnectRequest>> requests_;
+  std::unordered_map<uint64_t, Clock::time_point> begun_;  // those of both that have no connection yet
+  bool warnedOfWait_ = false;
   Clock::time_point nextTick_;
   const Wakeup wakeup_;
   PollingThread thread_;

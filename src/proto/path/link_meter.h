@@ -48,6 +48,8 @@ class LinkMeter {
   std::optional<Record> takeReport();
   void onReport(const Record& report);
 
+  // Since the last call.
+  bool hasSent() { return std::exchange(stripesSeen_, totals.sentStripes) != totals.sentStripes; }
   std::vector<uint32_t> recentAckTimes() const;
 
   telemetry::Totals totals;
@@ -65,6 +67,7 @@ class LinkMeter {
   Stopwatch inFlight_;
   uint32_t copied_ = 0;             // stripes, since the last tick
   Clock::duration leftInKernel_{};  // an estimate, for those of earlier ticks
+  uint64_t stripesSeen_ = 0;
   uint64_t reportedTime_ = 0;
   Clock::duration peerSending_{};  // reported, and not yet set against a wait
 

@@ -87,6 +87,7 @@ class Path final : private Endpoint::Observer {
   bool isWaiting() const;
   // Grows with every byte that is known to have moved.
   uint64_t progress() const;
+  telemetry::TcpCounts takeCounts() { return endpoint_ ? endpoint_->takeCounts() : telemetry::TcpCounts(); }
 
   Stall stall;
   Path* next = nullptr;

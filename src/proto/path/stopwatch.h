@@ -35,8 +35,4 @@ class Stopwatch {
   Clock::duration total_{};
 };
 
-inline uint64_t microsecondsOf(Clock::duration time) {
-  return std::chrono::round<std::chrono::microseconds>(time).count();
-}
-
 }  // namespace nccl_ucx::proto

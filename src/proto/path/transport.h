@@ -8,6 +8,7 @@
 #include "base/status.h"
 #include "oob/frames.h"
 #include "proto/path/memory.h"
+#include "telemetry/kernel_counts.h"
 
 // What the protocols need of a network. UCT provides it, and so does the tests' simulation.
 namespace nccl_ucx::proto {
@@ -65,6 +66,8 @@ class Endpoint {
   uint64_t completed() const { return completed_; }
   // What TCP has taken from the network, in order; 0 if the kernel will not say.
   virtual uint64_t bytesReceived() const { return 0; }
+  // What TCP has sent since the last call. It asks the kernel.
+  virtual telemetry::TcpCounts takeCounts() { return {}; }
 
   // Cancels what is under way, and frees this. No put of the peer's lands afterwards, except on DC.
   virtual void close() noexcept = 0;

@@ -95,6 +95,10 @@ void SessionMeter::addCounters(const oob::SessionId& session, Duration now, std:
     link.homePort = rail.local().name;
     link.homePeerPort = rail.remote().name.substr(0, 64);
     link.isTcp = rail.isTcp();
+    // Idle sockets, of which there may be thousands, are not worth a system call.
+    if (rail.isTcp() && rail.meter().hasSent()) {
+      for (Path& path : rail.paths()) rail.meter().totals.tcp += path.takeCounts();
+    }
     link.totals = rail.meter().totals;
     link.totals.errors = peer_.usage.errors;
     link.recentAckTimes = rail.meter().recentAckTimes();

@@ -51,6 +51,7 @@ class HelperThread::Proxy final : public Endpoint, private Endpoint::Observer {
     return post();
   }
   uint64_t bytesReceived() const override { return endpoint_->bytesReceived(); }
+  telemetry::TcpCounts takeCounts() override { return endpoint_->takeCounts(); }
 
   void close() noexcept override {
     const std::lock_guard uctLock(helper_.uctMutex_);

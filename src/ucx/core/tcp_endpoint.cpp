@@ -100,4 +100,10 @@ uint64_t TcpEndpoint::bytesReceived() const {
   return info.tcpi_bytes_received;
 }
 
+telemetry::TcpCounts TcpEndpoint::takeCounts() {
+  const telemetry::TcpCounts before = counted_;
+  pass_.withSocket([&](int socket) { counted_ = telemetry::readSocket(socket); });
+  return counted_ - before;
+}
+
 }  // namespace nccl_ucx::ucx

@@ -26,6 +26,7 @@ class TcpEndpoint final : public UctEndpoint {
   bool send(Bytes head, Bytes body, uint64_t mark) override;
   bool put(std::span<const Payload> parts, uint64_t address, uint64_t remoteKey) override;
   uint64_t bytesReceived() const override;
+  telemetry::TcpCounts takeCounts() override;
   void close() noexcept override { delete this; }
 
  private:
@@ -47,6 +48,7 @@ class TcpEndpoint final : public UctEndpoint {
   static inline std::atomic<size_t> unconnected_ = 0;
 
   Pass pass_;
+  telemetry::TcpCounts counted_;
   bool hasSocket_ = false;
   Waiter waiter_{};
   bool blocked_ = false;

@@ -1,5 +1,5 @@
 // What `top` makes of jobs that are too large, or too odd, to run here.
-#include "cli/top/diagnosis.h"
+#include "cli/top/findings.h"
 
 #include "base/text.h"
 #include "support/catch.h"
@@ -28,12 +28,12 @@ class WatchedJob {
   void send(int from, int to, const Traffic& traffic) {
     const auto stripes = static_cast<uint64_t>(traffic.bytes / traffic.messageBytes);
     top::Link& out = link(from, to, traffic.rail);
-    out.gained.sentBytes = static_cast<uint64_t>(traffic.bytes);
+    out.gained.sentBytes = out.gained.sentWireBytes = static_cast<uint64_t>(traffic.bytes);
     out.gained.sentStripes = stripes;
     out.gained.sendingTime = out.gained.pendingTime = timeOf(traffic.busy);
     out.recentAckTimes = {static_cast<uint32_t>(std::max<uint64_t>(out.gained.sendingTime / stripes, 5))};
     top::Link& in = link(to, from, traffic.rail);
-    in.gained.receivedBytes = static_cast<uint64_t>(traffic.bytes);
+    in.gained.receivedBytes = in.gained.receivedWireBytes = static_cast<uint64_t>(traffic.bytes);
     in.gained.receivedMessages = processes[to].ports["any"].receivedMessages = stripes;
     in.gained.receivingTime = timeOf(traffic.busy);
     in.gained.pendingTime = timeOf(std::max(traffic.receiverWaits, traffic.busy));
@@ -61,7 +61,7 @@ class WatchedJob {
   // "slowLink node1 node2; ..."
   std::string findings() const {
     std::vector<std::string> all;
-    for (const top::Finding& finding : top::diagnose(processes))
+    for (const top::Finding& finding : top::findingsIn(processes))
       all.push_back(finding.kindName() + (" " + finding.from.host) +
                     (finding.to ? " " + finding.to->host : ""));
     return joined(all, "; ");
@@ -101,7 +101,8 @@ TEST_CASE("top finds one slow link, or one late rank, in a ring of 1,024") {
     return WatchedJob::Traffic{.busy = 0.2, .receiverWaits = from == 76 ? 0.2 : 0.9};
   });
   CHECK(late.findings() == "lateRank node77");
-  CHECK_THAT(top::diagnose(late.processes).at(0).text, containsText("1023 ranks wait for rank 77"));
+  CHECK_THAT(top::findingsIn(late.processes).at(0).text,
+             containsText("rank 77 (node77, process 177) is late"));
 }
 
 TEST_CASE("top blames the port that slow links have in common") {
@@ -128,14 +129,14 @@ TEST_CASE("top finds the slow port that has most of the links of a small tree") 
   CHECK(job.findings() == "slowPort node2");
 }
 
-TEST_CASE("top asks for less difference in speed if acknowledgements are far later") {
+TEST_CASE("top names a link at 40% of the others' speed, unless its typical message is as quick") {
   WatchedJob job = ringOf(
       4, [](int from) { return WatchedJob::Traffic{.busy = from == 1 ? 1 : 0.4, .receiverWaits = 1}; });
-  CHECK(job.findings().empty());
-  for (top::Link& link : job.processes[1].links) {
-    for (uint32_t& time : link.recentAckTimes) time *= 10;
-  }
   CHECK(job.findings() == "slowLink node1 node2");
+  for (top::Link& link : job.processes[1].links) {
+    for (uint32_t& time : link.recentAckTimes) time /= 2;
+  }
+  CHECK(job.findings().empty());
 }
 
 TEST_CASE("top names the host if it cannot tell which of its ranks is late") {
@@ -143,7 +144,7 @@ TEST_CASE("top names the host if it cannot tell which of its ranks is late") {
   for (int rank = 1; rank < 8; rank += 2)
     job.send(rank, (rank + 1) % 8, {.busy = 0.1, .receiverWaits = rank == 1 ? 0.1 : 0.9});
   REQUIRE(job.findings() == "lateHost node1");
-  CHECK_THAT(top::diagnose(job.processes)[0].text, containsText("rank 2 or rank 3"));
+  CHECK_THAT(top::findingsIn(job.processes)[0].text, containsText("one of rank 2, rank 3;"));
 }
 
 TEST_CASE("top finds the slow port of a fused device, though it finishes with the other") {
@@ -151,7 +152,7 @@ TEST_CASE("top finds the slow port of a fused device, though it finishes with th
   job.send(0, 1, {.rail = "a"});
   job.send(0, 1, {.bytes = 1e8, .messageBytes = 51 << 10, .rail = "b"});
   REQUIRE(job.findings() == "slowLink node0 node1");
-  CHECK(top::diagnose(job.processes)[0].from.port == "mlx5_0b");
+  CHECK(top::findingsIn(job.processes)[0].from.port == "mlx5_0b");
 }
 
 TEST_CASE("top does not take an uneven job for a sick one") {
@@ -180,7 +181,8 @@ TEST_CASE("top follows the waits of a job that stands still") {
   SECTION("to the rank that has posted nothing") {
     job.link(0, 1, {});
     REQUIRE(job.findings() == "lateRank node0");
-    CHECK_THAT(top::diagnose(job.processes)[0].text, containsText("3 ranks wait for rank 0"));
+    CHECK_THAT(top::findingsIn(job.processes)[0].text,
+               containsText("has waited 60 s to receive from rank 0"));
   }
   SECTION("to a host that it has not seen") {
     job.processes.erase(job.processes.begin());
@@ -193,7 +195,7 @@ TEST_CASE("top follows the waits of a job that stands still") {
   SECTION("to a dead link") {
     job.stick(0, 3);
     job.processes[2].links[0].state = job.link(1, 2, {}).state = telemetry::LinkState::Stalled;
-    CHECK(job.findings() == "deadLink node2 node1");
+    CHECK(job.findings() == "deadLink node1 node2");
   }
 }
 
