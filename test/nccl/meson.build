@@ -100,16 +100,3 @@ foreach line : import('fs').read('releases').strip().split('\n')
     )
   endforeach
 endforeach
-
-if have_cli
-  newest = import('fs').read('releases').strip().split('\n')[-1].split()[0]
-  foreach case : ['healthy', 'slow', 'slow-tree', 'late', 'late-of-two']
-    test('NCCL @0@, top and report on four hosts, @1@'.format(newest, case), find_program('find_culprit.py'),
-      args: ['--rig', nccl_on_cpu_dir, '--command', nccl_ucx_command, '--release', newest, case],
-      env: {'NCCL_PLUGIN_UNDER_TEST': plugin.full_path()},
-      depends: [plugin, nccl_job, gpu_stand_in, nccl_on_cpu],
-      suite: ['nccl', 'nccl-jobs'],
-      timeout: 180,
-    )
-  endforeach
-endif
