@@ -25,7 +25,7 @@ class Situation:
     host: str = "node2"  # which each finding must name, if any
     text: str = ""  # a pattern that each must hold
     job: str = ""  # likewise
-    bench: bool = False  # it tests the same network afterwards
+    bench: bool = False  # it looks for loss on the same network afterwards
     needs_quota: bool = False
 
 
@@ -79,7 +79,7 @@ def healthy_compression(rig):
     rig.start_job("--compressible", odd_variables=off, **on).await_running()
 
 
-@situation(SLOW, bench=True)
+@situation(SLOW)
 def slow(rig):
     """A port has 40% of the others' speed"""
     rig.set_rate(2, 40)

@@ -107,7 +107,7 @@ struct Flow {
   double speed = 0;       // bytes a second during that time
   double messageBytes = 0;
   double transitSeconds = 0;  // of a typical message, queueing included; 0 if unknown
-  double sharers = 1;         // how many flows like it one of its ports carried meanwhile
+  double sharers = 1;  // what the busier of its ports carried meanwhile, as a multiple of its own bytes
   telemetry::TcpCounts tcp{};
   std::optional<uint32_t> label{};  // the caller's own number for it
 };

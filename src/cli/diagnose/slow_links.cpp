@@ -18,6 +18,10 @@ constexpr double kLaterFactor = 1.5;
 // A link that is busy for less of the time, or of the time in which ranks wait, holds nobody up.
 constexpr double kBusyShare = 0.1;
 constexpr double kBusyShareOfWaits = 0.3;
+// Data waits in buffers for a rank that comes last, and then moves in a burst, so its links' speeds are
+// rough.
+constexpr double kLastToComeShare = 0.1;
+constexpr double kSlowFactorIfRough = 4;
 constexpr double kBulkBytes = 16 << 10;
 constexpr uint64_t kFewestMessages = 4;
 constexpr size_t kMostCompared = 64;
@@ -48,16 +52,29 @@ bool isSlowerThan(const Flow& flow, const Flow& other) {
   return flow.transitSeconds >= kLaterFactor * other.transitSeconds;
 }
 
+// For each rank.
+std::vector<bool> findRough(const Model& model) {
+  std::set<uint32_t> machines;
+  for (const Rank& rank : model.ranks) {
+    if (rank.awaitedShare.value_or(0) >= kLastToComeShare) machines.insert(rank.machine);
+  }
+  std::vector<bool> rough;
+  for (const Rank& rank : model.ranks) rough.push_back(machines.contains(rank.machine));
+  return rough;
+}
+
 // The usual speed of the flows that it is slower than, if those are half of all or more. Those through the
 // port `suspect` may be left out, since in a small tree one port has most of the flows.
 std::optional<double> speedOfOthers(const Flow& flow, const std::vector<const Flow*>& others,
-                                    uint32_t suspect) {
+                                    uint32_t suspect, const std::vector<bool>& rough) {
+  const auto isRough = [&](const Flow& one) { return rough[one.from.rank] || rough[one.to.rank]; };
   std::vector<double> speeds;
   size_t compared = 0;
   for (size_t i = 0; i < std::min(others.size(), kMostCompared); ++i) {
     const Flow& other = *others[i * kStride % others.size()];
     if (&other == &flow || other.from.port == suspect || other.to.port == suspect) continue;
     ++compared;
+    if ((isRough(flow) || isRough(other)) && kSlowFactorIfRough * flow.speed > other.speed) continue;
     if (isSlowerThan(flow, other)) speeds.push_back(other.speed);
   }
   if (speeds.size() < (suspect != 0 ? 2U : 1U) || 2 * speeds.size() < compared) return std::nullopt;
@@ -136,6 +153,7 @@ void findSlowLinks(const Model& model, Findings& findings) {
   for (const Rank& rank : model.ranks)
     mostWaiting = std::max(mostWaiting, rank.isSeen ? rank.waitingShare : 0);
 
+  const std::vector<bool> rough = findRough(model);
   Findings slow;
   for (const auto& [number, others] : classes) {
     const double fastest = std::ranges::max(others, {}, &Flow::speed)->speed;
@@ -143,7 +161,7 @@ void findSlowLinks(const Model& model, Findings& findings) {
       if (kSlowFactor * flow->speed > fastest) continue;
       std::optional<double> usual = speedOfOtherRail(*flow, judged);
       for (const uint32_t suspect : {0U, flow->from.port, flow->to.port}) {
-        if (!usual) usual = speedOfOthers(*flow, others, suspect);
+        if (!usual) usual = speedOfOthers(*flow, others, suspect, rough);
       }
       if (!usual) continue;
       slow.push_back({Kind::SlowLink,

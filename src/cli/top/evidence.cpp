@@ -38,10 +38,13 @@ void countSharers(std::vector<Flow>& flows, End Flow::*end) {
   }
   for (auto& [port, sharing] : byPort) {
     std::ranges::sort(sharing, {}, &Flow::busyShare);
-    double shorter = 0;
-    for (size_t left = sharing.size(); Flow * flow : sharing) {
-      flow->sharers = std::max(flow->sharers, shorter / flow->busyShare + static_cast<double>(left--));
-      shorter += flow->busyShare;
+    double ofShorter = 0;  // their bytes in a second
+    double ofTheRest = 0;  // their speed
+    for (const Flow* flow : sharing) ofTheRest += flow->speed;
+    for (Flow* flow : sharing) {
+      flow->sharers = std::max(flow->sharers, (ofShorter / flow->busyShare + ofTheRest) / flow->speed);
+      ofShorter += flow->speed * flow->busyShare;
+      ofTheRest -= flow->speed;
     }
   }
 }

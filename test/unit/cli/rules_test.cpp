@@ -134,6 +134,16 @@ TEST_CASE("a rank that lacks CPU is named in place of its links") {
   CHECK_THAT(job.text, containsText(cause));
 }
 
+TEST_CASE("the speeds at a rank that comes last must differ by more to count") {
+  MadeUpModel job(3);
+  job.ring(true).flows[0].speed *= GENERATE(0.4, 2.5);
+  REQUIRE(job.culprits().starts_with("slow"));
+  job.ranks[1].awaitedShare = 0.15;
+  CHECK(job.culprits().empty());
+  job.flows[0].speed = job.flows[1].speed / 10;
+  CHECK(job.culprits() == "slowLink 0 1");
+}
+
 TEST_CASE("a quota that costs nothing, and cores that all ranks wait for, single no rank out") {
   MadeUpModel job(8);
   job.ring(true).ranks[2].cpu->throttledShare = 1;
