@@ -1,4 +1,4 @@
-// A lossless codec for tensors of unknown type. docs/design.md describes the format.
+// A lossless codec for tensors of unknown type. docs/dev/design.md describes the format.
 #pragma once
 
 #include <memory>

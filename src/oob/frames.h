@@ -11,7 +11,7 @@
 #include "oob/handle.h"
 #include "oob/peer_info.h"
 
-// What two processes say over a control socket. docs/design.md shows the sequence.
+// What two processes say over a control socket. docs/dev/design.md shows the sequence.
 namespace nccl_ucx::oob {
 
 inline constexpr size_t kMaxFrameSize = 8192;

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Holds the includes of src/ against the table of folders in docs/design.md."""
+"""Holds the includes of src/ against the table of folders in docs/dev/design.md."""
 
 import graphlib
 import re
@@ -18,7 +18,7 @@ def includes():
 
 class Includes(unittest.TestCase):
     def test_they_point_down_the_table(self):
-        layout = (ROOT / "docs/design.md").read_text().split("## Layout")[1].split("\n## ")[0]
+        layout = (ROOT / "docs/dev/design.md").read_text().split("## Layout")[1].split("\n## ")[0]
         rows = re.findall(r"^\| (`.*?) \|", layout, re.M)
         row_of = {Path(folder): i for i, row in enumerate(rows) for folder in re.findall("`(.*?)`", row)}
         pairs = [(file, header) for file, header in includes() if file.parent != header.parent]

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 
 // Every time that liveness, closing and failover go by, but for the peer timeout, which is a setting.
-// docs/design.md gives the model.
+// docs/dev/design.md gives the model.
 namespace nccl_ucx::proto {
 
 using Duration = Clock::duration;

@@ -5,7 +5,7 @@
 namespace nccl_ucx::proto {
 
 // Watches one session's paths. It keeps idle ones alive, gives a broken or stuck one a new endpoint, and says
-// when the session is to end, and why. docs/design.md gives the rules.
+// when the session is to end, and why. docs/dev/design.md gives the rules.
 class Watchdog {
  public:
   Watchdog(Peer& peer, Rails& rails, PeerMonitor& monitor, uint64_t peerWorker)

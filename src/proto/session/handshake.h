@@ -6,7 +6,7 @@
 
 #include "proto/session/engine.h"
 
-// The two sides of a handshake, with no socket of their own. docs/design.md shows the sequence.
+// The two sides of a handshake, with no socket of their own. docs/dev/design.md shows the sequence.
 namespace nccl_ucx::proto {
 
 // The sending side, from the first call of `connect` to the last.
