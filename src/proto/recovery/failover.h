@@ -10,7 +10,7 @@
 namespace nccl_ucx::proto {
 
 // Decides when a session's rails move to another link, and when they return. A move loses nothing, so a false
-// alarm costs only time. Either side may start one. docs/failover.md gives the rules.
+// alarm costs only time. Either side may start one. docs/dev/internals.md gives the rules.
 class Failover {
  public:
   // `leads` is true at one end only.
