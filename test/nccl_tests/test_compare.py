@@ -43,11 +43,13 @@ class Compare(unittest.TestCase):
             self.assertGreater(changes, 0, f"{pattern} is not in {path.name}")
             path.write_text(text)
 
-    def compare(self, *arguments, launcher="mpirun"):
+    def compare(self, *arguments, launcher="mpirun", **variables):
         command = [sys.executable, SCRIPT, self.folder, "--launcher", f"'{self.folder / launcher}' -n 2"]
         command += ["--against", "socket", "--logs", self.folder / "logs", *arguments]
         environment = {"PATH": "/usr/bin:/bin", "NCCL_IB_HCA": "=mlx5_0; id", "NCCL_NET_PLUGIN": "spcx"}
-        return subprocess.run(command, capture_output=True, text=True, env=environment, timeout=60)
+        return subprocess.run(
+            command, capture_output=True, text=True, env=environment | variables, timeout=60
+        )
 
     def rows(self, *arguments, **options):
         result = self.compare(*arguments, **options)
@@ -65,6 +67,14 @@ class Compare(unittest.TestCase):
         self.assertEqual(
             rows[-1], ["2097152", "float", "sum", "14847.30", "18121.50", "0.14", "0.12", "1.22"]
         )
+
+    def test_compression_is_off_unless_asked_for(self):
+        name = "NCCL_NET_UCX_COMPRESSION"
+        for launcher in ("mpirun", "srun"):
+            for variables, wanted in [({}, "off"), ({name: " "}, "off"), ({name: "auto"}, "auto")]:
+                self.rows(launcher=launcher, **variables)
+                command = (self.folder / "UCX.command").read_text().splitlines()
+                self.assertEqual([word for word in command if name in word], [f"{name}={wanted}"])
 
     def test_says_whether_values_were_checked(self):
         self.assertIn("values NOT checked", self.compare().stdout)
