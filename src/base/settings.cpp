@@ -72,6 +72,12 @@ bool peerTimeout(std::string_view value, Settings& settings) {
          number<&Settings::peerTimeout, 2, 24 * 3600, parseSeconds>(value, settings);
 }
 
+bool compression(std::string_view value, Settings& settings) {
+  const std::optional<bool> isOn = parseFlag(value);
+  settings.compression = !isOn ? Compression::Auto : *isOn ? Compression::On : Compression::Off;
+  return isOn || equalIgnoringCase(value, "auto");
+}
+
 bool portRange(std::string_view value, Settings& settings) {
   const auto parsed = PortRange::parse("NCCL_NET_UCX_PORT_RANGE", value);
   if (parsed) settings.portRange = *parsed;
@@ -79,6 +85,8 @@ bool portRange(std::string_view value, Settings& settings) {
 }
 
 constexpr Setting kSettings[] = {
+    {"NCCL_NET_UCX_COMPRESSION", "auto", compression, "auto, on or off",
+     "Lossless compression of what this rank sends over TCP. `auto` compresses only while that delivers messages faster."},
     {"NCCL_NET_UCX_GPU_MEMORY", "auto", choice<&Settings::gpuMemory, kGpuMemories>, "auto, off or staged",
      "`auto` uses GPUDirect where the NIC can register GPU memory. With `off`, NCCL copies through host "
      "memory. With `staged`, the plugin does the copying, on any transport."},

@@ -212,6 +212,11 @@ Codec::Codec(Codec&&) noexcept = default;
 Codec& Codec::operator=(Codec&&) noexcept = default;
 Codec::~Codec() = default;
 
+bool Codec::mayShrink(Bytes bytes) const noexcept {
+  return bytes.size() >= 2 * kGroup &&
+         (guessLines(bytes) != Lines::None || guessPlanes(*kernels_, bytes).codedPlanes != 0);
+}
+
 size_t Codec::encode(Bytes piece, std::span<std::byte> out) noexcept {
   if (piece.size() < 2 * kGroup || piece.size() > kLargestPiece) return 0;
   const size_t worthwhile = piece.size() - piece.size() / 32;

@@ -25,6 +25,9 @@ class Codec {
   // Never writes past `out`.
   size_t encode(Bytes piece, std::span<std::byte> out) noexcept;
 
+  // A quick guess at whether `encode` would shrink these bytes, which may be any number.
+  bool mayShrink(Bytes bytes) const noexcept;
+
   // `piece` has the original size. False if `coded` is malformed; there is no checksum.
   // Never reads outside `coded` or writes outside `piece`.
   [[nodiscard]] bool decode(Bytes coded, std::span<std::byte> piece) noexcept;

@@ -12,6 +12,7 @@
 #include "net/exit.h"
 #include "telemetry/observed.h"
 #include "telemetry/profiler.h"
+#include "ucx/device/cores.h"
 #include "ucx/device/devices.h"
 #include "ucx/device/standby.h"
 
@@ -51,7 +52,7 @@ class Runtime::RunningWorker {
  public:
   RunningWorker(std::shared_ptr<Runtime> runtime, int trafficClass)
       : runtime_(std::move(runtime)),
-        worker_({runtime_->settings_, runtime_->ports_, runtime_->process_}, trafficClass),
+        worker_({runtime_->settings_, runtime_->ports_, runtime_->spareThreads_, runtime_->process_}, trafficClass),
         thread_(std::in_place, worker_) {
     runtime_->connections_.add(worker_);
     const std::lock_guard lock(runtime_->runningMutex_);
@@ -106,6 +107,7 @@ Runtime::Runtime(const DeviceTable::Entries& earlierDevices)
     : environment_(processEnvironment()),
       settings_(parseSettings(environment_)),
       ports_(ucx::discoverDevices(settings_, environment_), settings_, environment_),
+      spareThreads_(ucx::countSpareCores(environment_)),
       devices_(ports_.devices(), settings_, earlierDevices),
       router_(ports_.devices()),
       process_(randomNumber(), std::max(settings_.eagerBudget, settings_.eagerWindow), time_),

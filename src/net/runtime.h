@@ -40,6 +40,7 @@ class Runtime final : public std::enable_shared_from_this<Runtime> {
   const Environment environment_;
   const Settings settings_;
   ucx::Ports ports_;
+  ucx::SpareThreads spareThreads_;
   DeviceTable devices_;
   const cm::Router router_;
   const TimeSource time_;

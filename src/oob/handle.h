@@ -10,7 +10,7 @@
 namespace nccl_ucx::oob {
 
 // Raised by any change to handles, frames or records. Its place in a handle and in a frame never moves.
-inline constexpr uint16_t kWireVersion = 4;
+inline constexpr uint16_t kWireVersion = 5;
 
 using Secret = std::array<uint64_t, 2>;
 

@@ -22,7 +22,7 @@ Worker::Worker(const Shared& shared, int trafficClass)
       id_(randomNumber()),
       self_(describeProcess(shared)),
       uct_(shared.ports, trafficClass, *this, wakeup_),
-      helpers_(shared.ports, shared.settings, uct_, landings_, wakeup_),
+      helpers_(shared.ports, shared.settings, shared.spareThreads, uct_, landings_, wakeup_),
       engine_(std::in_place, id_, static_cast<Transport&>(*this), landings_, shared.settings,
               shared.process) {}
 

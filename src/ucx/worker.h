@@ -18,6 +18,7 @@ class Worker final : private proto::Transport, private PacketHandler {
   struct Shared {
     const Settings& settings;
     Ports& ports;
+    SpareThreads& spareThreads;
     proto::ProcessContext& process;
   };
 
@@ -65,6 +66,7 @@ class Worker final : private proto::Transport, private PacketHandler {
     return helpers_.openEndpoint(path, observer);
   }
   std::shared_ptr<const proto::Keys> pin(int port, const MemoryRange& range) override;
+  uint8_t spareHelpers(int port) const override { return helpers_.spareHelpers(port); }
   bool hasCarrier(int port) const override;
   // UCT is progressed for a moment after the engine has gone.
   void onPacket(Bytes packet) noexcept override {

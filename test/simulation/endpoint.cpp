@@ -122,7 +122,7 @@ class SimEndpoint final : public proto::Endpoint {
     ensure(network_.fabric == Fabric::Rc && remoteKey == remotePort_ + 1U, "a slot has another port's key");
     if (!isWritable()) return 0;
     bytes = bytes.first(std::min(bytes.size(), network_.dice.pick<size_t>({40, 440})));
-    const size_t cut = network_.dice.below(bytes.size());
+    const auto cut = static_cast<ptrdiff_t>(network_.dice.below(bytes.size()));
     auto* const target = reinterpret_cast<std::byte*>(address);
     wire_.push({.kind = Kind::Put, .bytes = {bytes.begin() + cut, bytes.end()}, .target = target + cut});
     if (cut > 0)
@@ -327,7 +327,8 @@ Duration Nics::Wire::move(Operation& operation) {
       std::min(operation.size() - operation.moved, network.bytesPerSecond > 0 ? kStep : SIZE_MAX);
   receiver->received += step;
   network.count(port, step);
-  if ((operation.moved += step) < operation.size()) return Duration(1s) * step / network.bytesPerSecond;
+  operation.moved += step;
+  if (operation.moved < operation.size()) return Duration(1s) * step / network.bytesPerSecond;
 
   Operation arrived = std::move(operation);
   queue.pop_front();

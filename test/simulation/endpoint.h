@@ -24,6 +24,7 @@ class Nics final : public proto::Transport {
 
   proto::EndpointHandle openEndpoint(const oob::PathName& path, proto::Endpoint::Observer& observer) override;
   std::shared_ptr<const proto::Keys> pin(int port, const MemoryRange& range) override;
+  uint8_t spareHelpers(int /*port*/) const override { return hostIndex == 0 ? 4 : 0; }
   bool hasCarrier(int /*port*/) const override { return true; }
 
   Network& network;

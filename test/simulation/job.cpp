@@ -53,7 +53,7 @@ Job::Job(Dice& dice, const Setup& setup)
   };
 }
 
-Job::~Job() {
+Job::~Job() {  // NOLINT(bugprone-exception-escape): that would end the tests, and rightly
   for (const int host : {0, 1}) kill(host);
 }
 

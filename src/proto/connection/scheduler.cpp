@@ -43,7 +43,7 @@ std::span<const Scheduler::Cut> Scheduler::cut(uint32_t size, uint64_t openBytes
   // Parallel paths take turns, and a message is cut only as finely as it takes to keep them all busy.
   const auto cutOnRail = [&](uint8_t rail, uint32_t share) {
     const std::vector<Path*>& parallel = rails_[rail]->parallel(flow_);
-    if (share == 0 || (rails_[rail]->plan().width.helpers > 0 && size <= kSmallestParallel))
+    if (share == 0 || (rails_[rail]->pace().width().helpers > 0 && size <= kSmallestParallel))
       return void(cuts[count++] = {&rails_[rail]->bulk(flow_), share, rail});
     const uint64_t toFillAll = (uint64_t{size} * parallel.size() + openBytes - 1) / openBytes;
     for (auto left = std::max<uint32_t>(1, std::min<uint64_t>(toFillAll, share / kSmallestParallel));

@@ -25,7 +25,7 @@ class Scheduler {
   // open sends, and this one: a stream of small messages is bulk too.
   Path* wholePath(uint64_t openBytes) const {
     if (openBytes <= kLargestSmall) return &small_;
-    return rails_.size() == 1 && firstRail_.plan().width == oob::Width() ? &firstRail_.bulk(flow_) : nullptr;
+    return rails_.size() == 1 && firstRail_.pace().width() == oob::Width() ? &firstRail_.bulk(flow_) : nullptr;
   }
   // Returns a message's stripes, in order.
   std::span<const Cut> cut(uint32_t size, uint64_t openBytes, Cuts& cuts);

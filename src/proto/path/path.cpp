@@ -17,7 +17,7 @@ Path::Path(PathContext& context, Rail& rail, const oob::PathName& name)
       rail_(rail),
       name_(name),
       mostHeldByPeer_(mostHeldFor(rail.local(), name)),
-      writer_(context, rail.local(), rail.remote()) {}
+      writer_(context, rail.pace(), rail.local(), rail.remote()) {}
 
 void Path::open() {
   if (state_ != State::Unused) return;
@@ -30,6 +30,7 @@ void Path::openEndpoint() {
   oob::PathName onLink = name_;
   onLink.localPort = position.link().local.index;
   onLink.remotePort = position.link().remote.index;
+  onLink.isExtra &= attempt_ == 0 && position.epoch == 0;  // or the peer may have used it
   endpoint_ = context_.worker.transport.openEndpoint(onLink, *this);
   id_ = context_.worker.paths.add(*this);
   link_ = rail_.local().failover ? position.current : -1;
@@ -167,7 +168,7 @@ bool Path::pump() {
     if (!isFull) hello_ = Hello::Sent;
   }
   try {
-    if (writes_ && state_ == State::Open && !isFull) isFull = !writer_.write(target(), rail_.putWindow());
+    if (writes_ && state_ == State::Open && !isFull) isFull = !writer_.write(target());
   } catch (const std::bad_alloc&) {
     state_ = State::Broken;
     error_.emplace(Status::System, "out of memory");
@@ -200,6 +201,7 @@ void Path::onAcknowledged(uint64_t count) {
 }
 
 bool Path::isWaiting() const {
+  if (isDispensable()) return false;
   if (state_ != State::Open) return state_ != State::Unused && state_ != State::Ended;
   return writer_.log().acknowledged() != writer_.log().posted() || writer_.hasWork();
 }

@@ -40,6 +40,8 @@ class Path final : private Endpoint::Observer {
     return state_ < State::Broken && (state_ == State::Open || hello_ == Hello::Sent);
   }
   bool hasBeenOpen() const { return hasBeenOpen_; }
+  // An extra path counts for nothing until it has opened.
+  bool isDispensable() const { return name_.isExtra && !hasBeenOpen_; }
   // Why it last broke, unless it has delivered since.
   const std::optional<Error>& error() const { return error_; }
 

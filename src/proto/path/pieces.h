@@ -27,6 +27,7 @@ inline constexpr uint32_t kSmallestCoded = 4 << 10;
 // One thread's codec, with room for a packet.
 class Coder {
  public:
+  bool mayShrink(Bytes bytes) const { return codec_.mayShrink(bytes); }
   // Fills in the record's body, and writes both. Returns the end, or null if the bytes do not shrink to fit.
   std::byte* encode(Record& record, Bytes bytes, std::byte* start, const std::byte* limit);
   // Writes the bytes of a Copy, Eager or Piece record. False if their code is damaged.

@@ -14,13 +14,6 @@ namespace nccl_ucx::proto {
 // has exited would make its kernel drop what it has yet to deliver.
 class Rail {
  public:
-  // How large messages travel.
-  struct Plan {
-    oob::Width width;
-    bool compresses = false;
-    uint32_t bytesPerMicrosecond = 0;  // that the rail is thought to deliver
-  };
-
   Rail(PathContext& context, std::vector<Link> links, uint8_t home, uint32_t group);
 
   // The ports of its home.
@@ -33,21 +26,22 @@ class Rail {
     return name.localPort == local().index && name.remotePort == remote().index && name.group == group_;
   }
 
-  const Plan& plan() const { return plan_; }
-  // How many bytes a path may have in puts that are not known to have landed.
-  size_t putWindow() const { return putWindow_; }
+  Pace& pace() { return pace_; }
+  // At each tick: opens the paths that its pace would try.
+  void widen();
 
   // Every path is fenced before the peer hears of any.
   void moveTo(uint8_t link, uint64_t epoch);
 
   // Adds it, unused, if it is not there yet.
-  Path& path(oob::PathRole role, uint8_t flow = 0, uint8_t helper = 0, uint8_t index = 0);
+  Path& path(const oob::PathName& name);
+  Path& path(oob::PathRole role, uint8_t flow = 0) { return path({local().index, remote().index, role, flow, 0, 0, group_}); }
   Path& control() const { return control_; }
   // Opens the paths that a connection on that flow sends by. Throws as Path::open does.
   void openFlow(uint8_t flow);
   // For a flow that is open: the path for messages that are not worth cutting, and those to stripe over.
   Path& bulk(uint8_t flow) const { return *flows_[flow].first; }
-  const std::vector<Path*>& parallel(uint8_t flow) const { return flows_[flow].parallel; }
+  const std::vector<Path*>& parallel(uint8_t flow);
   std::deque<Path>& paths() { return paths_; }
   const std::deque<Path>& paths() const { return paths_; }
 
@@ -60,14 +54,18 @@ class Rail {
   struct Flow {
     Path* first = nullptr;
     std::vector<Path*> parallel;
+    oob::Width width;  // of those
   };
+
+  oob::PathName nameOf(uint8_t flow, oob::Width width, unsigned number) const;
+  std::vector<Path*> pathsOf(uint8_t flow, oob::Width width);
+  bool isOpen(oob::Width width) const;
 
   PathContext& context_;
   Position position_;
   const uint32_t group_;
   const bool isTcp_;
-  Plan plan_;
-  size_t putWindow_ = SIZE_MAX;
+  Pace pace_;
   LinkMeter meter_;
   std::deque<Path> paths_;
   Path& control_;

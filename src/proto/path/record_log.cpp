@@ -85,7 +85,8 @@ void RecordLog::dropOldest(uint64_t count) {
     LogChunk& first = chunks_.front();
     const uint32_t size = sizeAt(first, oldest_);
     heldBytes_ -= size;
-    if ((oldest_ += size) < first.end) continue;
+    oldest_ += size;
+    if (oldest_ < first.end) continue;
     if (writing_ == &first) writing_ = nullptr;
     if (last_ == &first) last_ = nullptr;
     oldest_ = 0;

@@ -56,8 +56,7 @@ struct Stripe {
   uint32_t wireBytes{};
   uint8_t turns{};    // parts of it that are in flight
   uint8_t rail{};     // among its connection's
-  RecordKind kind{};  // of the records that bring its bytes
-  bool compresses{};
+  RecordKind kind{};  // of its records; a Put that is to be coded becomes a Placed
   State state{};
   bool wantsAck{};
 };

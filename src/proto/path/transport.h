@@ -97,6 +97,8 @@ class Transport {
   // Both throw if they fail. The memory stays pinned for as long as the result lives.
   virtual EndpointHandle openEndpoint(const oob::PathName& path, Endpoint::Observer& observer) = 0;
   virtual std::shared_ptr<const Keys> pin(int port, const MemoryRange& range) = 0;
+  // How many helper threads the port may have, where the user has left that open.
+  virtual uint8_t spareHelpers(int port) const = 0;
   // Whether the kernel sees a link on this port of ours.
   virtual bool hasCarrier(int port) const = 0;
 

@@ -9,6 +9,7 @@ namespace {
 // On TCP the end of a put rides in its record, and travels while UCX acknowledges the rest.
 constexpr uint32_t kTailSize = 8 << 10;
 constexpr uint32_t kMostSharing = 8;
+constexpr uint32_t kSmallestBatch = 256 << 10;
 constexpr uint32_t kSmallestMtu = 1024;
 constexpr size_t kMostAcksInPacket = 16;
 
@@ -22,8 +23,9 @@ uint32_t nextTurnOf(const Stripe& stripe) {
 
 }  // namespace
 
-Writer::Writer(PathContext& context, const oob::PortInfo& local, const oob::PortInfo& remote)
+Writer::Writer(PathContext& context, Pace& pace, const oob::PortInfo& local, const oob::PortInfo& remote)
     : context_(context),
+      pace_(pace),
       isTcp_(local.isTcp()),
       isDirect_(local.isDirect()),
       awaitsAcks_(!isTcp_ && (local.failover || !isDirect_)),
@@ -52,26 +54,23 @@ void Writer::abandonStripesOf(const StripeOwner& sender) {
                       });
 }
 
-Record Writer::recordFor(const Stripe& stripe, uint32_t value, uint32_t body) {
+Record Writer::recordFor(const Stripe& stripe, RecordKind kind, uint32_t value, uint32_t body) {
   const OutgoingMessage& message = *stripe.message;
-  Record record{stripe.kind,   0,     0,   0, message.sender->receiver, message.id, message.size,
+  Record record{kind,   0,     0,   0, message.sender->receiver, message.id, message.size,
                 stripe.cursor, value, body};
   const bool isLast = stripe.cursor + record.bytes() == stripe.end;
-  record.wantsAck = stripe.kind == RecordKind::Placed || (isLast && stripe.wantsAck) ||
+  record.wantsAck = kind == RecordKind::Placed || (isLast && stripe.wantsAck) ||
                     (awaitsAcks_ && (isLast || isDirect_));
   return record;
 }
 
 // For a record that has just been posted.
-void Writer::addTurn(Stripe& stripe, const Record& record, uint32_t placed) {
+void Writer::addTurn(Stripe& stripe, const Record& record, uint32_t placed, bool compresses) {
   const bool isInPieces = record.kind == RecordKind::Placed;
   lastNeeded_ = stripe.record = log_.posted();
-  turn(nextTurn_++) = {&stripe,
-                       stripe.record,
-                       stripe.cursor,
-                       placed,
-                       isInPieces ? 0 : placed + record.body,
-                       awaitsAcks_ || isInPieces};
+  const uint32_t timed = isTcp_ && isPut(stripe) ? record.bytes() : 0;
+  turn(nextTurn_++) = {&stripe, stripe.record, stripe.cursor, placed, record.wireBytes(), timed, isInPieces, compresses};
+  if (timed > 0) pace_.onTaken(timed);
   if (isTcp_) lastOwed_ = stripe.record;
   if (record.bytes() > kSmallestMtu) lastLarge_ = stripe.record;
   placedBytes_ += placed;
@@ -90,7 +89,7 @@ bool Writer::putNow(const Target& target, Stripe& stripe) {
   if (stripe.size > 0 && !target.endpoint.put({&payload, 1}, message.placement[0] + stripe.cursor,
                                               message.placement[1 + stripe.rail]))
     return false;
-  const PacketHead head{{target.path, 0}, recordFor(stripe, stripe.size, 0)};
+  const PacketHead head{{target.path, 0}, recordFor(stripe, RecordKind::Put, stripe.size, 0)};
   if (target.endpoint.send(bytesOf(head), {}, log_.posted() + 1)) {
     log_.skip();
   } else {
@@ -101,7 +100,7 @@ bool Writer::putNow(const Target& target, Stripe& stripe) {
   return true;
 }
 
-bool Writer::write(const Target& target, size_t window) {
+bool Writer::write(const Target& target) {
   do {
     if (!writePuts(target)) return false;
     while (log_.written() != log_.posted() || !acks_.empty()) {
@@ -110,12 +109,12 @@ bool Writer::write(const Target& target, size_t window) {
     // Those that wait meanwhile can share the next packet.
     if (!stripes_.empty() && !target.endpoint.isWritable()) return false;
     if (!stripes_.empty()) settle(target.endpoint.completed());
-  } while (take(window));
+  } while (take());
   return true;
 }
 
 // Takes the turns whose records will share one packet. On TCP that saves both sides system calls.
-bool Writer::take(size_t window) {
+bool Writer::take() {
   // Credits can return while acknowledgements do not.
   const size_t mostHeld = 2 * context_.worker.settings.eagerWindow + (1 << 20);
   const uint32_t first = nextTurn_;
@@ -129,7 +128,7 @@ bool Writer::take(size_t window) {
            placedBytes_ - placedBefore + placed + nextTurnOf(next) <= kLargestShared;
   };
   if (stripes_.empty() || nextTurn_ - oldestTurn_ == turns_.size() || log_.heldBytes() > mostHeld ||
-      (isPut(stripes_.front()) && placedBytes_ > window))
+      (isPut(stripes_.front()) && placedBytes_ > pace_.putWindow()))
     return false;
   do {
     Stripe& stripe = stripes_.front();
@@ -152,12 +151,19 @@ bool Writer::take(size_t window) {
 // Returns what it takes of a packet.
 uint32_t Writer::takeCopy(Stripe& stripe) {
   const Bytes bytes(stripe.message->data + stripe.cursor, nextTurnOf(stripe));
-  Record record = recordFor(stripe, bytes.size(), bytes.size());
+  Record record = recordFor(stripe, stripe.kind, bytes.size(), bytes.size());
   std::byte* const start = log_.reserve(sizeof record + bytes.size());
   std::byte* const limit = start + sizeof record + bytes.size();
-  if (!stripe.compresses || !context_.worker.coder.encode(record, bytes, start, limit))
+  const bool endsBatch = isTcp_ && timed_.bytes == 0 && filling_.bytes + bytes.size() >= kSmallestBatch;
+  filling_.bytes += bytes.size();
+  record.wantsAck |= endsBatch;
+  if (endsBatch) pace_.onTaken(filling_.bytes);
+  if (!pace_.compresses(bytes) || !context_.worker.coder.encode(record, bytes, start, limit))
     copyBytes(bytes, copyBytes(bytesOf(record), start));
   log_.commit(sizeof record + record.body);
+  filling_.wireBytes += record.body;
+  filling_.record = log_.posted();
+  if (endsBatch) timed_ = std::exchange(filling_, {});
   addTurn(stripe, record, 0);
   return sizeof record + record.body;
 }
@@ -165,11 +171,13 @@ uint32_t Writer::takeCopy(Stripe& stripe) {
 void Writer::takePut(Stripe& stripe, bool isLast) {
   const uint32_t size = nextTurnOf(stripe);
   const uint32_t longestTail = std::min(kTailSize, packetRoom_ / 2);
-  const bool hasTail = isTcp_ && isLast && stripe.kind == RecordKind::Put && size > longestTail;
+  const bool compresses = pace_.compresses({stripe.message->data + stripe.cursor, size});
+  const RecordKind kind = compresses ? RecordKind::Placed : stripe.kind;
+  const bool hasTail = isTcp_ && isLast && kind == RecordKind::Put && size > longestTail;
   const uint32_t tail = hasTail ? longestTail : 0;
-  const Record record = recordFor(stripe, size - tail, tail);
+  const Record record = recordFor(stripe, kind, size - tail, tail);
   post(record, {stripe.message->data + stripe.cursor + size - tail, tail});
-  addTurn(stripe, record, size - tail);
+  addTurn(stripe, record, size - tail, compresses);
 }
 
 bool Writer::writePuts(const Target& target) {
@@ -177,7 +185,7 @@ bool Writer::writePuts(const Target& target) {
     const Turn& next = turn(nextPut_);
     if (next.placed == 0) {
       ++nextPut_;
-    } else if (!(next.stripe->kind == RecordKind::Put ? writePut(target) : writePieces(target))) {
+    } else if (!(next.isInPieces ? writePieces(target) : writePut(target))) {
       return false;
     }
   }
@@ -195,7 +203,7 @@ bool Writer::writePut(const Target& target) {
        count < (isTcp_ ? parts.size() : 1) && nextPut_ + count != nextTurn_;) {
     const Turn& next = turn(nextPut_ + count);
     const OutgoingMessage& message = *next.stripe->message;
-    if (next.stripe->kind != RecordKind::Put || addressOf(next) != end) break;
+    if (next.isInPieces || next.placed == 0 || addressOf(next) != end) break;
     parts[count++] = {{message.data + next.offset, next.placed}, message.memory->keys[link].local};
     end += next.placed;
   }
@@ -217,7 +225,7 @@ bool Writer::writePieces(const Target& target) {
                      .value = next.stripe->pieceSize};
   Pieces pieces{{{target.path, context_.credits.granted}, piece},
                 {message.data + offset, next.placed - piecesWritten_},
-                next.stripe->compresses,
+                next.compresses,
                 &next.wireBytes};
   const bool isWritten = target.endpoint.putPieces(pieces, context_.worker.coder);
   piecesWritten_ = isWritten ? 0 : next.placed - pieces.bytes.size();
@@ -246,7 +254,9 @@ bool Writer::writePacket(const Target& target) {
 void Writer::release(Turn& turn) {
   Stripe& stripe = *turn.stripe;
   placedBytes_ -= turn.placed;
-  stripe.wireBytes += std::atomic_ref(turn.wireBytes).load(std::memory_order_relaxed);
+  const uint32_t wireBytes = std::atomic_ref(turn.wireBytes).load(std::memory_order_relaxed);
+  stripe.wireBytes += wireBytes;
+  if (turn.timedBytes > 0) pace_.onDelivered(turn.timedBytes, wireBytes);
   ++oldestTurn_;
   if (--stripe.turns == 0 && stripe.state != Stripe::State::Queued)
     stripe.message->sender->onStripeReleased(stripe);
@@ -256,7 +266,7 @@ void Writer::settle(uint64_t completed) {
   completed = std::max(completed, log_.acknowledged());
   while (oldestTurn_ != nextTurn_) {
     Turn& oldest = turn(oldestTurn_);
-    if (oldest.record > (oldest.needsAck ? log_.acknowledged() : completed)) return;
+    if (oldest.record > (awaitsAcks_ || oldest.isInPieces ? log_.acknowledged() : completed)) return;
     release(oldest);
   }
 }
@@ -264,6 +274,7 @@ void Writer::settle(uint64_t completed) {
 bool Writer::acknowledge(uint64_t count) {
   if (count <= log_.acknowledged() || count > log_.written()) return false;
   log_.acknowledge(count);
+  if (timed_.bytes > 0 && count >= timed_.record) pace_.onDelivered(std::exchange(timed_.bytes, 0), timed_.wireBytes);
   return true;
 }
 

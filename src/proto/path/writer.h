@@ -3,7 +3,7 @@
 #include <array>
 #include <vector>
 
-#include "proto/path/context.h"
+#include "proto/path/pace.h"
 
 namespace nccl_ucx::proto {
 
@@ -27,7 +27,7 @@ class Writer {
     int link;       // whose keys to use; -1 for that of each stripe's rail
   };
 
-  Writer(PathContext& context, const oob::PortInfo& local, const oob::PortInfo& remote);
+  Writer(PathContext& context, Pace& pace, const oob::PortInfo& local, const oob::PortInfo& remote);
 
   const RecordLog& log() const { return log_; }
   // The most that one record's body can be.
@@ -49,8 +49,8 @@ class Writer {
   bool putNow(const Target& target, Stripe& stripe);
   void abandonStripesOf(const StripeOwner& sender);
 
-  // Writes until nothing is left; false if the endpoint is full first. Puts stay within `window` bytes.
-  bool write(const Target& target, size_t window);
+  // Writes until nothing is left; false if the endpoint is full first.
+  bool write(const Target& target);
   // Releases the turns whose records are acknowledged or, where that is enough, complete.
   void settle(uint64_t completed);
   // False unless that many have been written, and more than were acknowledged before.
@@ -67,15 +67,24 @@ class Writer {
     uint32_t offset;
     uint32_t placed;  // bytes that go ahead of the record
     uint32_t wireBytes;
-    bool needsAck;
+    uint32_t timedBytes;
+    bool isInPieces;
+    bool compresses;
+  };
+
+  // Copies are let go before they arrive. So the pace is told of them in batches, one at a time.
+  struct Batch {
+    uint32_t bytes = 0;
+    uint32_t wireBytes = 0;
+    uint64_t record = 0;  // the last, once its acknowledgement has been asked for
   };
 
   Turn& turn(uint32_t number) { return turns_[number % turns_.size()]; }
-  bool take(size_t window);
+  bool take();
   uint32_t takeCopy(Stripe& stripe);
   void takePut(Stripe& stripe, bool isLast);
-  Record recordFor(const Stripe& stripe, uint32_t value, uint32_t body);
-  void addTurn(Stripe& stripe, const Record& record, uint32_t placed);
+  Record recordFor(const Stripe& stripe, RecordKind kind, uint32_t value, uint32_t body);
+  void addTurn(Stripe& stripe, const Record& record, uint32_t placed, bool compresses = false);
   bool writePuts(const Target& target);
   bool writePut(const Target& target);
   bool writePieces(const Target& target);
@@ -83,6 +92,7 @@ class Writer {
   void release(Turn& turn);
 
   PathContext& context_;
+  Pace& pace_;
   const bool isTcp_;
   const bool isDirect_;
   // UD has no completions. Under failover, a NIC may die between its acknowledgement and its write.
@@ -95,6 +105,9 @@ class Writer {
   uint64_t lastLarge_ = 0;
   uint64_t lastNeeded_ = 0;
   uint64_t lastOwed_ = 0;
+
+  Batch filling_;
+  Batch timed_;
 
   uint32_t oldestTurn_ = 0;
   uint32_t nextPut_ = 0;

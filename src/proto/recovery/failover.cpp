@@ -57,8 +57,8 @@ void Failover::watch(Rail& rail, Duration quiet, Duration step, const Patience& 
     peer_.markFault("link back", rail.local().name, "it carries its traffic again");
   }
 
-  if (quiet >= patience.suspicion() ||
-      std::ranges::count(rail.paths(), Path::State::Broken, &Path::state) > 0) {
+  const auto isBroken = [](const Path& path) { return path.state() == Path::State::Broken && !path.isDispensable(); };
+  if (quiet >= patience.suspicion() || std::ranges::any_of(rail.paths(), isBroken)) {
     for (Probe* probe : history.probes) probe->want(true);
     // The first wait lets the present link's probe open and be answered. A link that passes it, and on which
     // a new endpoint has not helped, drops only the rail's own packets, as with a wrong MTU on RDMA.

@@ -67,7 +67,7 @@ const Path* Rails::onAddress(const oob::EndpointAddress& frame) {
   if (!rail) return nullptr;
   if (failover_) failover_->follow(*rail, frame);
   if (frame.epoch != rail->position().epoch) return nullptr;
-  Path& path = rail->path(name.role, name.flow, name.helper, name.index);
+  Path& path = rail->path(name);
   if (failover_ && path.hasBeenOpen() && frame.attempt > path.attempt()) failover_->onReopened(*rail);
   path.onAddress(frame);
   return &path;

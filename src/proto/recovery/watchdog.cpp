@@ -38,6 +38,7 @@ std::optional<Failure> Watchdog::tick(Duration step, bool isAwaited, bool heard)
     }
     longest = std::max(longest, quiet);
     rail.acknowledge(rail.control());
+    rail.widen();
     ping(rail, quiet >= report_.patience.suspicion(), isNeeded);
     if (rail.local().failover) rails_.failover()->watch(rail, quiet, step, report_.patience);
     for (Path& path : rail.paths()) {
@@ -136,7 +137,7 @@ std::optional<Failure> Watchdog::localFailureOf(const Path& path) {
     return std::nullopt;
   const Rail& rail = path.rail();
   const bool isFirstTry = !path.hasBeenOpen() && path.attempt() == 0 && rail.position().epoch == 0;
-  if (path.name().group == oob::PathName::kProbeGroup || (!isFirstTry && rail.local().canResume()))
+  if (path.name().group == oob::PathName::kProbeGroup || path.isDispensable() || (!isFirstTry && rail.local().canResume()))
     return std::nullopt;
   return Failure{Status::System, path.error()->what()};
 }

@@ -145,7 +145,8 @@ void Engine::pumpScheduled() {
 
 void Engine::pollNext() {
   ConnectionEnd& end = context_.polled.pop();
-  if ((end.isPolled = end.poll())) context_.polled.push(end);
+  end.isPolled = end.poll();
+  if (end.isPolled) context_.polled.push(end);
 }
 
 void Engine::pollAll() {

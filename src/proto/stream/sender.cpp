@@ -50,7 +50,7 @@ Sender::Sender(Peer& peer, std::vector<Rail*> rails, uint32_t id, uint8_t flow, 
 // the round trip, eager messages keep more of the link busy.
 bool Sender::prefersCts(uint32_t size) const {
   return size > kLargestCopied && uint64_t{4} * size >= static_cast<uint64_t>(peer_.paths.roundTrip.count()) *
-                                                            rails_.front()->plan().bytesPerMicrosecond;
+                                                            rails_.front()->pace().bytesPerMicrosecond();
 }
 
 void Sender::requestCts(const Send& send, Tag& tag, uint32_t ahead) {
@@ -90,12 +90,9 @@ void Sender::startCleared(Send& send, const Cts& cts) {
   const bool mayPut = cts.placement[0] != 0 && send.size > cts.largestPolled;
   Scheduler::Cuts cuts;
   launch(send, scheduler_.cut(send.size, openBytes_, cuts), [&](Stripe& stripe) {
-    stripe.compresses = stripe.path->rail().plan().compresses;
-    stripe.kind = send.size <= kLargestCopied    ? RecordKind::Copy
-                  : mayPut && !stripe.compresses ? RecordKind::Put
-                                                 : RecordKind::Placed;
+    stripe.kind = send.size <= kLargestCopied ? RecordKind::Copy : mayPut ? RecordKind::Put : RecordKind::Placed;
     stripe.pieceSize = pieceSizeOf({stripe.path, stripe.size, 0},
-                                   stripe.kind == RecordKind::Placed || openBytes_ == send.size);
+                                   stripe.kind != RecordKind::Copy || openBytes_ == send.size);
     stripe.path->enqueue(stripe);
   });
 }
@@ -110,7 +107,6 @@ bool Sender::startEager(Send& send) {
   if (!account_.spend(credits)) return false;
   launch(send, cuts, [&](Stripe& stripe) {
     stripe.kind = RecordKind::Eager;
-    stripe.compresses = stripe.path->rail().plan().compresses;
     stripe.pieceSize = pieceSizeOf({stripe.path, stripe.size, 0}, isAlone);
     stripe.path->enqueue(stripe);
   });

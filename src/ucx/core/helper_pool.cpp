@@ -1,6 +1,8 @@
 #include "ucx/core/helper_pool.h"
 
+#include "base/headroom.h"
 #include "base/log.h"
+#include "ucx/core/tcp_endpoint.h"
 
 namespace nccl_ucx::ucx {
 
@@ -15,13 +17,36 @@ oob::Width HelperPool::width(int port) {
   return chosen;
 }
 
+std::shared_ptr<HelperThread> SpareThreads::get(size_t index) {
+  const std::lock_guard lock(mutex_);
+  std::shared_ptr<HelperThread> thread = threads_[index].lock();
+  if (!thread) threads_[index] = thread = std::make_shared<HelperThread>();
+  return thread;
+}
+
+// Each helper of each communicator listens on a TCP port, and a site's range may have none to spare.
+uint8_t HelperPool::spareHelpers(int port) const {
+  constexpr int kAmpleRange = 1000;
+  const PortRange& range = ports_.devices()[port].tcpPorts;
+  const bool isShort = !range.isAny() && range.last - range.first + 1 < kAmpleRange;
+  return isShort || settings_.socketThreads >= 0 ? 0 : spare_.size();
+}
+
 // The sender chooses how many paths there are, and each side how many threads serve them.
 EndpointHandle HelperPool::openEndpoint(const oob::PathName& path, Endpoint::Observer& observer) {
-  const unsigned threads = path.helper == 0 ? 0 : width(path.localPort).helpers;
+  // The connections that are yet to come need descriptors and ephemeral ports more.
+  constexpr size_t kAmpleSockets = 512;
+  if (path.isExtra) {
+    if (TcpEndpoint::count() > 2 * kAmpleSockets) throw Error(Status::System, "this process has many sockets");
+    requireDescriptors(kAmpleSockets, "cannot add a socket");
+  }
+  const unsigned asked = width(path.localPort).helpers;
+  const unsigned threads = path.helper == 0 ? 0 : asked > 0 ? asked : spareHelpers(path.localPort);
   if (threads == 0) return own_.openEndpoint(path, observer);
-  const size_t helper = (path.helper - 1U + path.flow) % threads;
-  for (; count_ <= helper; ++count_)
-    helpers_[count_] = std::make_unique<HelperThread>(ports_, landings_, wakeup_);
+  const size_t helper = (path.helper - 1U + (asked > 0 ? path.flow : 0)) % threads;
+  for (; count_ <= helper; ++count_) {
+    helpers_[count_] = std::make_unique<Helper>(asked > 0 ? std::make_shared<HelperThread>() : spare_.get(count_), ports_, landings_, wakeup_);
+  }
   return helpers_[helper]->openEndpoint(path, observer);
 }
 

@@ -12,11 +12,13 @@ TcpEndpoint::TcpEndpoint(Interface& interface, Observer& observer)
     : UctEndpoint(interface, 0, observer), pass_(interface.gate()) {
   waiter_.func = onWritable;
   waiter_.endpoint = this;
+  ++all_;
   ++unconnected_;
 }
 
 TcpEndpoint::~TcpEndpoint() {
   observer_ = nullptr;
+  --all_;
   if (!hasSocket_) --unconnected_;
   destroy();
 }

@@ -17,6 +17,7 @@ class TcpEndpoint final : public UctEndpoint {
   TcpEndpoint(Interface& interface, Observer& observer);
   ~TcpEndpoint() override;
 
+  static size_t count() { return all_; }
   // How many of this process's may still need a descriptor. UCX takes one only when it connects or accepts.
   static size_t countUnconnected() { return unconnected_; }
 
@@ -45,6 +46,7 @@ class TcpEndpoint final : public UctEndpoint {
   bool wasWritten(ucs_status_t status);
   void updateCompleted();
 
+  static inline std::atomic<size_t> all_ = 0;
   static inline std::atomic<size_t> unconnected_ = 0;
 
   Pass pass_;
