@@ -86,7 +86,8 @@ bool portRange(std::string_view value, Settings& settings) {
 
 constexpr Setting kSettings[] = {
     {"NCCL_NET_UCX_COMPRESSION", "auto", compression, "auto, on or off",
-     "Lossless compression of what this rank sends over TCP. `auto` compresses only while that delivers messages faster."},
+     "Lossless compression of what this rank sends over TCP. `auto` compresses only while that delivers "
+     "messages faster."},
     {"NCCL_NET_UCX_GPU_MEMORY", "auto", choice<&Settings::gpuMemory, kGpuMemories>, "auto, off or staged",
      "`auto` uses GPUDirect where the NIC can register GPU memory. With `off`, NCCL copies through host "
      "memory. With `staged`, the plugin does the copying, on any transport."},

@@ -10,7 +10,7 @@
 namespace nccl_ucx::net {
 
 // Logs the exception being handled, and translates it.
-[[gnu::cold]] inline ncclResult_t reportException() noexcept {
+[[gnu::cold, gnu::noinline]] inline ncclResult_t reportException() noexcept {
   try {
     throw;
   } catch (const Error& error) {

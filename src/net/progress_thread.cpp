@@ -33,8 +33,7 @@ Clock::duration ProgressThread::serve(std::vector<pollfd>& watched) {
     nextTick_ = now + proto::kTick;
     worker_.tick();
   }
-  if (const uint32_t activity = worker_.activity(); std::exchange(activity_, activity) != activity)
-    lastActive_ = now;
+  if (worker_.wasPolled()) lastActive_ = now;
   if (now - lastActive_ < kIdleTime) return kIdleTime;
   using enum ucx::Worker::Due;
   const ucx::Worker::Due due = worker_.serveIdle(watched);

@@ -24,7 +24,6 @@ class ProgressThread {
   Clock::duration serve(std::vector<pollfd>& watched);
 
   ucx::Worker& worker_;
-  uint32_t activity_ = 0;
   Clock::time_point lastActive_;
   Clock::time_point nextTick_;
   Clock::time_point due_ = Clock::now();

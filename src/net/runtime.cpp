@@ -52,7 +52,8 @@ class Runtime::RunningWorker {
  public:
   RunningWorker(std::shared_ptr<Runtime> runtime, int trafficClass)
       : runtime_(std::move(runtime)),
-        worker_({runtime_->settings_, runtime_->ports_, runtime_->spareThreads_, runtime_->process_}, trafficClass),
+        worker_({runtime_->settings_, runtime_->ports_, runtime_->spareThreads_, runtime_->process_},
+                trafficClass),
         thread_(std::in_place, worker_) {
     runtime_->connections_.add(worker_);
     const std::lock_guard lock(runtime_->runningMutex_);

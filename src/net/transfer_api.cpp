@@ -43,6 +43,16 @@ std::span<const Target> gather(Targets& targets, int count, void** data, const S
   return std::span(targets).first(count);
 }
 
+ncclResult_t startReceive(void* recvComm, int count, void** data, size_t* sizes, int* tags, void** mhandles,
+                          void** phandles, Polling polling, void** request) {
+  return start(recvComm, request, [&](Connection& connection, Request*& started) {
+    require(tags, "irecv was given no tags");
+    Targets targets;
+    return connection.receive(gather(targets, count, data, sizes, tags, mhandles, phandles, polling),
+                              started);
+  });
+}
+
 [[noreturn, gnu::cold, gnu::noinline]] void rejectSize(size_t size) {
   throw Error(Status::InvalidArgument,
               formatted("cannot send %zu bytes at once: the limit is %zu", size, kMaxMessageSize));
@@ -61,23 +71,22 @@ ncclResult_t isend(void* sendComm, void* data, size_t size, int tag, void* mhand
   });
 }
 
-// NCCL marks a receive that its kernel polls, unless it is one of a group. Flattened, to spare every receive
-// a call with nine arguments.
+// NCCL marks a receive that its kernel polls, unless it is one of a group. A lone one has a flattened copy of
+// the checks, with no loop.
 [[gnu::flatten]] ncclResult_t irecv(void* recvComm, int count, void** data, size_t* sizes, int* tags,
                                     void** mhandles, void** phandles, void** request) noexcept {
   const bool marked = request && reinterpret_cast<uintptr_t>(*request) == NCCL_NET_OPTIONAL_RECV_COMPLETION;
-  const Polling polling = marked ? Polling::Yes : count == 1 ? Polling::No : Polling::Unknown;
-  return irecvPolled(recvComm, count, data, sizes, tags, mhandles, phandles, polling, request);
+  if (count != 1)
+    return irecvPolled(recvComm, count, data, sizes, tags, mhandles, phandles,
+                       marked ? Polling::Yes : Polling::Unknown, request);
+  return startReceive(recvComm, 1, data, sizes, tags, mhandles, phandles, marked ? Polling::Yes : Polling::No,
+                      request);
 }
 
-ncclResult_t irecvPolled(void* recvComm, int count, void** data, size_t* sizes, int* tags, void** mhandles,
-                         void** phandles, Polling polling, void** request) noexcept {
-  return start(recvComm, request, [&](Connection& connection, Request*& started) {
-    require(tags, "irecv was given no tags");
-    Targets targets;
-    return connection.receive(gather(targets, count, data, sizes, tags, mhandles, phandles, polling),
-                              started);
-  });
+[[gnu::noinline]] ncclResult_t irecvPolled(void* recvComm, int count, void** data, size_t* sizes, int* tags,
+                                           void** mhandles, void** phandles, Polling polling,
+                                           void** request) noexcept {
+  return startReceive(recvComm, count, data, sizes, tags, mhandles, phandles, polling, request);
 }
 
 ncclResult_t iflush(void* recvComm, int count, void** data, int* sizes, void** mhandles,

@@ -115,9 +115,9 @@ struct PathName {
   uint16_t remotePort = 0;
   PathRole role{};
   uint8_t flow = 0;
-  uint8_t helper = 0;  // which of the sender's helper threads serves it, from 1
-  uint8_t index = 0;   // among the paths of that flow and thread
-  uint32_t group = 0;  // tells apart rails that have the same home, but other links to move to
+  uint8_t helper = 0;    // which of the sender's helper threads serves it, from 1
+  uint8_t index = 0;     // among the paths of that flow and thread
+  uint32_t group = 0;    // tells apart rails that have the same home, but other links to move to
   bool isExtra = false;  // it only adds speed, so either side may decline it
 
   bool isIncoming() const { return role == PathRole::SmallIn || role == PathRole::BulkIn; }
@@ -125,12 +125,14 @@ struct PathName {
   PathName mirrored() const {
     using enum PathRole;
     constexpr std::array kOpposites{Control, SmallIn, SmallOut, BulkIn, BulkOut};
-    return {remotePort, localPort, kOpposites[static_cast<size_t>(role)], flow, helper, index, group, isExtra};
+    return {remotePort, localPort, kOpposites[static_cast<size_t>(role)], flow, helper, index,
+            group,      isExtra};
   }
   bool operator==(const PathName&) const = default;
 
   static void fields(auto& wire, auto& self) {
-    wire(self.localPort, self.remotePort, self.role, self.flow, self.helper, self.index, self.group, self.isExtra);
+    wire(self.localPort, self.remotePort, self.role, self.flow, self.helper, self.index, self.group,
+         self.isExtra);
   }
 };
 

@@ -24,22 +24,24 @@ class Comm : public Connection {
 
   // The worker's lock, for the data path. It tells the progress thread to keep away.
   std::lock_guard<FairMutex> lockToTransfer() {
-    worker_->mutex_.lock();
-    worker_->activity_.store(worker_->activity() + 1, std::memory_order_relaxed);
-    return {worker_->mutex_, std::adopt_lock};
+    Worker& worker = *worker_;
+    worker.isPolled_.store(true, std::memory_order_relaxed);
+    return std::lock_guard(worker.mutex_);
   }
   Lock lock() { return Lock(worker_->mutex_); }
 
   // The rest needs the lock.
   bool isExiting() const { return worker_->isExiting(); }
   // What a transfer then returns.
-  [[gnu::cold]] static Status whileExiting();
+  [[gnu::cold, gnu::noinline]] static Status whileExiting();
   proto::Engine& engine() { return *worker_->engine_; }
   UctWorker& uct() { return worker_->uct_; }
   bool progress() { return worker_->progress(); }
-  // Progresses a few times, or until the condition holds.
+  // For a transfer that has been refused.
+  [[gnu::noinline]] void makeRoom() { progress(); }
+  // Progresses a few times, or until the condition holds. Returns whether it does.
   template <class Condition>
-  void await(const Request& request, Condition holds);
+  bool await(const Request& request, Condition holds);
   void progressUntil(Lock& lock, const std::function<bool()>& holds) { worker_->progressUntil(lock, holds); }
 
   void adopt(proto::Session& session, std::unique_ptr<proto::ConnectionEnd> end, const oob::Accept& accept);
@@ -69,16 +71,17 @@ class Comm : public Connection {
 // UCX reads a socket once for each call, and NCCL yields the processor between two idle tests, which takes
 // longer than a look. So a caller that waits for this request and no other gets a few.
 template <class Condition>
-void Comm::await(const Request& request, Condition holds) {
+bool Comm::await(const Request& request, Condition holds) {
   constexpr int kMostLooks = 16;
   constexpr int kIdleLooks = 8;
   engine().pump();
-  if (holds()) return;
+  if (holds()) return true;
   int idleLooks = std::exchange(worker_->awaited_, &request) == &request ? kIdleLooks : 1;
   for (int look = 0; look < kMostLooks && idleLooks > 0; ++look) {
     idleLooks = progress() ? 1 : idleLooks - 1;
-    if (holds()) return;
+    if (holds()) return true;
   }
+  return false;
 }
 
 }  // namespace nccl_ucx::ucx

@@ -1,10 +1,30 @@
 #include "ucx/receive_comm.h"
 
+#include "proto/direct/receiver.h"
+#include "proto/stream/receiver.h"
+
 namespace nccl_ucx::ucx {
+
+// It knows its protocol, so that `receive` can be flattened into one function.
+template <class Receiver>
+class ReceiveComm::Of final : public ReceiveComm {
+ public:
+  explicit Of(std::shared_ptr<Worker> worker) : ReceiveComm(std::move(worker)) {}
+
+  [[gnu::flatten]] Status receive(std::span<const Target> targets, Request*& request) override {
+    const auto guard = lockToTransfer();
+    if (isExiting()) return whileExiting();
+    request = static_cast<Receiver*>(receiver_)->receive(targets);
+    request ? engine().pump() : makeRoom();
+    return Status::Ok;
+  }
+};
 
 ReceiveComm::Handle ReceiveComm::open(std::shared_ptr<Worker> worker, const oob::Connect& call,
                                       const std::shared_ptr<oob::Channel>& channel, oob::Accept& accept) {
-  Handle comm(new ReceiveComm(std::move(worker)));
+  Handle comm = accept.rails.front().receiver.isDirect()
+                    ? Handle(new Of<proto::direct::Receiver>(std::move(worker)))
+                    : Handle(new Of<proto::stream::Receiver>(std::move(worker)));
   const Lock guard = comm->lock();
   auto [session, receiver] = comm->engine().openReceiver(call, channel, accept);
   if (!session) return nullptr;
@@ -21,22 +41,13 @@ bool ReceiveComm::pollOpen() {
   return false;
 }
 
-Status ReceiveComm::receive(std::span<const Target> targets, Request*& request) {
-  const auto guard = lockToTransfer();
-  if (isExiting()) return whileExiting();
-  proto::Receive* receive = receiver_->receive(targets);
-  receive ? engine().pump() : void(progress());
-  request = receive;
-  return Status::Ok;
-}
-
-Status ReceiveComm::test(Request& request, bool& done, int* sizes, int* wireSizes) {
+[[gnu::flatten]] Status ReceiveComm::test(Request& request, bool& done, int* sizes, int* wireSizes) {
   const auto guard = lockToTransfer();
   if (isExiting()) return whileExiting();
   if (flusher_ && flusher_->holds(request)) return testFlush(static_cast<Flush&>(request), done);
   auto& receive = static_cast<proto::Receive&>(request);
-  if (!receive.isDone()) await(request, [&] { return receive.isDone(); });
-  if (!receive.isDone()) return receiver_->isActive() ? Status::Ok : receiver_->reportFailure();
+  if (!receive.isDone() && !await(request, [&] { return receive.isDone(); }))
+    return receiver_->isActive() ? Status::Ok : receiver_->reportFailure();
   done = true;
   receiver_->release(receive, sizes, wireSizes);
   return Status::Ok;

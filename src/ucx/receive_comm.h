@@ -5,7 +5,7 @@
 
 namespace nccl_ucx::ucx {
 
-class ReceiveComm final : public Comm {
+class ReceiveComm : public Comm {
  public:
   using Handle = std::unique_ptr<ReceiveComm, ConnectionCloser>;
 
@@ -17,16 +17,18 @@ class ReceiveComm final : public Comm {
   // Whether the sender's `connect` has returned. Throws if it never will.
   bool pollOpen();
 
-  Status receive(std::span<const Target> targets, Request*& request) override;
-  Status flush(std::span<const Target> targets, Request*& request) override;
-  Status test(Request& request, bool& done, int* sizes, int* wireSizes) override;
+  Status flush(std::span<const Target> targets, Request*& request) final;
+  Status test(Request& request, bool& done, int* sizes, int* wireSizes) final;
 
  private:
+  template <class Receiver>
+  class Of;
+
   using Comm::Comm;
 
   void prepareGpuDirect() override;
   void finishFlushes(Lock& lock) override;
-  Status testFlush(Flush& flush, bool& done);
+  [[gnu::noinline]] Status testFlush(Flush& flush, bool& done);
 
   proto::Receiver* receiver_ = nullptr;
   std::unique_ptr<Flusher> flusher_;  // once there is GPU memory to flush

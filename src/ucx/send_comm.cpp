@@ -1,45 +1,67 @@
 #include "ucx/send_comm.h"
 
+#include "proto/direct/sender.h"
+#include "proto/stream/sender.h"
+#include "ucx/comm.h"
+
 namespace nccl_ucx::ucx {
+namespace {
 
-ConnectionHandle SendComm::open(std::shared_ptr<Worker> worker, const oob::Accept& accept) {
-  auto* comm = new SendComm(std::move(worker));
-  ConnectionHandle handle(comm);
-  const Lock guard = comm->lock();
-  auto [session, sender] = comm->engine().openSender(accept);
-  comm->sender_ = sender.get();
-  comm->adopt(*session, std::move(sender), accept);
-  comm->engine().pump();
-  return handle;
-}
-
-Status SendComm::send(const Message& message, Request*& request) {
-  const auto guard = lockToTransfer();
-  if (isExiting()) return whileExiting();
-  if (!sender_->isActive()) return sender_->reportFailure();
-  proto::Send* send = sender_->send(message);
-  if (!send) {
-    progress();
-  } else if (sender_->isUrgent(*send)) {
-    engine().pump();
+// It knows its protocol, so that each call of the data path can be flattened into one function.
+template <class Sender>
+class SendComm final : public Comm {
+ public:
+  static ConnectionHandle open(std::shared_ptr<Worker> worker, const oob::Accept& accept) {
+    auto* comm = new SendComm(std::move(worker));
+    ConnectionHandle handle(comm);
+    const Lock guard = comm->lock();
+    auto [session, sender] = comm->engine().openSender(accept);
+    comm->sender_ = static_cast<Sender*>(sender.get());
+    comm->adopt(*session, std::move(sender), accept);
+    comm->engine().pump();
+    return handle;
   }
-  request = send;
-  return Status::Ok;
-}
 
-Status SendComm::test(Request& request, bool& done, int* sizes, int* wireSizes) {
-  const auto guard = lockToTransfer();
-  if (isExiting()) return whileExiting();
-  auto& send = static_cast<proto::Send&>(request);
-  if (send.state < proto::Send::State::Moving) sender_->poll();
-  if (!send.isOver()) await(request, [&] { return send.isOver(); });
-  if (!send.isOver()) return Status::Ok;
-  if (send.state == proto::Send::State::Failed) return sender_->reportFailure();
-  done = true;
-  if (sizes) *sizes = static_cast<int>(send.size);
-  if (wireSizes) *wireSizes = static_cast<int>(send.wireBytes);
-  sender_->release(send);
-  return Status::Ok;
+  [[gnu::flatten]] Status send(const Message& message, Request*& request) override {
+    const auto guard = lockToTransfer();
+    if (isExiting()) return whileExiting();
+    if (!sender_->isActive()) return sender_->reportFailure();
+    proto::Send* send = sender_->send(message);
+    request = send;
+    if (!send) {
+      makeRoom();
+    } else if (sender_->isUrgent(*send)) {
+      engine().pump();
+    }
+    return Status::Ok;
+  }
+
+  [[gnu::flatten]] Status test(Request& request, bool& done, int* sizes, int* wireSizes) override {
+    const auto guard = lockToTransfer();
+    if (isExiting()) return whileExiting();
+    auto& send = static_cast<proto::Send&>(request);
+    if (send.state < proto::Send::State::Moving) sender_->poll();
+    if (!await(request, [&] { return send.isOver(); })) return Status::Ok;
+    if (send.state == proto::Send::State::Failed) return sender_->reportFailure();
+    done = true;
+    if (sizes) *sizes = static_cast<int>(send.size);
+    if (wireSizes) *wireSizes = static_cast<int>(send.wireBytes);
+    sender_->release(send);
+    return Status::Ok;
+  }
+
+ private:
+  using Comm::Comm;
+
+  Sender* sender_ = nullptr;
+};
+
+}  // namespace
+
+ConnectionHandle openSendComm(std::shared_ptr<Worker> worker, const oob::Accept& accept) {
+  return accept.rails.front().sender.isDirect()
+             ? SendComm<proto::direct::Sender>::open(std::move(worker), accept)
+             : SendComm<proto::stream::Sender>::open(std::move(worker), accept);
 }
 
 }  // namespace nccl_ucx::ucx

@@ -40,8 +40,8 @@ class Worker final : private proto::Transport, private PacketHandler {
 
   // For the progress thread.
   const Wakeup& wakeup() const { return wakeup_; }
-  // Changes whenever NCCL polls.
-  uint32_t activity() const { return activity_.load(std::memory_order_relaxed); }
+  // Whether NCCL has since the last call.
+  bool wasPolled() { return isPolled_.exchange(false, std::memory_order_relaxed); }
   void tick();
   telemetry::Counters& counters() const { return shared_.process.counters; }
   // Progresses once, and says when to do so again.
@@ -100,7 +100,7 @@ class Worker final : private proto::Transport, private PacketHandler {
   std::optional<proto::Engine> engine_;
   std::optional<proto::Lingering> exit_;
   std::atomic<bool> exiting_ = false;
-  std::atomic<uint32_t> activity_ = 0;
+  std::atomic<bool> isPolled_ = false;
   const Request* awaited_ = nullptr;  // only compared
 };
 

@@ -118,16 +118,16 @@ class SimEndpoint final : public proto::Endpoint {
   }
 
   // Its bytes land in two parts, the later first.
-  size_t putCopy(Bytes bytes, uint64_t address, uint64_t remoteKey) override {
+  bool putCopy(Bytes bytes, uint64_t address, uint64_t remoteKey) override {
     ensure(network_.fabric == Fabric::Rc && remoteKey == remotePort_ + 1U, "a slot has another port's key");
-    if (!isWritable()) return 0;
-    bytes = bytes.first(std::min(bytes.size(), network_.dice.pick<size_t>({40, 440})));
+    ensure(bytes.size() <= oob::kSmallestSegment, "too many slots share a put");
+    if (!isWritable()) return false;
     const auto cut = static_cast<ptrdiff_t>(network_.dice.below(bytes.size()));
     auto* const target = reinterpret_cast<std::byte*>(address);
     wire_.push({.kind = Kind::Put, .bytes = {bytes.begin() + cut, bytes.end()}, .target = target + cut});
     if (cut > 0)
       wire_.push({.kind = Kind::Put, .bytes = {bytes.begin(), bytes.begin() + cut}, .target = target});
-    return bytes.size();
+    return true;
   }
 
   bool putPieces(proto::Pieces& pieces, proto::Coder& coder) override {

@@ -26,7 +26,7 @@ ConnectionHandle ConnectRequest::advance() try {
   std::optional<oob::Accept> accept = call_.advance([&](const auto& use) { side_.worker->withEngine(use); });
   if (!accept) return nullptr;
   router_.dropAddressesThatLeadBack(accept->peer, side_.ports.front().index, side_.self);
-  return ucx::SendComm::open(side_.worker, *accept);
+  return ucx::openSendComm(side_.worker, *accept);
 } catch (const proto::Call::Failed& failed) {
   if (failed.kind == proto::Call::Failed::Kind::Unreachable) requireCarrier();
   if (failed.kind != proto::Call::Failed::Kind::Other) requireUniqueAddress();

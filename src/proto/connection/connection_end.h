@@ -50,6 +50,8 @@ class ConnectionEnd {
 
   // Throws for a record that makes no sense here.
   virtual void onRecord(Path& path, const Record& record, Bytes body) = 0;
+  // A short cut for a Put that is all of its message. False if it has done nothing.
+  virtual bool takeWhole(Path& /*path*/, const Record& /*record*/) { return false; }
   virtual void tick() {}
   // For an end that is in the worker's list. Returns whether it is to stay there.
   virtual bool poll() { return false; }
@@ -64,12 +66,12 @@ class ConnectionEnd {
   }
   virtual bool hasRequests() const = 0;
   // Whether the network may still read or write one of NCCL's buffers.
-  virtual bool isMemoryInUse() const = 0;
+  virtual bool isMemoryInUse() = 0;
   // Memory of its own that the other end may write to until its Close comes; null if there is none.
   virtual std::shared_ptr<void> exposedMemory() const { return nullptr; }
 
   // Logs the failure, once, and returns what `test` should.
-  [[nodiscard]] Status reportFailure();
+  [[nodiscard, gnu::cold, gnu::noinline]] Status reportFailure();
 
   ConnectionEnd* next = nullptr;
   bool isPolled = false;
@@ -80,7 +82,7 @@ class ConnectionEnd {
   State state() const { return state_; }
   bool isClosedHere() const { return isClosedHere_; }
   // The first cause sticks.
-  void end(State cause);
+  [[gnu::cold, gnu::noinline]] void end(State cause);
   // Drops what is queued, and sends the Close if it is time.
   virtual void onEnded() = 0;
   [[gnu::cold, gnu::noinline]] void failOverrun(uint32_t messageSize, uint32_t bufferSize);

@@ -15,24 +15,10 @@ class ConnectionEnd;
 
 // What NCCL has asked of one session.
 struct Usage {
-  struct Traffic {
-    uint64_t messages = 0;
-    uint64_t bytes = 0;
-    uint64_t wireBytes = 0;
-
-    void count(uint32_t size, uint32_t onWire) {
-      ++messages;
-      bytes += size;
-      wireBytes += onWire;
-    }
-  };
-
   Usage(const TimeSource& time, bool isTimed) : sendWait(time, isTimed), receiveWait(time, isTimed) {}
 
   unsigned openSends = 0;  // that `test` has yet to report done
   unsigned openReceives = 0;
-  Traffic sent;
-  Traffic received;
   Stopwatch sendWait;     // held for each send that waits for a buffer or for credits
   Stopwatch receiveWait;  // and for each receive that is not filled
   uint64_t errors = 0;    // that NCCL has been told of

@@ -53,7 +53,6 @@ class Receiver : public ConnectionEnd {
       --buffer.memory->transfers;
       if (sizes) *sizes++ = static_cast<int>(buffer.size);
       if (wireSizes) *wireSizes++ = static_cast<int>(buffer.wireBytes);
-      peer_.usage.received.count(buffer.size, buffer.wireBytes);
     }
     --peer_.usage.openReceives;
     receives_.release(receive);
@@ -62,7 +61,7 @@ class Receiver : public ConnectionEnd {
   void onRecord(Path& path, const Record& record, Bytes body) override;
   void findOldestWait(Duration now, std::optional<Wait>& oldest) final;
   bool hasRequests() const final { return !receives_.empty(); }
-  bool isMemoryInUse() const final { return exposed_ > 0 && !isDrained(); }
+  bool isMemoryInUse() final { return exposed_ > 0 && !isDrained(); }
 
  protected:
   Receiver(Peer& peer, std::vector<Rail*> rails, uint32_t id)

@@ -15,7 +15,8 @@ Scheduler::Scheduler(const std::vector<Rail*>& rails, uint8_t flow)
     : rails_(rails),
       firstRail_(*rails.front()),
       flow_(flow),
-      small_(firstRail_.path(firstRail_.isTcp() ? oob::PathRole::SmallOut : oob::PathRole::Control)) {
+      small_(firstRail_.path(firstRail_.isTcp() ? oob::PathRole::SmallOut : oob::PathRole::Control)),
+      bulk_(firstRail_.path(oob::PathRole::BulkOut, flow)) {
   float speeds = 0;
   for (size_t i = 0; i < rails.size(); ++i) {
     rails[i]->openFlow(flow);

@@ -25,8 +25,10 @@ class Scheduler {
   // open sends, and this one: a stream of small messages is bulk too.
   Path* wholePath(uint64_t openBytes) const {
     if (openBytes <= kLargestSmall) return &small_;
-    return rails_.size() == 1 && firstRail_.pace().width() == oob::Width() ? &firstRail_.bulk(flow_) : nullptr;
+    return rails_.size() == 1 && firstRail_.pace().width() == oob::Width() ? &bulk_ : nullptr;
   }
+  // The same where it is known not to be null.
+  Path& plainPath(uint64_t openBytes) const { return openBytes <= kLargestSmall ? small_ : bulk_; }
   // Returns a message's stripes, in order.
   std::span<const Cut> cut(uint32_t size, uint64_t openBytes, Cuts& cuts);
 
@@ -41,6 +43,7 @@ class Scheduler {
   Rail& firstRail_;
   const uint8_t flow_;
   Path& small_;
+  Path& bulk_;
   std::array<RailLoad, kMaxRails> loads_;
   std::array<size_t, kMaxRails> pathTurns_{};
   size_t railTurn_ = 0;

@@ -46,6 +46,12 @@ void Sender::onEnded() {
   closeIfDone();
 }
 
+bool Sender::isMemoryInUse() {
+  bool isInUse = stripesOut_ > 0;
+  sends_.forEach([&](Send& send) { isInUse |= send.state == Send::State::Written && !send.isOver(); });
+  return isInUse;
+}
+
 void Sender::closeIfDone() {
   if (stripesOut_ == 0 && !std::exchange(closeSent_, true))
     post({.kind = RecordKind::Close, .value = recordsWritten});
@@ -54,9 +60,9 @@ void Sender::closeIfDone() {
 void Sender::findOldestWait(Duration now, std::optional<Wait>& oldest) {
   using enum telemetry::Awaited;
   sends_.forEach([&](Send& send) {
-    if (send.state < Send::State::Done)
+    if (!send.isOver() && send.state < Send::State::Done)
       noteWait(send.firstSeen,
-               {now, send.size, send.state == Send::State::Moving ? Acknowledgement : PeerReceive}, oldest);
+               {now, send.size, send.state >= Send::State::Moving ? Acknowledgement : PeerReceive}, oldest);
   });
 }
 

@@ -11,24 +11,37 @@ struct Send : Request, OutgoingMessage {
     Waiting,  // for a buffer, or for credits
     Overdue,  // has waited since before the last tick
     Moving,
+    Written,  // at once, as the record `first.record` of `first.path`
     Done,
     Failed,
   };
 
-  Send(Connection* comm, const OutgoingMessage& message) : Request{comm}, OutgoingMessage(message) {}
+  // Its sender fills in the rest only if it needs stripes.
+  Send(Connection* comm, const Message& message, Memory& registered) : Request{comm} {
+    data = message.data;
+    memory = &registered;
+    size = message.size;
+  }
 
-  bool isOver() const { return state >= State::Done && stripes == 0; }
+  bool isOver() {
+    if (state != State::Written) return state >= State::Done && stripes == 0;
+    const bool isDelivered = first.path->hasDelivered(first.record);
+    if (!isDelivered && first.path->state() != Path::State::Ended) return false;
+    first.path->rail().meter().onPutAtOnceEnded(size, isDelivered);
+    state = isDelivered ? State::Done : State::Failed;
+    return true;
+  }
 
   State state = State::Waiting;
   uint16_t stripes = 0;  // that paths still hold
   Duration firstSeen{};
-  Send* next = nullptr;
+  Send* next;
   Stripe first;  // any others come from the worker's pool
 };
 
 // The sending end of a connection. Once its protocol has found a send its way, this hands the stripes to
 // paths and waits for them.
-class Sender : public ConnectionEnd, private StripeOwner {
+class Sender : public ConnectionEnd, protected StripeOwner {
  public:
   ~Sender() override;
 
@@ -40,7 +53,6 @@ class Sender : public ConnectionEnd, private StripeOwner {
   }
   // For a send that is done.
   void release(Send& send) {
-    peer_.usage.sent.count(send.size, send.wireBytes);
     --peer_.usage.openSends;
     --send.memory->transfers;
     openBytes_ -= send.size;
@@ -50,7 +62,7 @@ class Sender : public ConnectionEnd, private StripeOwner {
   void onRecord(Path& path, const Record& record, Bytes body) override;
   void findOldestWait(Duration now, std::optional<Wait>& oldest) final;
   bool hasRequests() const final { return !sends_.empty(); }
-  bool isMemoryInUse() const final { return stripesOut_ > 0; }
+  bool isMemoryInUse() final;
 
  protected:
   // Opens the paths. Each send has room for a placement of that many words.
@@ -60,16 +72,21 @@ class Sender : public ConnectionEnd, private StripeOwner {
   // Null if too many are in flight.
   Send* add(const Message& message) {
     Memory& memory = memoryFor(message.memory, message.data, message.size);
-    Send* send = sends_.acquire(
-        owner_, OutgoingMessage{this, message.data, &memory, nullptr, {message.tag, 0}, message.size, 0});
+    Send* send = sends_.acquire(owner_, message, memory);
     if (!send) return nullptr;
-    send->placement = &placements_[sends_.indexOf(*send) * placementWords_];
     ++memory.transfers;
     ++peer_.usage.openSends;
     openBytes_ += message.size;
     return send;
   }
-  void wait(Send& send) {
+  // For a send that is to wait, or to have stripes.
+  void prepare(Send& send, MessageId id) {
+    send.sender = this;
+    send.placement = &placements_[sends_.indexOf(send) * placementWords_];
+    send.id = id;
+    send.wireBytes = 0;
+  }
+  [[gnu::noinline]] void wait(Send& send) {
     waiting_.push(send);
     peer_.usage.sendWait.hold();
   }
@@ -109,12 +126,8 @@ void Sender::launch(Send& send, std::span<const Scheduler::Cut> cuts, Start star
   uint32_t offset = 0;
   for (const Scheduler::Cut& cut : cuts) {
     Stripe& stripe = &cut == cuts.data() ? send.first : pool.take();
-    stripe = {.message = &send,
-              .path = cut.path,
-              .size = cut.size,
-              .cursor = offset,
-              .end = offset + cut.size,
-              .rail = cut.rail};
+    stripe = {&send, nullptr, cut.path, 0,        cut.size, offset, offset + cut.size,
+              0,     0,       0,        cut.rail, {},       {},     false};
     offset += cut.size;
     scheduler_.onQueued(stripe);
     cut.path->rail().meter().onQueued(stripe);

@@ -13,13 +13,17 @@ class Receiver final : public proto::Receiver {
 
   Receive* receive(std::span<const Target> targets) override;
   void onRecord(Path& path, const Record& record, Bytes body) override;
+  bool takeWhole(Path& path, const Record& record) override;
   // Writes the slots that are due.
-  bool poll() override;
+  [[gnu::noinline]] bool poll() override;
   void tick() override {
     if (poll()) askToBePolled();
   }
 
  private:
+  Receive* post(std::span<const Target> targets, size_t slotWords);
+  [[gnu::noinline]] Receive* postAny(std::span<const Target> targets) { return post(targets, slotWords_); }
+  bool write(size_t count, size_t slotWords);
   void onOpen(Bytes body);
 
   const size_t slotWords_;
@@ -28,10 +32,10 @@ class Receiver final : public proto::Receiver {
   std::array<uint64_t, kMaxRails> ringKeys_{};
   uint32_t endpoint_ = 0;  // that they were written through
 
-  // Running counts of slots, and of their words.
+  // Running counts of slots.
   uint64_t posted_ = kFirstCount;
   uint64_t read_ = kFirstCount;  // as far as filled buffers show
-  uint64_t wordsWritten_ = kFirstCount * slotWords_;
+  uint64_t written_ = kFirstCount;
   std::array<uint64_t, kSlots> sequences_;  // by the buffer's number
 };
 

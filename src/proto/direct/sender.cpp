@@ -5,7 +5,8 @@ namespace nccl_ucx::proto::direct {
 Sender::Sender(Peer& peer, std::vector<Rail*> rails, uint32_t id, uint8_t flow)
     : proto::Sender(peer, std::move(rails), id, flow, 1, kWordsBesideKeys),
       ring_(std::make_shared<Ring>(kSlots * placementWords_ * sizeof(uint64_t))),
-      slots_(reinterpret_cast<uint64_t*>(ring_->memory.data())) {
+      slots_(reinterpret_cast<uint64_t*>(ring_->memory.data())),
+      isPlain_(links().size() == 1 && !failsOver() && scheduler_.wholePath(SIZE_MAX)) {
   std::vector<uint64_t> place{reinterpret_cast<uintptr_t>(slots_)};
   for (const Link* link : links()) {
     ring_->keys.push_back(
@@ -15,20 +16,42 @@ Sender::Sender(Peer& peer, std::vector<Rail*> rails, uint32_t id, uint8_t flow)
   post({RecordKind::Open}, std::as_bytes(std::span(place)));
 }
 
-[[gnu::flatten]] Send* Sender::send(const Message& message) {
+Send* Sender::send(const Message& message) {
   Send* const send = add(message);
   if (!send) return nullptr;
-  const Slot slot = slotOf(*send);
-  if (waiting_.empty() && passed_.empty() && readNext(slot) && slot.tag() == message.tag) {
+  std::array<uint64_t, kPlainSlotWords> words;
+  const Slot slot(words);
+  if (isPlain_ && waiting_.empty() && passed_.empty() && readNext(slot) && slot.tag() == message.tag &&
+      putAtOnce(*send, slot)) {
     ++nextSlot_;
-    start(*send);
   } else {
-    match(*send);
+    match(*send, message.tag);
   }
   return send;
 }
 
-void Sender::match(Send& send) {
+bool Sender::putAtOnce(Send& send, const Slot& slot) {
+  Path& path = scheduler_.plainPath(openBytes_);
+  if (send.size > std::min(slot.capacity(), kTurnSize) || path.rail().meter().wantsSample()) return false;
+  const Record record{.kind = RecordKind::Put,
+                      .connection = receiver,
+                      .message = {0, slot.buffer()},
+                      .size = send.size,
+                      .value = send.size};
+  const uint64_t number = path.putAtOnce({{send.data, send.size}, send.memory->keys[0].local}, slot.address(),
+                                         slot.key(0), record);
+  if (number == 0) return false;
+  path.rail().meter().onPutAtOnce();
+  ++recordsWritten;
+  send.state = Send::State::Written;
+  send.wireBytes = send.size;
+  send.first.path = &path;
+  send.first.record = number;
+  return true;
+}
+
+void Sender::match(Send& send, int32_t tag) {
+  prepare(send, {tag, 0});
   const auto size = static_cast<ptrdiff_t>(placementWords_);
   for (auto words = passed_.begin(); words != passed_.end(); words += size) {
     if (Slot({words, placementWords_}).tag() != send.id.tag) continue;
@@ -36,6 +59,8 @@ void Sender::match(Send& send) {
     passed_.erase(words, words + size);
     return start(send);
   }
+  const Slot slot({send.placement, placementWords_});
+  if (waiting_.empty() && readNext(slot) && slot.tag() == send.id.tag) return ++nextSlot_, start(send);
   wait(send);
   if (poll()) askToBePolled();
 }
@@ -57,17 +82,12 @@ bool Sender::poll() {
 }
 
 void Sender::start(Send& send) {
-  const Slot slot = slotOf(send);
-  if (!fits(send, slot.capacity())) return;
+  const Slot slot({send.placement, placementWords_});
+  if (!fits(send, slot.capacity()) || (isPlain_ && putAtOnce(send, slot))) return;
   send.id.index = slot.buffer();
-  const Scheduler::Cut whole{scheduler_.wholePath(openBytes_), send.size, 0};
-  if (!whole.path) return startStriped(send);
-  launch(send, {&whole, 1}, [](Stripe& stripe) { stripe.path->put(stripe); });
-}
-
-void Sender::startStriped(Send& send) {
   Scheduler::Cuts cuts;
-  launch(send, scheduler_.cut(send.size, openBytes_, cuts), [](Stripe& stripe) { stripe.path->put(stripe); });
+  launch(send, scheduler_.cut(send.size, openBytes_, cuts),
+         [](Stripe& stripe) { stripe.path->enqueue(stripe); });
 }
 
 }  // namespace nccl_ucx::proto::direct

@@ -14,7 +14,7 @@ class Sender final : public proto::Sender {
 
   Send* send(const Message& message) override;
   // Starts the sends whose slots have come.
-  bool poll() override;
+  [[gnu::noinline]] bool poll() override;
   void tick() override { poll(); }
   std::shared_ptr<void> exposedMemory() const override { return closeReceived_ ? nullptr : ring_; }
 
@@ -26,16 +26,17 @@ class Sender final : public proto::Sender {
     std::vector<std::shared_ptr<const Keys>> keys;  // for each link
   };
 
-  Slot slotOf(const Send& send) const { return Slot({send.placement, placementWords_}); }
   bool readNext(const Slot& copy) const {
-    return copy.read(slots_ + nextSlot_ % kSlots * placementWords_, nextSlot_);
+    return copy.read(slots_ + nextSlot_ % kSlots * copy.size(), nextSlot_);
   }
-  [[gnu::noinline]] void match(Send& send);
-  void start(Send& send);
-  [[gnu::noinline]] void startStriped(Send& send);
+  bool putAtOnce(Send& send, const Slot& slot);
+  [[gnu::noinline]] void match(Send& send, int32_t tag);
+  // Its placement holds its slot.
+  [[gnu::noinline]] void start(Send& send);
 
   const std::shared_ptr<Ring> ring_;
   uint64_t* const slots_;
+  const bool isPlain_;  // one link, and one queue pair for a message
   uint64_t nextSlot_ = kFirstCount;
   // Slots that were read on the way to one with another tag, oldest first. No waiting send fits any.
   std::vector<uint64_t> passed_;

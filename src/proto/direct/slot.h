@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <bit>
 #include <span>
 
 #include "base/connection.h"
@@ -14,11 +15,15 @@ namespace nccl_ucx::proto::direct {
 
 inline constexpr size_t kSlots = kMaxSends;
 inline constexpr size_t kWordsBesideKeys = 3;
+inline constexpr size_t kPlainSlotWords = kWordsBesideKeys + 1;
 
 class Slot {
  public:
   explicit Slot(std::span<uint64_t> words) : words_(words) {}
 
+  size_t size() const { return words_.size(); }
+  uint64_t address() const { return words_[0]; }
+  uint64_t key(size_t link) const { return words_[1 + link]; }
   uint32_t capacity() const { return static_cast<uint32_t>(words_.rbegin()[1]); }
   int32_t tag() const { return static_cast<int32_t>(words_.rbegin()[1] >> 32); }
   uint8_t buffer() const { return static_cast<uint8_t>(words_.back()); }
@@ -27,7 +32,8 @@ class Slot {
   void seal(uint32_t capacity, int32_t tag, uint8_t buffer, uint64_t sequence) const {
     words_.rbegin()[1] = uint64_t{static_cast<uint32_t>(tag)} << 32 | capacity;
     uint64_t hash = buffer * kOdd;
-    for (const uint64_t word : words_.first(words_.size() - 1)) hash = mixed(hash, word);
+#pragma GCC unroll 3
+    for (size_t i = 0; i < words_.size() - 1; ++i) hash = mixed(hash, words_[i]);
     words_.back() = sealOf(hash, buffer, sequence);
   }
 
@@ -39,6 +45,7 @@ class Slot {
     };
     const uint64_t seal = load(words_.size() - 1);
     uint64_t hash = static_cast<uint8_t>(seal) * kOdd;
+#pragma GCC unroll 3
     for (size_t i = 0; i < words_.size() - 1; ++i) hash = mixed(hash, load(i));
     return seal == sealOf(hash, static_cast<uint8_t>(seal), sequence);
   }
@@ -47,8 +54,7 @@ class Slot {
   static constexpr uint64_t kOdd = 0x9E3779B97F4A7C15;
 
   static uint64_t mixed(uint64_t hash, uint64_t word) {
-    const __uint128_t product = __uint128_t{hash ^ word} * kOdd;
-    return static_cast<uint64_t>(product >> 64) ^ static_cast<uint64_t>(product);
+    return std::rotl((hash ^ word) * kOdd, 29);
   }
   static uint64_t sealOf(uint64_t hash, uint8_t buffer, uint64_t sequence) {
     return (hash + sequence) << 8 | buffer;

@@ -30,7 +30,8 @@ void push(std::array<double, 3>& values, double newest) {
 // The median, since one sample may have been cut short by a pause.
 double Controller::rate() const {
   const auto [first, second, third] = rates_;
-  return first == 0 ? std::max(second, third) : std::clamp(third, std::min(first, second), std::max(first, second));
+  return first == 0 ? std::max(second, third)
+                    : std::clamp(third, std::min(first, second), std::max(first, second));
 }
 
 Controller::Choice Controller::after(Change change) const {

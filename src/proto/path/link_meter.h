@@ -31,6 +31,17 @@ class LinkMeter {
     ++totals.sentStripes;
     copied_ += stripe.kind >= RecordKind::Copy;
   }
+  // A message with no stripe is never timed, so none may go while a sample is wanted.
+  bool wantsSample() const { return sample_ == Sample::Wanted; }
+  void onPutAtOnce() { inFlight_.hold(); }
+  void onPutAtOnceEnded(uint32_t size, bool isDelivered) {
+    inFlight_.release();
+    if (!isDelivered) return;
+    totals.sentBytes += size;
+    totals.sentWireBytes += size;
+    ++totals.sentMessages;
+    ++totals.sentStripes;
+  }
   void onAck(const Path& path, uint64_t count);
   void onData(const Record& record) {
     totals.receivedWireBytes += record.wireBytes();

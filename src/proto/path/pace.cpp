@@ -23,7 +23,8 @@ Controller::Limits limitsOf(const PathContext& context, const oob::PortInfo& loc
   const uint8_t sockets = leastWidthOf(context, local).paths;
   Controller::Limits limits{{local.isTcp() && settings.compression == Compression::On, sockets, 0},
                             {local.isTcp() && settings.compression != Compression::Off, sockets, 0}};
-  if (!local.isTcp() || local.width != oob::Width() || settings.socketThreads >= 0 || settings.socketsPerThread >= 0)
+  if (!local.isTcp() || local.width != oob::Width() || settings.socketThreads >= 0 ||
+      settings.socketsPerThread >= 0)
     return limits;
   if (!local.address.isLoopback()) limits.most.sockets = kMostSockets;
   limits.most.helpers = context.worker.transport.spareHelpers(local.index);
@@ -38,7 +39,9 @@ Pace::Pace(PathContext& context, const oob::PortInfo& local, const oob::PortInfo
       isLoopback_(local.address.isLoopback()),
       leastWidth_(leastWidthOf(context, local)),
       limits_(limitsOf(context, local)),
-      controller_({isLoopback_ || std::min(local.speed, remote.speed) > kSlowLink ? limits_.least.compresses : limits_.most.compresses, limits_.least.sockets, 0},
+      controller_({isLoopback_ || std::min(local.speed, remote.speed) > kSlowLink ? limits_.least.compresses
+                                                                                  : limits_.most.compresses,
+                   limits_.least.sockets, 0},
                   limits_),
       bytesPerMicrosecond_(std::min(local.speed, remote.speed) / 8),
       putWindow_(local.isTcp() ? leastWindow() : SIZE_MAX) {}
@@ -51,7 +54,8 @@ void Pace::startAfresh() {
 
 oob::Width Pace::widthOf(const Controller::Choice& choice) const {
   if (choice.sockets == limits_.least.sockets && choice.helpers == 0) return leastWidth_;
-  return {choice.helpers, static_cast<uint8_t>(std::max(1, choice.sockets / std::max<int>(choice.helpers, 1)))};
+  return {choice.helpers,
+          static_cast<uint8_t>(std::max(1, choice.sockets / std::max<int>(choice.helpers, 1)))};
 }
 
 void Pace::onTaken(uint32_t bytes) {
@@ -68,7 +72,8 @@ void Pace::onDelivered(uint32_t bytes, uint32_t wireBytes) {
   // On a slow link the first sample is cut short, since one flow may be capped.
   const bool isBrief = isSettling_ || (controller_.rate() == 0 && sample_.time >= kTick / 2);
   const uint64_t backlogs = isBrief ? 1 : sample_.time >= kTick ? 2 : 4;
-  const Duration shortest = isSettling_ ? Duration() : std::max<Duration>(kShortestSample, 4 * context_.roundTrip);
+  const Duration shortest =
+      isSettling_ ? Duration() : std::max<Duration>(kShortestSample, 4 * context_.roundTrip);
   const bool ends = sample_.bytes >= backlogs * largestBacklog_ && sample_.time >= shortest;
   if (!ends && !(wish_ && isOpen_(*wish_))) return;
 
@@ -93,12 +98,14 @@ void Pace::learn() {
   const Controller::Choice kept = controller_.kept();
   controller_.onSample(sample_);
   bytesPerMicrosecond_ = static_cast<uint32_t>(std::min(controller_.rate() / 1e6, 1e6));
-  const auto time = std::max<std::chrono::microseconds>(32 * context_.roundTrip, isLoopback_ ? std::chrono::milliseconds() : kShortestSample);
+  const auto time = std::max<std::chrono::microseconds>(
+      32 * context_.roundTrip, isLoopback_ ? std::chrono::milliseconds() : kShortestSample);
   putWindow_ = std::max<size_t>(leastWindow(), time.count() * bytesPerMicrosecond_);
   if (controller_.kept() == kept) return;
   const oob::Width width = widthOf(controller_.kept());
-  log::detail("large messages now take %u sockets and %u helper threads, %s, at %u MB/s", width.total(), width.helpers,
-              controller_.kept().compresses ? "compressed" : "uncompressed", bytesPerMicrosecond_);
+  log::detail("large messages now take %u sockets and %u helper threads, %s, at %u MB/s", width.total(),
+              width.helpers, controller_.kept().compresses ? "compressed" : "uncompressed",
+              bytesPerMicrosecond_);
 }
 
 }  // namespace nccl_ucx::proto

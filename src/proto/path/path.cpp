@@ -149,15 +149,21 @@ void Path::enqueue(Stripe& stripe) {
   schedule();
 }
 
-void Path::put(Stripe& stripe) {
-  if (state_ != State::Open || hello_ != Hello::Sent || !writes_ || !writer_.putNow(target(), stripe))
-    return enqueue(stripe);
-  if (writer_.log().written() != writer_.log().posted()) schedule();
+uint64_t Path::putAtOnce(const Payload& message, uint64_t address, uint64_t key, const Record& record) {
+  const RecordLog& log = writer_.log();
+  if (state_ != State::Open || hello_ != Hello::Sent || !writes_ || log.written() != log.posted()) return 0;
+  const PacketHead packet{{remoteId_, 0}, record};
+  const int steps = endpoint_->putAndSend(message, address, key, packet, log.posted() + 1);
+  if (steps == 0) return 0;
+  steps == 2 ? writer_.skip() : post(packet.record);
+  writer_.onPosted(record.value);
+  return log.posted();
 }
 
-size_t Path::putCopy(Bytes bytes, uint64_t address, std::span<const uint64_t> keys) {
-  if (state_ != State::Open || !writes_) return 0;
-  return endpoint_->putCopy(bytes, address, keys[std::max(link_, 0)]);
+// A full queue pair is tried again anyway, so on RDMA only stripes have anything to learn.
+void Path::onProgress() {
+  delivered_ = std::max(delivered_, endpoint_->completed());
+  if (rail_.isTcp() || writer_.hasWork()) schedule();
 }
 
 bool Path::pump() {
@@ -195,6 +201,7 @@ void Path::onAck(const Record& ack) {
 
 void Path::onAcknowledged(uint64_t count) {
   if (!writer_.acknowledge(count)) return;
+  delivered_ = std::max(delivered_, count);
   if (state_ != State::Broken) error_.reset();
   rail_.meter().onAck(*this, count);
   if (writer_.hasWork()) schedule();

@@ -61,13 +61,17 @@ class Path final : private Endpoint::Observer {
   void stopWriting() { writes_ = false; }
   void close(bool countsAsSent);
 
-  void post(const Record& record, Bytes body = {});
+  [[gnu::noinline]] void post(const Record& record, Bytes body = {});
   void oweLast() { writer_.oweLast(); }
   void enqueue(Stripe& stripe);
-  // The same, but an idle path writes it at once.
-  void put(Stripe& stripe);
-  // Returns how many bytes it took; none while the path is not open.
-  size_t putCopy(Bytes bytes, uint64_t address, std::span<const uint64_t> keys);
+  // RC and DC without failover: writes a whole message and its record, with no stripe or turn. Returns the
+  // record's number, or 0 if something is ahead of it or there is no room.
+  uint64_t putAtOnce(const Payload& message, uint64_t address, uint64_t key, const Record& record);
+  bool hasDelivered(uint64_t record) const { return record <= delivered_; }
+  // False while the path is not open, or has no room.
+  bool putCopy(Bytes bytes, uint64_t address, std::span<const uint64_t> keys) {
+    return state_ == State::Open && writes_ && endpoint_->putCopy(bytes, address, keys[std::max(link_, 0)]);
+  }
   void abandonStripesOf(const StripeOwner& sender) { writer_.abandonStripesOf(sender); }
   // Has `pump` called.
   void schedule() {
@@ -82,7 +86,7 @@ class Path final : private Endpoint::Observer {
     return (heldByPeer_ += sizeof record + record.body) >= mostHeldByPeer_ || record.wantsAck;
   }
   // Acknowledges on `carrier` what has come since the last call, or with `inFull` all that ever has.
-  void acknowledge(Path& carrier, bool inFull = false);
+  [[gnu::noinline]] void acknowledge(Path& carrier, bool inFull = false);
   void onAck(const Record& ack);
 
   // Whether the peer owes an answer.
@@ -96,7 +100,7 @@ class Path final : private Endpoint::Observer {
   bool scheduled = false;
 
  private:
-  void onProgress() override { schedule(); }
+  void onProgress() override;
   void onError(Status status, const char* what) override;
 
   Writer::Target target() const { return {*endpoint_, remoteId_, link_}; }
@@ -125,6 +129,7 @@ class Path final : private Endpoint::Observer {
   uint32_t heldByPeer_ = 0;
   uint32_t kibReceivedByPeer_ = 0;  // through this endpoint
   uint64_t reportsOfBytes_ = 0;
+  uint64_t delivered_ = 0;  // as far as this end knows
   Writer writer_;
 };
 

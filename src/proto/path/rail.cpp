@@ -21,8 +21,16 @@ void Rail::moveTo(uint8_t link, uint64_t epoch) {
 
 oob::PathName Rail::nameOf(uint8_t flow, oob::Width width, unsigned number) const {
   const unsigned threads = std::max<unsigned>(width.helpers, 1);
-  const bool isExtra = width != pace_.leastWidth() && (width.helpers > 0 || number >= pace_.leastWidth().paths);
-  return {local().index, remote().index, oob::PathRole::BulkOut, flow, static_cast<uint8_t>(width.helpers > 0 ? 1 + number % threads : 0), static_cast<uint8_t>(number / threads), group_, isExtra};
+  const bool isExtra =
+      width != pace_.leastWidth() && (width.helpers > 0 || number >= pace_.leastWidth().paths);
+  return {local().index,
+          remote().index,
+          oob::PathRole::BulkOut,
+          flow,
+          static_cast<uint8_t>(width.helpers > 0 ? 1 + number % threads : 0),
+          static_cast<uint8_t>(number / threads),
+          group_,
+          isExtra};
 }
 
 std::vector<Path*> Rail::pathsOf(uint8_t flow, oob::Width width) {

@@ -35,7 +35,9 @@ class Rail {
 
   // Adds it, unused, if it is not there yet.
   Path& path(const oob::PathName& name);
-  Path& path(oob::PathRole role, uint8_t flow = 0) { return path({local().index, remote().index, role, flow, 0, 0, group_}); }
+  Path& path(oob::PathRole role, uint8_t flow = 0) {
+    return path({local().index, remote().index, role, flow, 0, 0, group_});
+  }
   Path& control() const { return control_; }
   // Opens the paths that a connection on that flow sends by. Throws as Path::open does.
   void openFlow(uint8_t flow);

@@ -70,6 +70,9 @@ struct Record {
   uint32_t body = 0;
 
   bool bringsBytes() const { return kind <= RecordKind::Eager; }
+  bool isWholePut() const {
+    return kind == RecordKind::Put && value == size && (toSender | offset | body) == 0;
+  }
   bool isCounted() const { return kind < RecordKind::Ack; }
   // How many of the message's.
   uint32_t bytes() const { return kind == RecordKind::Put ? value + body : value; }

@@ -14,10 +14,10 @@ class Stopwatch {
   Stopwatch(const TimeSource& time, bool isOn) : time_(time), holders_(isOn ? 0 : 1) {}
 
   void hold() {
-    if (holders_++ == 0) since_ = time_.coarseNow();
+    if (holders_++ == 0) start();
   }
   void release() {
-    if (--holders_ == 0) total_ += time_.coarseNow() - since_;
+    if (--holders_ == 0) stop();
   }
   // The time since the last call.
   Clock::duration take() {
@@ -29,6 +29,9 @@ class Stopwatch {
   }
 
  private:
+  [[gnu::noinline]] void start() { since_ = time_.coarseNow(); }
+  [[gnu::noinline]] void stop() { total_ += time_.coarseNow() - since_; }
+
   const TimeSource& time_;
   unsigned holders_;
   Clock::time_point since_;

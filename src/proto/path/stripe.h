@@ -45,20 +45,20 @@ struct Stripe {
     Lost,       // its path has closed
   };
 
-  OutgoingMessage* message{};
-  Stripe* next{};
-  Path* path{};
-  uint64_t record{};  // the path's count at the last of its records
-  uint32_t size{};
-  uint32_t cursor{};
-  uint32_t end{};
-  uint32_t pieceSize{};
-  uint32_t wireBytes{};
-  uint8_t turns{};    // parts of it that are in flight
-  uint8_t rail{};     // among its connection's
-  RecordKind kind{};  // of its records; a Put that is to be coded becomes a Placed
-  State state{};
-  bool wantsAck{};
+  OutgoingMessage* message;
+  Stripe* next;
+  Path* path;
+  uint64_t record;  // the path's count at the last of its records
+  uint32_t size;
+  uint32_t cursor;
+  uint32_t end;
+  uint32_t pieceSize;
+  uint32_t wireBytes;
+  uint8_t turns;    // parts of it that are in flight
+  uint8_t rail;     // among its connection's
+  RecordKind kind;  // of its records; a Put that is to be coded becomes a Placed
+  State state;
+  bool wantsAck;
 };
 
 // For the messages of one worker that have more than one stripe.

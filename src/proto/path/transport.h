@@ -8,6 +8,7 @@
 #include "base/status.h"
 #include "oob/frames.h"
 #include "proto/path/memory.h"
+#include "proto/path/records.h"
 #include "telemetry/kernel_counts.h"
 
 // What the protocols need of a network. UCT provides it, and so does the tests' simulation.
@@ -56,8 +57,13 @@ class Endpoint {
   // Writes the parts one behind the other; only TCP takes several. They must stay until a later packet has
   // completed.
   virtual bool put(std::span<const Payload> parts, uint64_t address, uint64_t remoteKey) = 0;
-  // RC and DC: takes a copy of as many of the bytes as it can, and returns how many.
-  virtual size_t putCopy(Bytes /*bytes*/, uint64_t /*address*/, uint64_t /*remoteKey*/) { return 0; }
+  // RC and DC: a put, unless it is empty, and then a packet. Returns how many of the two steps are done.
+  virtual int putAndSend(const Payload& payload, uint64_t address, uint64_t remoteKey,
+                         const PacketHead& packet, uint64_t mark) {
+    return putAndSendOn(*this, payload, address, remoteKey, packet, mark);
+  }
+  // RC and DC: puts a copy of at most oob::kSmallestSegment bytes.
+  virtual bool putCopy(Bytes /*bytes*/, uint64_t /*address*/, uint64_t /*remoteKey*/) { return false; }
   // TCP and UD: a put in packets. It may take only some, and then leaves the rest in `pieces`. They must stay
   // until they have arrived.
   virtual bool putPieces(Pieces& pieces, Coder& coder);
@@ -74,6 +80,13 @@ class Endpoint {
 
  protected:
   ~Endpoint() = default;
+
+  // A final class has both calls inlined.
+  static int putAndSendOn(auto& self, const Payload& payload, uint64_t address, uint64_t remoteKey,
+                          const PacketHead& packet, uint64_t mark) {
+    if (!payload.bytes.empty() && !self.put({&payload, 1}, address, remoteKey)) return 0;
+    return 1 + self.send(bytesOf(packet), {}, mark);
+  }
 
   uint64_t completed_ = 0;
 };

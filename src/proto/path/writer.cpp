@@ -10,7 +10,6 @@ namespace {
 constexpr uint32_t kTailSize = 8 << 10;
 constexpr uint32_t kMostSharing = 8;
 constexpr uint32_t kSmallestBatch = 256 << 10;
-constexpr uint32_t kSmallestMtu = 1024;
 constexpr size_t kMostAcksInPacket = 16;
 
 bool isPut(const Stripe& stripe) {
@@ -56,48 +55,29 @@ void Writer::abandonStripesOf(const StripeOwner& sender) {
 
 Record Writer::recordFor(const Stripe& stripe, RecordKind kind, uint32_t value, uint32_t body) {
   const OutgoingMessage& message = *stripe.message;
-  Record record{kind,   0,     0,   0, message.sender->receiver, message.id, message.size,
+  Record record{kind,          0,     0,   0, message.sender->receiver, message.id, message.size,
                 stripe.cursor, value, body};
   const bool isLast = stripe.cursor + record.bytes() == stripe.end;
-  record.wantsAck = kind == RecordKind::Placed || (isLast && stripe.wantsAck) ||
-                    (awaitsAcks_ && (isLast || isDirect_));
+  record.wantsAck =
+      kind == RecordKind::Placed || (isLast && stripe.wantsAck) || (awaitsAcks_ && (isLast || isDirect_));
   return record;
 }
 
 // For a record that has just been posted.
 void Writer::addTurn(Stripe& stripe, const Record& record, uint32_t placed, bool compresses) {
   const bool isInPieces = record.kind == RecordKind::Placed;
-  lastNeeded_ = stripe.record = log_.posted();
+  onPosted(record.bytes());
+  stripe.record = log_.posted();
   const uint32_t timed = isTcp_ && isPut(stripe) ? record.bytes() : 0;
-  turn(nextTurn_++) = {&stripe, stripe.record, stripe.cursor, placed, record.wireBytes(), timed, isInPieces, compresses};
+  turn(nextTurn_++) = {&stripe, stripe.record, stripe.cursor, placed, record.wireBytes(),
+                       timed,   isInPieces,    compresses};
   if (timed > 0) pace_.onTaken(timed);
   if (isTcp_) lastOwed_ = stripe.record;
-  if (record.bytes() > kSmallestMtu) lastLarge_ = stripe.record;
   placedBytes_ += placed;
   ++stripe.message->sender->recordsWritten;
   ++stripe.turns;
   stripe.cursor += record.bytes();
   if (stripe.cursor == stripe.end) stripe.state = Stripe::State::Taken;
-}
-
-bool Writer::putNow(const Target& target, Stripe& stripe) {
-  if (awaitsAcks_ || !stripes_.empty() || log_.written() != log_.posted() || stripe.size > kTurnSize ||
-      nextTurn_ - oldestTurn_ == turns_.size())
-    return false;
-  const OutgoingMessage& message = *stripe.message;
-  const Payload payload{{message.data + stripe.cursor, stripe.size}, message.memory->keys[stripe.rail].local};
-  if (stripe.size > 0 && !target.endpoint.put({&payload, 1}, message.placement[0] + stripe.cursor,
-                                              message.placement[1 + stripe.rail]))
-    return false;
-  const PacketHead head{{target.path, 0}, recordFor(stripe, RecordKind::Put, stripe.size, 0)};
-  if (target.endpoint.send(bytesOf(head), {}, log_.posted() + 1)) {
-    log_.skip();
-  } else {
-    post(head.record, {});
-  }
-  addTurn(stripe, head.record, stripe.size);
-  nextPut_ = nextTurn_;
-  return true;
 }
 
 bool Writer::write(const Target& target) {
@@ -274,7 +254,8 @@ void Writer::settle(uint64_t completed) {
 bool Writer::acknowledge(uint64_t count) {
   if (count <= log_.acknowledged() || count > log_.written()) return false;
   log_.acknowledge(count);
-  if (timed_.bytes > 0 && count >= timed_.record) pace_.onDelivered(std::exchange(timed_.bytes, 0), timed_.wireBytes);
+  if (timed_.bytes > 0 && count >= timed_.record)
+    pace_.onDelivered(std::exchange(timed_.bytes, 0), timed_.wireBytes);
   return true;
 }
 

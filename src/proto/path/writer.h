@@ -45,8 +45,14 @@ class Writer {
   void oweLast() { lastOwed_ = log_.posted(); }
   void postAck(const Record& ack);
   void enqueue(Stripe& stripe) { stripes_.push(stripe); }
-  // RC and DC without failover: writes a put at once, unless something is ahead of it or there is no room.
-  bool putNow(const Target& target, Stripe& stripe);
+  // For a record that has been written without being kept.
+  void skip() { log_.skip(); }
+  // For the last record, which brings bytes.
+  void onPosted(uint32_t bytes) {
+    constexpr uint32_t kSmallestMtu = 1024;
+    lastNeeded_ = log_.posted();
+    if (bytes > kSmallestMtu) lastLarge_ = lastNeeded_;
+  }
   void abandonStripesOf(const StripeOwner& sender);
 
   // Writes until nothing is left; false if the endpoint is full first.

@@ -57,7 +57,9 @@ void Failover::watch(Rail& rail, Duration quiet, Duration step, const Patience& 
     peer_.markFault("link back", rail.local().name, "it carries its traffic again");
   }
 
-  const auto isBroken = [](const Path& path) { return path.state() == Path::State::Broken && !path.isDispensable(); };
+  const auto isBroken = [](const Path& path) {
+    return path.state() == Path::State::Broken && !path.isDispensable();
+  };
   if (quiet >= patience.suspicion() || std::ranges::any_of(rail.paths(), isBroken)) {
     for (Probe* probe : history.probes) probe->want(true);
     // The first wait lets the present link's probe open and be answered. A link that passes it, and on which

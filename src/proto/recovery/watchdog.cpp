@@ -137,7 +137,8 @@ std::optional<Failure> Watchdog::localFailureOf(const Path& path) {
     return std::nullopt;
   const Rail& rail = path.rail();
   const bool isFirstTry = !path.hasBeenOpen() && path.attempt() == 0 && rail.position().epoch == 0;
-  if (path.name().group == oob::PathName::kProbeGroup || path.isDispensable() || (!isFirstTry && rail.local().canResume()))
+  if (path.name().group == oob::PathName::kProbeGroup || path.isDispensable() ||
+      (!isFirstTry && rail.local().canResume()))
     return std::nullopt;
   return Failure{Status::System, path.error()->what()};
 }

@@ -28,7 +28,7 @@ bool Closing::isOver() {
   if (isWorthWaitingFor(session_, clock_)) return false;
   session_.fail(
       {Status::Remote, "this rank aborted its transfers, and the peer did not confirm the abort in time"});
-  return true;
+  return !end_.isMemoryInUse();
 }
 
 Lingering::Lingering(Engine& engine, By who)

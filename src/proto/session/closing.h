@@ -16,7 +16,7 @@ class Closing {
  private:
   ProcessContext& process_;
   Session& session_;
-  const ConnectionEnd& end_;
+  ConnectionEnd& end_;
   RunClock clock_;
 };
 

@@ -1,8 +1,5 @@
 #include "proto/session/connections.h"
 
-#include <cinttypes>
-
-#include "base/log.h"
 #include "proto/direct/receiver.h"
 #include "proto/direct/sender.h"
 #include "proto/stream/receiver.h"
@@ -50,13 +47,6 @@ void Connections::remove(ConnectionEnd& end) {
     std::erase(unopened_, &end);
     receivers_.remove(end.id());
   }
-  if (!empty()) return;
-  const Usage::Traffic sent = std::exchange(peer_.usage.sent, {});
-  const Usage::Traffic received = std::exchange(peer_.usage.received, {});
-  log::info("closed %s: sent %" PRIu64 " messages (%" PRIu64 " bytes), received %" PRIu64
-            " messages (%" PRIu64 " bytes); on the wire, %" PRIu64 " and %" PRIu64 " bytes",
-            peer_.description.c_str(), sent.messages, sent.bytes, received.messages, received.bytes,
-            sent.wireBytes, received.wireBytes);
 }
 
 ConnectionEnd* Connections::findSender(uint32_t id) const {

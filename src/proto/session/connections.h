@@ -26,6 +26,10 @@ class Connections {
   // For an end that is about to be destroyed.
   void remove(ConnectionEnd& end);
 
+  bool takeWhole(Path& path, const Record& record) {
+    ConnectionEnd* end = receivers_.find(record.connection);
+    return end && end->takeWhole(path, record);
+  }
   void onRecord(Path& path, const Record& record, Bytes body) {
     ConnectionEnd* end = record.toSender ? findSender(record.connection) : receivers_.find(record.connection);
     end ? end->onRecord(path, record, body) : onStrayRecord(path, record);

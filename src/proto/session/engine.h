@@ -54,7 +54,7 @@ class Engine {
   // Whether a connection waits for a slot, or for room to write one. Neither raises an event.
   bool needsPolling() const { return !context_.polled.empty(); }
   // Those connections take turns.
-  void pollNext();
+  [[gnu::noinline]] void pollNext();
   void pollAll();
 
   // Calls visit(session) for each that is still to deliver something.
@@ -79,7 +79,7 @@ class Engine {
   Session* find(uint64_t number) const;
   Session* currentFor(const PeerKey& key) const;
   Session& addSession(const PeerKey& key, std::shared_ptr<PeerMonitor> monitor);
-  void pumpScheduled();
+  [[gnu::noinline]] void pumpScheduled();
   void updateCounters();
 
   const uint64_t worker_;

@@ -1,5 +1,7 @@
 #include "proto/session/session.h"
 
+#include <cinttypes>
+
 #include "base/log.h"
 
 namespace nccl_ucx::proto {
@@ -51,6 +53,18 @@ void Session::close(ConnectionEnd& end) {
   end.close();
 }
 
+void Session::remove(ConnectionEnd& end) {
+  bound_->connections.remove(end);
+  if (!bound_->connections.empty()) return;
+  telemetry::Totals news;
+  for (Rail& rail : bound_->rails) news += rail.meter().totals;
+  logged_ += news -= logged_;
+  log::info("closed %s: sent %" PRIu64 " messages (%" PRIu64 " bytes), received %" PRIu64
+            " messages (%" PRIu64 " bytes); on the wire, %" PRIu64 " and %" PRIu64 " bytes",
+            bound_->peer.description.c_str(), news.sentMessages, news.sentBytes, news.receivedMessages,
+            news.receivedBytes, news.sentWireBytes, news.receivedWireBytes);
+}
+
 bool Session::owesDelivery() {
   return state_ == State::Active && !aborted_ &&
          bound_->rails.anyPath([](const Path& path) { return path.writer().owesDelivery(); });
@@ -83,9 +97,19 @@ void Session::onFrame(const oob::Frame& frame) {
   }
 }
 
-[[gnu::flatten]] void Session::onPacket(Path& path, const Envelope& envelope, Bytes records) try {
+// Nearly all of the direct protocol's packets are one whole Put.
+void Session::onPacket(Path& path, const Envelope& envelope, Bytes records) {
   if (!reads_) return;
   heard_ = true;
+  Record record;
+  Bytes rest = records;
+  const bool isWhole =
+      records.size() == sizeof record && take(rest, record) && record.isWholePut() && !record.wantsAck;
+  if (!isWhole || !bound_->connections.takeWhole(path, record)) return onRecords(path, envelope, records);
+  path.count(record);
+}
+
+[[gnu::flatten]] void Session::onRecords(Path& path, const Envelope& envelope, Bytes records) try {
   const auto onRecord = [&](const Record& record, Bytes body) {
     if (record.isCounted() && path.count(record)) path.acknowledge(path.rail().control());
     if (record.kind > RecordKind::Overrun) return onSessionRecord(path, record, body);

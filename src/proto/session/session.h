@@ -49,7 +49,7 @@ class Session final : private PathContext::Owner {
   void requireActive() const;
   // An end is closed by the first of these, and may be destroyed after the second.
   void close(ConnectionEnd& end);
-  void remove(ConnectionEnd& end) { bound_->connections.remove(end); }
+  void remove(ConnectionEnd& end);
 
   void onFrame(const oob::Frame& frame);
   void tick(Duration now, Duration step);
@@ -77,6 +77,7 @@ class Session final : private PathContext::Owner {
 
   void sendAddress(oob::EndpointAddress frame) override;
   void onPacket(Path& path, const Envelope& envelope, Bytes records) override;
+  [[gnu::noinline]] void onRecords(Path& path, const Envelope& envelope, Bytes records);
   [[gnu::noinline]] void onSessionRecord(Path& path, const Record& record, Bytes body);
 
   void tickActive(Duration now, Duration step);
@@ -88,6 +89,7 @@ class Session final : private PathContext::Owner {
   std::shared_ptr<PeerMonitor> monitor_;  // until it closes
   State state_ = State::Connecting;
   std::optional<Bound> bound_;
+  telemetry::Totals logged_;
   unsigned flowsDealt_ = 0;
   bool aborted_ = false;
   bool heard_ = false;  // since the last tick

@@ -23,6 +23,7 @@ void Account::wakeSenders() {
 }
 
 void Account::release(const Record& eager) {
+  hasReceived_ = true;
   window_.release(creditsFor(eager.value));
   if (!window_.isUpdateDue()) return;
   window_.growModestly();
@@ -41,8 +42,7 @@ void Account::inspect(Duration now) {
   // A window takes several round trips to open again, so a sender keeps its credits through a pause this
   // long.
   constexpr int kIdleRoundTrips = 32;
-  const uint64_t received = peer_.usage.received.messages;
-  if (std::exchange(receivedAtInspection_, received) == received) unexpected_.trim();
+  if (!std::exchange(hasReceived_, false)) unexpected_.trim();
   if (now >= nextReturn_) {
     nextReturn_ = now + kIdleRoundTrips * peer_.paths.roundTrip;
     if (const uint32_t unused = credits_.takeUnused())

@@ -46,7 +46,7 @@ class Account {
   std::unordered_set<Sender*> senders_;
   ReceiveWindow window_;
   UnexpectedPool unexpected_;
-  uint64_t receivedAtInspection_ = 0;
+  bool hasReceived_ = false;  // since the last inspection
 };
 
 }  // namespace nccl_ucx::proto::stream

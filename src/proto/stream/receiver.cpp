@@ -15,8 +15,7 @@ Receiver::~Receiver() {
   landings_.remove(landingSetId_);
 }
 
-// Flattened, like `onRecord`, to save the calls between its steps.
-[[gnu::flatten]] Receive* Receiver::receive(std::span<const Target> targets) {
+Receive* Receiver::receive(std::span<const Target> targets) {
   Receive* const receive = add(targets);
   for (size_t i = 0; receive && i < targets.size(); ++i) {
     Buffer& buffer = receive->all[i];

@@ -25,12 +25,11 @@ Sender::Sender(Peer& peer, std::vector<Rail*> rails, uint32_t id, uint8_t flow, 
   account.add(*this);
 }
 
-// Flattened: the calls between its steps would cost a third as much again.
-[[gnu::flatten]] Send* Sender::send(const Message& message) {
+Send* Sender::send(const Message& message) {
   Send* const send = add(message);
   if (!send) return nullptr;
   Tag& tag = tags_[message.tag];
-  send->id.index = tag.next++;
+  prepare(*send, {message.tag, tag.next++});
   if (isBefore(tag.requested, send->id.index)) tag.requested = send->id.index;
 
   const bool wantsCts = prefersCts(message.size);
@@ -90,7 +89,9 @@ void Sender::startCleared(Send& send, const Cts& cts) {
   const bool mayPut = cts.placement[0] != 0 && send.size > cts.largestPolled;
   Scheduler::Cuts cuts;
   launch(send, scheduler_.cut(send.size, openBytes_, cuts), [&](Stripe& stripe) {
-    stripe.kind = send.size <= kLargestCopied ? RecordKind::Copy : mayPut ? RecordKind::Put : RecordKind::Placed;
+    stripe.kind = send.size <= kLargestCopied ? RecordKind::Copy
+                  : mayPut                    ? RecordKind::Put
+                                              : RecordKind::Placed;
     stripe.pieceSize = pieceSizeOf({stripe.path, stripe.size, 0},
                                    stripe.kind != RecordKind::Copy || openBytes_ == send.size);
     stripe.path->enqueue(stripe);

@@ -126,7 +126,8 @@ class Helper::Proxy final : public Endpoint, private Endpoint::Observer {
   EndpointHandle endpoint_;
 };
 
-Helper::Helper(std::shared_ptr<HelperThread> thread, Ports& ports, proto::Landings& landings, const Wakeup& workerWakeup)
+Helper::Helper(std::shared_ptr<HelperThread> thread, Ports& ports, proto::Landings& landings,
+               const Wakeup& workerWakeup)
     : landings_(landings), workerWakeup_(workerWakeup), thread_(std::move(thread)) {
   const std::lock_guard lock(thread_->mutex);
   uct_.emplace(ports, -1, static_cast<PacketHandler&>(*this), thread_->wakeup);

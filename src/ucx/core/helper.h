@@ -17,7 +17,8 @@ namespace nccl_ucx::ucx {
 class Helper final : private PacketHandler {
  public:
   // `workerWakeup` is signalled for mail that comes after `arm`.
-  Helper(std::shared_ptr<HelperThread> thread, Ports& ports, proto::Landings& landings, const Wakeup& workerWakeup);
+  Helper(std::shared_ptr<HelperThread> thread, Ports& ports, proto::Landings& landings,
+         const Wakeup& workerWakeup);
   ~Helper();
 
   EndpointHandle openEndpoint(const oob::PathName& path, Endpoint::Observer& observer);
@@ -29,7 +30,8 @@ class Helper final : private PacketHandler {
   bool arm();
   void halt(Clock::time_point deadline) { thread_->halt(deadline); }
 
-  // For the thread, under its lock. The first returns whether there was work, and the second as UctWorker::arm.
+  // For the thread, under its lock. The first returns whether there was work, and the second as
+  // UctWorker::arm.
   bool work();
   bool armThread(std::vector<pollfd>& watched) { return uct_->arm(watched); }
 
@@ -49,7 +51,7 @@ class Helper final : private PacketHandler {
     bool lostPacket = false;  // for want of memory
   };
 
-  bool deliverMail(PacketHandler& packets);
+  [[gnu::noinline]] bool deliverMail(PacketHandler& packets);
 
   // On the helper thread.
   void onPacket(Bytes packet) noexcept override;

@@ -37,7 +37,8 @@ EndpointHandle HelperPool::openEndpoint(const oob::PathName& path, Endpoint::Obs
   // The connections that are yet to come need descriptors and ephemeral ports more.
   constexpr size_t kAmpleSockets = 512;
   if (path.isExtra) {
-    if (TcpEndpoint::count() > 2 * kAmpleSockets) throw Error(Status::System, "this process has many sockets");
+    if (TcpEndpoint::count() > 2 * kAmpleSockets)
+      throw Error(Status::System, "this process has many sockets");
     requireDescriptors(kAmpleSockets, "cannot add a socket");
   }
   const unsigned asked = width(path.localPort).helpers;
@@ -45,7 +46,8 @@ EndpointHandle HelperPool::openEndpoint(const oob::PathName& path, Endpoint::Obs
   if (threads == 0) return own_.openEndpoint(path, observer);
   const size_t helper = (path.helper - 1U + (asked > 0 ? path.flow : 0)) % threads;
   for (; count_ <= helper; ++count_) {
-    helpers_[count_] = std::make_unique<Helper>(asked > 0 ? std::make_shared<HelperThread>() : spare_.get(count_), ports_, landings_, wakeup_);
+    helpers_[count_] = std::make_unique<Helper>(
+        asked > 0 ? std::make_shared<HelperThread>() : spare_.get(count_), ports_, landings_, wakeup_);
   }
   return helpers_[helper]->openEndpoint(path, observer);
 }

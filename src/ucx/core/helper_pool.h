@@ -27,8 +27,8 @@ class SpareThreads {
 // is first needed. The caller serialises access, but for `halt`.
 class HelperPool {
  public:
-  HelperPool(Ports& ports, const Settings& settings, SpareThreads& spare, UctWorker& own, proto::Landings& landings,
-             const Wakeup& wakeup)
+  HelperPool(Ports& ports, const Settings& settings, SpareThreads& spare, UctWorker& own,
+             proto::Landings& landings, const Wakeup& wakeup)
       : ports_(ports), settings_(settings), spare_(spare), own_(own), landings_(landings), wakeup_(wakeup) {}
 
   // What the user, or NCCL's defaults, ask for.

@@ -25,7 +25,8 @@ bool HelperThread::work() {
 Clock::duration HelperThread::step(std::vector<pollfd>& watched) {
   sleeping_ = false;
   const Clock::time_point start = Clock::now();
-  for (Clock::time_point lastWork = start, now = start; now - lastWork < kHelperSpinTime; now = Clock::now()) {
+  for (Clock::time_point lastWork = start, now = start; now - lastWork < kHelperSpinTime;
+       now = Clock::now()) {
     if (now - start > kLongestStep) return {};
     if (work()) {
       lastWork = Clock::now();

@@ -34,7 +34,7 @@ RdmaEndpoint::~RdmaEndpoint() {
 }
 
 // DC's endpoints share a few queue pairs, and UCX takes one from a busy endpoint only for one that waits.
-bool RdmaEndpoint::isPosted(ucs_status_t status) {
+bool RdmaEndpoint::onRefused(ucs_status_t status) {
   if (status == UCS_ERR_NO_RESOURCE && isDc_) waiting_ = uct_ep_pending_add(handle_, &waiter_, 0) == UCS_OK;
   return isTaken(status);
 }
@@ -58,33 +58,38 @@ bool RdmaEndpoint::track(uint64_t mark, auto post) {
 
 // Only a zero-copy send has a completion. That of a put would not cover the record behind it.
 bool RdmaEndpoint::send(Bytes head, Bytes body, uint64_t mark) {
-  if (mark <= completed_ || head.size() + body.size() > largestTracked_) {
-    Parts parts{head, body};
-    return isWritable() &&
-           isPosted(statusOf(uct_ep_am_bcopy(handle_, kActiveMessageId, packParts, &parts, 0)));
-  }
-  std::array<std::byte, proto::kLargestTracked> joined;
-  if (!body.empty()) head = {joined.data(), copyBytes(body, copyBytes(head, joined.data()))};
+  if (mark <= completed_ || head.size() > largestTracked_ || !body.empty()) return sendCopy(head, body, mark);
   return track(mark, [&](uct_completion_t* completion) {
     return uct_ep_am_zcopy(handle_, kActiveMessageId, head.data(), head.size(), nullptr, 0, 0, completion);
   });
 }
 
-size_t RdmaEndpoint::putCopy(Bytes bytes, uint64_t address, uint64_t remoteKey) {
-  if (!isWritable()) return 0;
+bool RdmaEndpoint::sendCopy(Bytes head, Bytes body, uint64_t mark) {
+  Parts parts{head, body};
+  if (mark > completed_ && head.size() + body.size() <= largestTracked_) {
+    std::array<std::byte, proto::kLargestTracked> joined;
+    return send({joined.data(), packParts(joined.data(), &parts)}, {}, mark);
+  }
+  return isWritable() && isPosted(statusOf(uct_ep_am_bcopy(handle_, kActiveMessageId, packParts, &parts, 0)));
+}
+
+bool RdmaEndpoint::putCopy(Bytes bytes, uint64_t address, uint64_t remoteKey) {
+  if (!isWritable()) return false;
   if (bytes.size() <= largestShortPut_)
-    return isPosted(uct_ep_put_short(handle_, bytes.data(), bytes.size(), address, remoteKey)) ? bytes.size()
-                                                                                               : 0;
-  Parts parts{bytes.first(std::min(bytes.size(), interface_.attributes().cap.put.max_bcopy / 8 * 8)), {}};
-  return isPosted(statusOf(uct_ep_put_bcopy(handle_, packParts, &parts, address, remoteKey)))
-             ? parts[0].size()
-             : 0;
+    return isPosted(uct_ep_put_short(handle_, bytes.data(), bytes.size(), address, remoteKey));
+  Parts parts{bytes, {}};
+  return isPosted(statusOf(uct_ep_put_bcopy(handle_, packParts, &parts, address, remoteKey)));
 }
 
 // No fence follows: RC keeps a send behind a put by itself, and a fence would slow the next put.
 bool RdmaEndpoint::put(std::span<const Payload> parts, uint64_t address, uint64_t remoteKey) {
   const uct_iov_t part = iovOf(parts.front());
   return isWritable() && isPosted(uct_ep_put_zcopy(handle_, &part, 1, address, remoteKey, nullptr));
+}
+
+[[gnu::flatten]] int RdmaEndpoint::putAndSend(const Payload& payload, uint64_t address, uint64_t remoteKey,
+                                              const proto::PacketHead& packet, uint64_t mark) {
+  return putAndSendOn(*this, payload, address, remoteKey, packet, mark);
 }
 
 bool RdmaEndpoint::read(Payload target, uint64_t address, uint64_t remoteKey) {

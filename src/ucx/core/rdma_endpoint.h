@@ -24,7 +24,9 @@ class RdmaEndpoint final : public UctEndpoint {
   bool isWritable() override { return !failed_ && !waiting_; }
   bool send(Bytes head, Bytes body, uint64_t mark) override;
   bool put(std::span<const Payload> parts, uint64_t address, uint64_t remoteKey) override;
-  size_t putCopy(Bytes bytes, uint64_t address, uint64_t remoteKey) override;
+  int putAndSend(const Payload& payload, uint64_t address, uint64_t remoteKey,
+                 const proto::PacketHead& packet, uint64_t mark) override;
+  bool putCopy(Bytes bytes, uint64_t address, uint64_t remoteKey) override;
   // Reads remote memory into `target`. The observer is told once for each read.
   bool read(Payload target, uint64_t address, uint64_t remoteKey);
   void close() noexcept override;
@@ -46,7 +48,9 @@ class RdmaEndpoint final : public UctEndpoint {
   static ucs_status_t onTurn(uct_pending_req_t* waiter);
 
   // For what a UCT call has returned. Make none unless `isWritable`.
-  bool isPosted(ucs_status_t status);
+  bool isPosted(ucs_status_t status) { return !UCS_STATUS_IS_ERR(status) || onRefused(status); }
+  [[gnu::noinline]] bool onRefused(ucs_status_t status);
+  [[gnu::noinline]] bool sendCopy(Bytes head, Bytes body, uint64_t mark);
   // Calls post(completion), which returns as UCT's zero-copy calls do.
   bool track(uint64_t mark, auto post);
 

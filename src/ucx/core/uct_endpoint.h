@@ -26,7 +26,7 @@ class UctEndpoint : public Endpoint, private Interface::ErrorHandler {
         handle_(interface.createEndpoint(pathIndex, *this)) {}
 
   // A failed endpoint may go on taking messages, so the failure is remembered here.
-  void onError(ucs_status_t status) final {
+  [[gnu::cold, gnu::noinline]] void onError(ucs_status_t status) final {
     if (std::exchange(failed_, true) || !observer_) return;
     observer_->onError(blameFor(status, interface_.device().rdma), ucs_status_string(status));
   }

@@ -85,8 +85,12 @@ unsigned UctWorker::progress() {
     if (!callback.function) break;
     events += callback.function(callback.argument);
   }
-  if (!cancelled_.empty()) std::erase_if(cancelled_, [](const auto& endpoint) { return endpoint->drain(); });
+  if (!cancelled_.empty()) destroyDrained();
   return events;
+}
+
+void UctWorker::destroyDrained() {
+  std::erase_if(cancelled_, [](const auto& endpoint) { return endpoint->drain(); });
 }
 
 bool UctWorker::arm(std::vector<pollfd>& watched) {

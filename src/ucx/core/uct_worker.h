@@ -36,6 +36,7 @@ class UctWorker {
  private:
   enum class Use { Data, Control };
 
+  [[gnu::noinline]] void destroyDrained();
   Interface& open(int port, Use use);
 
   Ports& ports_;

@@ -27,7 +27,8 @@ int64_t coresIn(const std::string& list) {
   int64_t count = 0;
   for (const std::string_view range : split(cleaned(list), ',')) {
     const std::vector<std::string_view> ends = split(range, '-');
-    if (!ends.empty()) count += parseInteger(ends.back()).value_or(-1) - parseInteger(ends.front()).value_or(0) + 1;
+    if (!ends.empty())
+      count += parseInteger(ends.back()).value_or(-1) - parseInteger(ends.front()).value_or(0) + 1;
   }
   return count > 0 ? count : kUnlimited;
 }
@@ -44,7 +45,8 @@ int64_t coresOfCgroup(const path& root) {
   const path top = root / "sys/fs/cgroup";
   int64_t cores = std::min({coresIn(textAfter(root / "sys/devices/system/cpu/online")),
                             coresIn(textAfter(top / "cpuset/cpuset.cpus")),
-                            coresInQuota(textAfter(top / "cpu/cpu.cfs_quota_us") + " " + textAfter(top / "cpu/cpu.cfs_period_us"))});
+                            coresInQuota(textAfter(top / "cpu/cpu.cfs_quota_us") + " " +
+                                         textAfter(top / "cpu/cpu.cfs_period_us"))});
   for (path group = textAfter(root / "proc/self/cgroup", "0::/");; group = group.parent_path()) {
     cores = std::min({cores, coresIn(textAfter(top / group / "cpuset.cpus.effective")),
                       coresInQuota(textAfter(top / group / "cpu.max"))});
@@ -54,12 +56,15 @@ int64_t coresOfCgroup(const path& root) {
 
 // As the launcher says, or else one for each GPU.
 int64_t ranksOnHost(const Environment& environment, const path& root) {
-  for (const char* name : {"LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "SLURM_STEP_TASKS_PER_NODE"}) {
+  for (const char* name :
+       {"LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "SLURM_STEP_TASKS_PER_NODE"}) {
     const std::string_view value = valueOf(environment, name);  // Slurm writes "8(x2),4"
-    if (const int64_t ranks = parseInteger(value.substr(0, value.find_first_of("(,"))).value_or(0); ranks > 0) return ranks;
+    if (const int64_t ranks = parseInteger(value.substr(0, value.find_first_of("(,"))).value_or(0); ranks > 0)
+      return ranks;
   }
   std::error_code absent;
-  return std::max<int64_t>(1, std::ranges::distance(std::filesystem::directory_iterator(root / "proc/driver/nvidia/gpus", absent)));
+  return std::max<int64_t>(1, std::ranges::distance(std::filesystem::directory_iterator(
+                                  root / "proc/driver/nvidia/gpus", absent)));
 }
 
 }  // namespace
