@@ -68,6 +68,27 @@ TEST_CASE("a killed peer gives a remote error within 2 s, and one warning that n
       }));
 }
 
+// UCX has one end of each socket wait for the other's call, which then never comes.
+TEST_CASE("a peer that is killed while its helpers' sockets open is reported at once", "[tcp]") {
+  const Variables settings{{"NCCL_SOCKET_NTHREADS", "4"}, {"NCCL_NSOCKS_PERTHREAD", "4"}};
+  runNets(1 + cappedCount(20), {.environment = settings}, [&](Rank& rank, Net& net) {
+    if (rank.index() != 0) {
+      waitUntil("its turn", [&] { return sleepFor(5ms), rank.hasNewsFrom(0); });
+      rank.await(0);
+      const Duplex link(net, 0);
+      return rank.waitToBeKilled();
+    }
+    for (int victim = 1; victim <= cappedCount(20); ++victim) {
+      rank.signal(victim);
+      Duplex link(net, victim);
+      sleepFor(100us * victim);
+      rank.kill(victim);
+      EXPECT_EQ(link.receiver.receive({8}).outcome(), ncclRemoteError);
+    }
+    rank.allowWarnings();
+  });
+}
+
 TEST_CASE("a rank outlives one peer after another, each killed in mid-transfer") {
   const Plan plan = endlessPlan();
   runNets(1 + cappedCount(10), {}, [&](Rank& rank, Net& net) {

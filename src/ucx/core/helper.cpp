@@ -22,10 +22,12 @@ class Helper::Proxy final : public Endpoint, private Endpoint::Observer {
   void connect(const std::string& address) override {
     const std::lock_guard lock(helper_.thread_->mutex);
     endpoint_->connect(address);
+    activate();
     helper_.thread_->wake();
   }
 
-  bool isWritable() override { return !failed_ && posted_ - written_ < ring_.size(); }
+  // Like the endpoint itself, it takes nothing until there is a socket, whose end would tell of a dead peer.
+  bool isWritable() override { return hasSocket_ && !failed_ && posted_ - written_ < ring_.size(); }
   bool send(Bytes head, Bytes body, uint64_t mark) override {
     if (!isWritable()) return false;
     auto& packet = next().emplace<Packet>(Packet{{}, head.size(), body, mark});
@@ -70,6 +72,7 @@ class Helper::Proxy final : public Endpoint, private Endpoint::Observer {
   }
   // The endpoint calls `onProgress` when it has room for what is left.
   void write() {
+    if (!hasSocket_) hasSocket_ = endpoint_->isWritable();
     const auto writeOne = [this](auto& operation) { return write(operation); };
     while (written_ != posted_ && std::visit(writeOne, ring_[written_ % ring_.size()])) ++written_;
   }
@@ -118,6 +121,7 @@ class Helper::Proxy final : public Endpoint, private Endpoint::Observer {
   bool failed_ = false;
 
   std::array<Operation, 16> ring_{};
+  std::atomic<bool> hasSocket_ = false;
   std::atomic<uint32_t> posted_ = 0;
   std::atomic<uint32_t> written_ = 0;
 
