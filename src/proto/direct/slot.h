@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <bit>
 #include <span>
 
 #include "base/connection.h"
@@ -53,8 +52,10 @@ class Slot {
  private:
   static constexpr uint64_t kOdd = 0x9E3779B97F4A7C15;
 
+  // Both halves of the product, so that any byte of a word changes every byte of the seal.
   static uint64_t mixed(uint64_t hash, uint64_t word) {
-    return std::rotl((hash ^ word) * kOdd, 29);
+    const __uint128_t product = __uint128_t{hash ^ word} * kOdd;
+    return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
   }
   static uint64_t sealOf(uint64_t hash, uint8_t buffer, uint64_t sequence) {
     return (hash + sequence) << 8 | buffer;

@@ -87,7 +87,7 @@ TEST_CASE("the unexpected pool gives its pages back only once it is empty", "[un
 
 TEST_CASE("a slot is read only when all of it has landed, and only in its own lap", "[slot]") {
   Dice dice(3);
-  for (int round = 0; round < 500; ++round) {
+  for (int round = 0; round < 5000; ++round) {
     const size_t size = direct::kWordsBesideKeys + 1 + dice.below(kMaxRails);
     const uint64_t sequence = kFirstCount + dice.below(1000);
     // NCCL posts the same few buffers again and again, so two laps differ little.
