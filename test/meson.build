@@ -10,7 +10,7 @@ if get_option('tests').allowed()
   subdir('rccl')
   subdir('gpu')
   subdir('cli')
-subdir('diagnosis')
+  subdir('diagnosis')
   subdir('nccl_tests')
   subdir('layout')
 endif

@@ -9,9 +9,13 @@ rdma_tests = executable('rdma-tests', 'paths.cpp', 'settings.cpp', 'watch.cpp',
   override_options: ['optimization=0'],
 )
 
+if not have_cuda
+  subdir_done()
+endif
+
 # Optimised, since its own instructions are trapped too, though not counted.
-executable('measure', 'instructions.cpp', 'measure.cpp',
-  dependencies: loader_dep,
+executable('measure', 'instructions.cpp', 'measure.cpp', '../gpu/gpu.cpp',
+  dependencies: [cuda_dep, loader_dep],
   include_directories: test_includes,
   link_args: ['-Wl,--export-dynamic-symbol=poll'],
   link_with: harness,
