@@ -258,7 +258,7 @@ TEST_CASE("a device that does not exist is refused, with a warning and a null ou
 }
 
 TEST_CASE("traffic takes the device that NCCL asked for, and the two ends may differ", "[tcp][netns]") {
-  runRanks(2, {}, [](Rank& rank) {
+  runRanks(2, {.environment = kUncompressed}, [](Rank& rank) {
     joinByRails(rank, 2);
     Net net(rank);
     const Plan plan = steadyPlan(8, 256 * kKiB);

@@ -2,7 +2,8 @@ plain_c_host = executable('plain_c_host', 'plain_c_host.c', dependencies: system
 empty_library = shared_module('empty', 'empty_library.c')
 
 contract_parts = [
-  'connections', 'costs', 'insight', 'loading', 'pressure', 'profiler', 'rails', 'sockets', 'transfers', 'visibility',
+  'compression', 'connections', 'costs', 'insight', 'loading', 'pressure', 'profiler', 'rails', 'sockets', 'transfers',
+  'visibility',
 ]
 contract_sources = []
 foreach part : contract_parts

@@ -30,6 +30,7 @@ TEST_CASE("makeVDevice fuses up to 4 devices, or 8 from v12, and refuses what ma
           "[tcp][netns]") {
   constexpr int kRails = 9;
   runRanks(2, {.table = GENERATE(from_range(fusingTables(tables())))}, [](Rank& rank) {
+    setVariables(kUncompressed);
     joinByRails(rank, kRails);
     Net net(rank);
     const int most = rank.table() >= 12 ? 8 : 4;
@@ -88,6 +89,7 @@ TEST_CASE("NCCL_IB_MERGE_NICS=0 keeps ports apart, in a way that each NCCL goes 
 
 TEST_CASE("both rails of a fused device carry large messages, and the contract holds", "[tcp][netns]") {
   runRanks(2, {.table = GENERATE(from_range(fusingTables(endTables())))}, [](Rank& rank) {
+    setVariables(kUncompressed);
     joinByRails(rank, 2);
     Net net(rank);
     net.useDevice(fuse(net, {0, 1}));
@@ -128,7 +130,7 @@ TEST_CASE("unequal rails with helper threads carry copied messages", "[tcp][netn
 
 TEST_CASE("a refused isend on a fused device leaves later messages right", "[tcp][netns]") {
   constexpr size_t kSize = 128 * kKiB;
-  runRanks(2, {.table = fusingTables(tables()).back()}, [](Rank& rank) {
+  runRanks(2, {.table = fusingTables(tables()).back(), .environment = kUncompressed}, [](Rank& rank) {
     joinByRails(rank, 2);
     Net net(rank);
     net.useDevice(fuse(net, {0, 1}));

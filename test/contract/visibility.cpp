@@ -75,11 +75,13 @@ TEST_CASE("a large buffer that may be polled gets the ordered copy", "[tcp]") {
   enum class Sign { Marked, InGroup, OldTable, MarksOff };
   constexpr size_t kSize = 2 * kMiB;
   const Sign sign = GENERATE(Sign::Marked, Sign::InGroup, Sign::OldTable, Sign::MarksOff);
-  CAPTURE(sign);
+  const std::string compression = GENERATE("off", "on");
+  CAPTURE(sign, compression);
   // A mark is enough. Without one, only NCCL's settings say how long a polled message can be.
   const JobOptions options{
       .table = sign == Sign::OldTable ? 8 : Plugin::kNewestVersion,
       .environment = {{"NCCL_LL128_BUFFSIZE", sign == Sign::Marked ? "" : show(8 * kSize)},
+                      {"NCCL_NET_UCX_COMPRESSION", compression},
                       {"NCCL_NET_OPTIONAL_RECV_COMPLETION", sign == Sign::MarksOff ? "0" : ""}}};
   runNets(2, options, [&](Rank& rank, Net& net) {
     const size_t page = getpagesize();

@@ -144,7 +144,9 @@ TEST_CASE("traffic goes on while rails die in turn", "[tcp][netns]") {
 TEST_CASE("a lone port's connections resume after each flap or reset, and leak nothing",
           "[tcp][netns][flaps]") {
   const int flaps = number("PLUGIN_TEST_FLAPS", 4);
-  const JobOptions options{.environment = kFailover, .deadline = 60s + flaps * 5s};
+  JobOptions options{.environment = kFailover, .deadline = 60s + flaps * 5s};
+  // Sockets that open for speed would look like a leak.
+  options.environment.insert(options.environment.end(), {"NCCL_SOCKET_NTHREADS", "0"});
   checkDocumented(runHosts(Device::Lone, options, [&](Rank& rank, Net& net) {
     const ControlSockets control(rank, net);
     Rounds rounds(rank, net);

@@ -169,7 +169,8 @@ TEST_CASE("random kills, freezes and aborts cause no hang, no crash and no wrong
     const std::vector<Round> rounds = planRounds(mix(testSeed(), job), left, struck[0]);
     runRanks(kChaosRanks,
              {.table = versions[mix(testSeed(), job) % versions.size()],
-              .environment = {{"NCCL_NET_UCX_PEER_TIMEOUT", "2"}}},
+              .environment = {{"NCCL_NET_UCX_PEER_TIMEOUT", "2"},
+                              {"NCCL_NET_UCX_COMPRESSION", job % 2 == 0 ? "on" : "auto"}}},
              [&](Rank& rank) {
                rank.allowWarnings();
                for (const Round& round : rounds) ChaosRound(rank, round).play();

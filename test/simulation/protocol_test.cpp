@@ -57,7 +57,7 @@ TEST_CASE("over a long round trip a TCP connection takes two sockets") {
         const Stream& stream = run.job.connect(0, 40);
         run.expectAllDone();
         const auto carriedBulk = [](const proto::Path& path) {
-          return path.name().role == oob::PathRole::BulkOut &&
+          return path.name().role == oob::PathRole::BulkOut && !path.name().isExtra &&
                  path.writer().log().written() > proto::kFirstCount;
         };
         ensure(std::ranges::count_if(stream.sender->rails().front()->paths(), carriedBulk) ==

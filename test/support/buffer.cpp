@@ -13,6 +13,11 @@ constexpr int kCanary = 0xC5;
 constexpr uint64_t kStride = 0x9E3779B97F4A7C15;
 constexpr size_t kWord = sizeof(uint64_t);
 
+// Half of all patterns shrink as bf16 does, so that every suite carries compressed traffic.
+uint64_t maskOf(uint64_t seed) {
+  return mix(seed, 1) % 2 == 0 ? UINT64_MAX : 0x81FF81FF81FF81FF;
+}
+
 size_t mappedSize(size_t size) {
   return size + getpagesize();
 }
@@ -50,20 +55,24 @@ uint64_t mix(uint64_t a, uint64_t b) {
 }
 
 void fillPattern(Bytes bytes, uint64_t seed) {
-  uint64_t word = mix(seed, 0);
+  const uint64_t mask = maskOf(seed);
+  uint64_t count = mix(seed, 0);
+  uint64_t word = count & mask;
   size_t offset = 0;
-  for (; offset + kWord <= bytes.size(); offset += kWord, word += kStride) {
+  for (; offset + kWord <= bytes.size(); offset += kWord, word = (count += kStride) & mask) {
     std::memcpy(&bytes[offset], &word, kWord);
   }
   if (offset < bytes.size()) std::memcpy(&bytes[offset], &word, bytes.size() - offset);
 }
 
 void expectPattern(Bytes bytes, uint64_t seed, Where where) {
-  uint64_t word = mix(seed, 0);
+  const uint64_t mask = maskOf(seed);
+  uint64_t count = mix(seed, 0);
+  uint64_t word = count & mask;
   size_t offset = 0;
   while (offset + kWord <= bytes.size() && std::memcmp(&bytes[offset], &word, kWord) == 0) {
     offset += kWord;
-    word += kStride;
+    word = (count += kStride) & mask;
   }
   const size_t rest = std::min(kWord, bytes.size() - offset);
   if (rest == 0 || std::memcmp(&bytes[offset], &word, rest) == 0) return;

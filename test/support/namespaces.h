@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string>
 
-#include "support/rank.h"
+#include "support/job.h"
 
 namespace nccl_ucx::test {
 
@@ -19,7 +19,9 @@ void joinByRails(Rank& rank, int rails = 1);
 void keepPeersHost(Rank& rank);
 std::string railName(int rail);
 std::string railAddress(int rail, int rank);
+// A case that compares this with its messages runs `kUncompressed`.
 int64_t bytesReceivedOn(int rail);
+inline const Variables kUncompressed{{"NCCL_NET_UCX_COMPRESSION", "off"}};
 // Limits what this rank sends there.
 void throttle(int rail, int megabits);
 

@@ -12,7 +12,8 @@ struct Rule {
 
 // By change. Sockets and threads must earn what they take, so fewer win a tie. Since more must gain more than
 // fewer may lose, no two choices can beat each other.
-constexpr std::array<Rule, 5> kRules{{{1.05, 0.25}, {1.15, 0}, {1.15, 0}, {0.95, 0.5}, {0.95, 0.5}}};
+constexpr std::array<Rule, 6> kRules{
+    {{1.05, 0.25}, {1.15, 0}, {1.15, 0}, {1.15, 0.25}, {0.95, 0.5}, {0.95, 0.5}}};
 
 // Trials of one change cost this small a part of the time. One comes sooner if the rate has changed a lot.
 constexpr int kThrift = 128;
@@ -41,6 +42,7 @@ Controller::Choice Controller::after(Change change) const {
   if (change == MoreSockets) next.sockets = std::min<int>(std::max(4, 2 * kept_.sockets), most.sockets);
   if (change == FewerSockets) next.sockets = kept_.sockets > 4 ? kept_.sockets / 2 : least.sockets;
   if (change == MoreHelpers) next.helpers = std::min<int>(std::max(2, 2 * kept_.helpers), most.helpers);
+  if (change == Everything && kept_.helpers < most.helpers) next = most;
   if (change == FewerHelpers) next.helpers = kept_.helpers > 2 ? kept_.helpers / 2 : least.helpers;
   return next;
 }
@@ -48,7 +50,7 @@ Controller::Choice Controller::after(Change change) const {
 bool Controller::isDue(Change change) const {
   const Sample& sample = last_;
   if (change == Compression && !sample.shrinks) return false;
-  if (change == MoreHelpers && rate() < kLeastRateForHelpers) return false;
+  if ((change == MoreHelpers || change == Everything) && rate() < kLeastRateForHelpers) return false;
   const Record& record = records_[change];
   // If the link is the limit, all that compression saves is lost.
   const double firstLoss = change == Compression && kept_.compresses
@@ -72,7 +74,8 @@ void Controller::onSample(const Sample& sample) {
 
 void Controller::explore(const IsReady& isReady) {
   if (choice_ != kept_ || rate() == 0) return;
-  for (const Change change : {Compression, MoreSockets, MoreHelpers, FewerSockets, FewerHelpers}) {
+  for (const Change change :
+       {Compression, MoreSockets, MoreHelpers, Everything, FewerSockets, FewerHelpers}) {
     if (after(change) == kept_ || !isDue(change) || !isReady(after(change))) continue;
     trial_ = change;
     choice_ = after(change);

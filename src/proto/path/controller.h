@@ -53,7 +53,15 @@ class Controller {
   void explore(const IsReady& isReady);
 
  private:
-  enum Change : uint8_t { Compression, MoreSockets, MoreHelpers, FewerSockets, FewerHelpers, kChanges };
+  enum Change : uint8_t {
+    Compression,
+    MoreSockets,
+    MoreHelpers,
+    Everything,  // for when two limits coincide, so that no one change gains
+    FewerSockets,
+    FewerHelpers,
+    kChanges
+  };
 
   // What one change's trials have shown.
   struct Record {

@@ -1,6 +1,7 @@
 #include "proto/session/session.h"
 
 #include <cinttypes>
+#include <utility>
 
 #include "base/log.h"
 
@@ -56,9 +57,9 @@ void Session::close(ConnectionEnd& end) {
 void Session::remove(ConnectionEnd& end) {
   bound_->connections.remove(end);
   if (!bound_->connections.empty()) return;
-  telemetry::Totals news;
-  for (Rail& rail : bound_->rails) news += rail.meter().totals;
-  logged_ += news -= logged_;
+  telemetry::Totals totals;
+  for (Rail& rail : bound_->rails) totals += rail.meter().totals;
+  const telemetry::Totals news = totals - std::exchange(logged_, totals);
   log::info("closed %s: sent %" PRIu64 " messages (%" PRIu64 " bytes), received %" PRIu64
             " messages (%" PRIu64 " bytes); on the wire, %" PRIu64 " and %" PRIu64 " bytes",
             bound_->peer.description.c_str(), news.sentMessages, news.sentBytes, news.receivedMessages,

@@ -32,6 +32,7 @@ TEST_CASE("unset and empty settings take their defaults", "[settings]") {
   CHECK(settings.stallWarning == 300s);
   CHECK(settings.trace.empty());
   CHECK(settings.flows == 4);
+  CHECK(settings.compression == Compression::Auto);
   CHECK(settings.eagerWindow == 8 << 20);
   CHECK(settings.ibServiceLevel == -1);
   CHECK(tap.warnings.empty());
@@ -47,6 +48,7 @@ TEST_CASE("settings read the same however they are typed", "[settings][property]
         {"NCCL_NET_UCX_PEER_TIMEOUT", dice.sloppy(dice.pick({"120", "120s", "2 min", "2m", "120 seconds"}))},
         {"NCCL_NET_UCX_STALL_WARNING", dice.sloppy(dice.pick({"0", "0s"}))},
         {"NCCL_NET_UCX_FLOWS", dice.sloppy("16")},
+        {"NCCL_NET_UCX_COMPRESSION", dice.sloppy(dice.pick({"off", "0", "no", "false"}))},
         {"NCCL_NET_UCX_FAILOVER", dice.sloppy(dice.pick({"on", "1", "yes", "true"}))},
         {"NCCL_NET_UCX_ON_PEER_LOSS", dice.sloppy("wait")},
         {"NCCL_NET_UCX_EAGER_WINDOW", dice.sloppy(dice.pick({"65536", "64K", "64 KiB", "64kB"}))},
@@ -59,6 +61,7 @@ TEST_CASE("settings read the same however they are typed", "[settings][property]
     REQUIRE(settings.peerTimeout == 120s);
     REQUIRE(settings.stallWarning == 0s);
     REQUIRE(settings.flows == 16);
+    REQUIRE(settings.compression == Compression::Off);
     REQUIRE(settings.failover);
     REQUIRE(settings.onPeerLoss == OnPeerLoss::Wait);
     REQUIRE(settings.eagerWindow == 65536);

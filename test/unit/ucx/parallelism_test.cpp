@@ -7,6 +7,7 @@
 #include "proto/connection/striping.h"
 #include "support/catch.h"
 #include "support/temporary_folder.h"
+#include "ucx/device/cores.h"
 
 namespace nccl_ucx::test {
 namespace {
@@ -21,6 +22,20 @@ Counts pathsAndThreads(const char* vendor, const Environment& environment) {
   device.name = "eth0";
   const oob::Width chosen = ucx::widthFor(device, parseSettings(environment), sysfs.path());
   return {chosen.total(), chosen.helpers};
+}
+
+// On a host with 64 cores.
+unsigned spareCores(const std::map<std::string, std::string>& files, const Environment& environment = {}) {
+  const TemporaryFolder root;
+  std::map<std::string, std::string> all = files;
+  all.insert({{"proc/self/status", "Name:\tpython\nCpus_allowed_list:\t0-63"},
+              {"proc/self/cgroup", "0::/pod/job"},
+              {"sys/devices/system/cpu/online", "0-63"}});
+  for (const auto& [file, text] : all) {
+    std::filesystem::create_directories(std::filesystem::path(root / file).parent_path());
+    std::ofstream(root / file) << text << "\n";
+  }
+  return ucx::countSpareCores(environment, root.path());
 }
 
 // Two rails under a stream that is eight deep and done in order, as NCCL's are.
@@ -66,6 +81,26 @@ TEST_CASE("helper threads have NCCL's defaults and limits", "[parallelism]") {
   CHECK(pathsAndThreads("0x8086", {{"NCCL_NSOCKS_PERTHREAD", "4"}}) == Counts{1, 0});
   CHECK(pathsAndThreads("0x8086", {{"NCCL_SOCKET_NTHREADS", "99"}, {"NCCL_NSOCKS_PERTHREAD", "99"}}) ==
         Counts{64, 16});
+}
+
+TEST_CASE("helpers start unasked only on the process's share of the cores, less two", "[parallelism]") {
+  CHECK(spareCores({}) == 8);
+  CHECK(spareCores({{"proc/self/status", "Cpus_allowed_list:\t0-3,8"}}) == 3);
+  CHECK(spareCores({{"proc/self/status", "Cpus_allowed_list:\t7"}}) == 0);
+  CHECK(spareCores({{"sys/fs/cgroup/pod/job/cpu.max", "450000 100000"}}) == 2);
+  CHECK(spareCores({{"sys/fs/cgroup/pod/job/cpu.max", "max 100000"},
+                    {"sys/fs/cgroup/pod/cpu.max", "300000 100000"}}) == 1);
+  CHECK(spareCores({{"sys/fs/cgroup/cpu/cpu.cfs_quota_us", "600000"},
+                    {"sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000"}}) == 4);
+  CHECK(spareCores({{"sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1"},
+                    {"sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000"}}) == 8);
+  CHECK(spareCores({{"sys/fs/cgroup/pod/job/cpuset.cpus.effective", "0-15"}}, {{"LOCAL_WORLD_SIZE", "4"}}) ==
+        2);
+  CHECK(spareCores({}, {{"SLURM_STEP_TASKS_PER_NODE", "16(x2),4"}}) == 2);
+  CHECK(spareCores({{"sys/devices/system/cpu/online", "0-9"},
+                    {"proc/driver/nvidia/gpus/a/information", ""},
+                    {"proc/driver/nvidia/gpus/b/information", ""}}) == 3);
+  CHECK(spareCores({{"proc/self/status", ""}, {"sys/devices/system/cpu/online", ""}}) == 0);
 }
 
 TEST_CASE("unequal rails carry their sum, also after their rates are swapped", "[parallelism]") {

@@ -1,0 +1,49 @@
+// What a TCP rail makes of a link that limits each socket. The controller's own tests model the cores.
+#include "simulation/seeds.h"
+
+namespace nccl_ucx::test::sim {
+namespace {
+
+void withDefaultWidth(Dice& dice, Setup& setup) {
+  setup.fabric = Fabric::Tcp;
+  setup.ports = 1;
+  setup.width = {};
+  setup.largest = 400000;
+  setup.roundTrip = dice.pick({10us, 5000us, 100000us});
+  setup.settings.eagerWindow = 1 << 20;
+  setup.settings.peerTimeout.reset();
+  setup.settings.compression = Compression::Auto;
+}
+
+double sentOnTheWire(const Job& job) {
+  const telemetry::Totals totals = job.counters(0).ports.begin()->second;
+  return static_cast<double>(totals.sentWireBytes) / static_cast<double>(totals.sentBytes);
+}
+
+}  // namespace
+
+TEST_CASE(
+    "a rail whose sockets are capped compresses and takes more, in bursts and past a stopped receiver") {
+  forEachSeed(
+      [](const Run& run) {
+        run.network.bytesPerSecond = 1'000'000;
+        for (int burst = 0; burst < 4; ++burst) {
+          run.job.connect(0, 60);
+          run.passAWhile();
+          if (burst == 2) {
+            run.job.host(1).runner.stop();
+            run.job.pass(700ms);
+            run.job.host(1).runner.resume();
+          }
+          run.expectAllDone();
+          run.job.pass(1ms * run.dice.below(2000));
+        }
+        ensure(sentOnTheWire(run.job) < 0.85, "it has hardly compressed");
+        ensure(run.log.notes.find("large messages now take") != std::string::npos,
+               "it has kept to its sockets");
+        ensure(run.log.warnings.empty(), "a sound job warns");
+      },
+      {withDefaultWidth}, 50);
+}
+
+}  // namespace nccl_ucx::test::sim
