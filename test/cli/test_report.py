@@ -221,6 +221,13 @@ class Counters(ReportTest):
         self.assertAlmostEqual(link["bytesPerSecond"] / link["wireBytesPerSecond"], 4)
         self.assertIn("24 MB (10.5 MB on the wire)", self.page().text)
 
+    def test_a_link_that_its_coder_holds_back_is_not_slow_while_it_delivers_as_much(self):
+        """Its messages are larger, so each also takes longer."""
+        for each, expected in [(4 * SIZE / SPEED, []), (8 * SIZE / SPEED, [("slowLink", 0, 1)])]:
+            job = Job(6).stream(0, 1, each, size=5 * SIZE)
+            job.stream(2, 3, SIZE / SPEED).stream(4, 5, SIZE / SPEED).shrinkage[0] = 3
+            self.assertEqual(self.culprits(job), expected)
+
     def test_the_rdma_port_that_loses_packets(self):
         job = Job(4, acknowledged=True).ring(slow_from(1, 2))
         job.devices, job.skews = ["mlx5_0:1"] * 4, SKEWS

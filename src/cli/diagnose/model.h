@@ -107,7 +107,8 @@ struct Flow {
   double speed = 0;       // bytes a second during that time
   double messageBytes = 0;
   double transitSeconds = 0;  // of a typical message, queueing included; 0 if unknown
-  double sharers = 1;  // what the busier of its ports carried meanwhile, as a multiple of its own bytes
+  double sharers = 1;    // what the busier of its ports carried meanwhile, as a multiple of its own bytes
+  double shrinkage = 1;  // message bytes for each byte on the wire
   telemetry::TcpCounts tcp{};
   std::optional<uint32_t> label{};  // the caller's own number for it
 };

@@ -37,6 +37,8 @@ constexpr double kCongestedShare = 0.01;
 // A flow gets credit for what its port carried for others. The other's port is known to be as fast as that
 // flow, but its credit is an estimate, so it takes a wider margin.
 bool hasLessSpeed(const Flow& flow, const Flow& other) {
+  // One that compresses more, and so delivers as much, may be held back by its coder and not by its wire.
+  if (flow.speed * flow.shrinkage >= other.speed * other.shrinkage) return false;
   const double portSpeed = flow.speed * flow.sharers;
   return kSlowFactor * portSpeed <= other.speed ||
          (kSlowFactor * flow.speed <= other.speed &&
@@ -119,14 +121,9 @@ std::vector<const Flow*> flowsToJudge(const Model& model, const Findings& findin
   return judged;
 }
 
-// What to try, from what the NICs at those ends have counted.
-std::string adviceOn(const Model& model, std::initializer_list<End> ends) {
+// What the NICs at those ends have counted, if it explains a low speed.
+std::string trafficAt(const Model& model, std::initializer_list<End> ends) {
   for (const End end : ends) {
-    const Rank& rank = model.ranks[end.rank];
-    if (rank.cpu && rank.cpu->pausedShare >= kPausedShare) {
-      return ". Either the network is slow there, or " + nameOf(rank) + " lacks CPU: it was paused for " +
-             shareText(rank.cpu->pausedShare) + " of the time";
-    }
     const Port& port = model.ports[end.port];
     if (!port.nic) continue;
     if (port.rate - port.ownRate > kOthersShare * port.ownRate) {
@@ -136,6 +133,19 @@ std::string adviceOn(const Model& model, std::initializer_list<End> ends) {
     if (static_cast<double>(port.nic->congestion) > kCongestedShare * static_cast<double>(port.nic->packets))
       return ". The NIC " + portOf(model, end) + " counts congestion: look for other traffic on its path";
   }
+  return {};
+}
+
+std::string adviceOn(const Model& model, std::initializer_list<End> ends) {
+  std::string traffic = trafficAt(model, ends);
+  for (const End end : ends) {
+    const Rank& rank = model.ranks[end.rank];
+    if (!rank.cpu || rank.cpu->pausedShare < kPausedShare) continue;
+    return (traffic.empty() ? ". Either the network is slow there, or " : traffic + ". Or else ") +
+           nameOf(rank) + " lacks CPU: it was paused for " + shareText(rank.cpu->pausedShare) +
+           " of the time";
+  }
+  if (!traffic.empty()) return traffic;
   const bool knowsCpu =
       std::ranges::all_of(ends, [&](End end) { return model.ranks[end.rank].cpu.has_value(); });
   return std::string(ends.size() > 1 ? ". Check both ports' rates and cables, and the route between them"

@@ -22,6 +22,7 @@ class Standstill {
       const Rank& rank = model.ranks[i];
       if (rank.isSeen) machines_[rank.machine].names.push_back(shortNameOf(rank));
       if (isStuck(rank)) machines_[rank.machine].stuck = i;
+      if (!isStuck(rank) && !rank.hasMoved && rank.oldest) machines_[rank.machine].hasNewWait = true;
     }
   }
 
@@ -38,6 +39,8 @@ class Standstill {
       return deadlock({first, chain.end()});
     const Rank& last = model_.ranks[end];
     if (isStuck(last) || (last.isSeen && last.hasMoved)) return std::nullopt;
+    // Ranks come to a halt one after another, so the wait may yet prove to lead on from there.
+    if (last.isSeen && machines_[last.machine].hasNewWait) return std::nullopt;
     const Rank& waiter = model_.ranks[chain.back()];
     const std::string wait = nameOf(waiter) + formatted(" has waited %.0f s to ", waiter.oldest->seconds) +
                              (waiter.oldest->isSend ? "send to " : "receive from ") + nameOf(last);
@@ -59,6 +62,7 @@ class Standstill {
   struct Machine {
     std::vector<std::string> names;
     std::optional<uint32_t> stuck;
+    bool hasNewWait = false;
   };
 
   // A peer that has posted nothing may be waiting, over NVLink, for a rank beside it that is stuck.

@@ -50,6 +50,7 @@ Flow Evidence::flowOf(Model& model, uint32_t link, std::span<const Sample> sampl
           .messageBytes = all.bytes / all.messages,
           .transitSeconds = diagnose::typicalOf(std::move(transits)) / 1e6,
           .sharers = all.sharing(),
+          .shrinkage = all.messageBytes / all.bytes,
           .label = link};
 }
 

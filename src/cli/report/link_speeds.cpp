@@ -56,9 +56,13 @@ LinkSpeed measure(const Link& link) {
   for (const Turn& turn : turns) {
     const Message& message = *turn.message;
     const double bytes = message.wireSize;
-    result.messageBytes += message.size;
-    const Sample one{
-        turn.time, 1, bytes, turn.time.length(), bytes * (message.arrived - underWayFrom(message)), bytes};
+    const Sample one{.span = turn.time,
+                     .messages = 1,
+                     .bytes = bytes,
+                     .time = turn.time.length(),
+                     .byteTime = bytes * (message.arrived - underWayFrom(message)),
+                     .portBytes = bytes,
+                     .messageBytes = static_cast<double>(message.size)};
     result.samples[turn.sample].add(one);
     if (turn.queued) queued.add(one);
   }
@@ -139,6 +143,7 @@ void Sample::add(const Sample& next) {
   time += next.time;
   byteTime += next.byteTime;
   portBytes += next.portBytes;
+  messageBytes += next.messageBytes;
 }
 
 double Sample::speed() const {

@@ -15,9 +15,10 @@ struct Sample {
   Interval span;  // on the receiver's clock
   uint32_t messages = 0;
   double bytes = 0;
-  double time = 0;       // in which both ends had posted one of them, and it had not arrived
-  double byteTime = 0;   // each one's bytes, times its own time under way
-  double portBytes = 0;  // what the busier of the link's two ports moved in that time, for any link
+  double time = 0;          // in which both ends had posted one of them, and it had not arrived
+  double byteTime = 0;      // each one's bytes, times its own time under way
+  double portBytes = 0;     // what the busier of the link's two ports moved in that time, for any link
+  double messageBytes = 0;  // what `bytes` were before compression
 
   void add(const Sample& next);
   double speed() const;
@@ -27,7 +28,6 @@ struct Sample {
 struct LinkSpeed {
   std::vector<Sample> samples;  // empty: the link has no timed message
   Sample total;
-  double messageBytes = 0;  // what `total.bytes` were before compression
   // Of the messages that waited behind another. A token bucket lets the others through at once.
   float queuedSpeed = 0;
 

@@ -97,7 +97,8 @@ Json linkJson(const Analysis& analysis, uint32_t number) {
   json["bytes"] = link.bytes;
   json["messages"] = link.messageCount;
   json["wireBytes"] = link.wireBytes;
-  json["bytesPerSecond"] = speed ? Json(*speed * kSecond * (timed.messageBytes / timed.total.bytes)) : Json();
+  json["bytesPerSecond"] =
+      speed ? Json(*speed * kSecond * (timed.total.messageBytes / timed.total.bytes)) : Json();
   json["wireBytesPerSecond"] = speed ? Json(*speed * kSecond) : Json();
   json["slow"] = static_cast<bool>(analysis.isSlow[number]);
   return json;

@@ -120,13 +120,13 @@ class ModelMaker {
       return model.troubles.push_back({link.state, here, there, link.failure});
     if (link.state == LinkState::Closed) return;
     const Totals& gained = link.gained;
-    Flow& sent = addFlow({here, there, link.isTcp, gained.sentStripes}, link, gained.sentWireBytes,
-                         &Totals::sendingTime);
+    Flow& sent = addFlow({here, there, link.isTcp, gained.sentStripes}, link, gained.sentBytes,
+                         gained.sentWireBytes, &Totals::sendingTime);
     sent.transitSeconds = link.ackTime().value_or(0);
     sent.tcp = gained.tcp;
     if (!model.ranks[peer].isSeen)
-      addFlow({there, here, link.isTcp, gained.receivedMessages}, link, gained.receivedWireBytes,
-              &Totals::receivingTime);
+      addFlow({there, here, link.isTcp, gained.receivedMessages}, link, gained.receivedBytes,
+              gained.receivedWireBytes, &Totals::receivingTime);
   }
 
   void addWaits(uint32_t own, uint32_t peer, const Link& link) {
@@ -144,11 +144,12 @@ class ModelMaker {
     awaited.awaitedShare = std::max(*awaited.awaitedShare, whileIdle);
   }
 
-  Flow& addFlow(Flow flow, const Link& link, uint64_t bytes, uint64_t Totals::*time) {
-    if (link.gained.*time >= kShortestMeasured && flow.messages >= 2 && bytes > 0) {
+  Flow& addFlow(Flow flow, const Link& link, uint64_t bytes, uint64_t wireBytes, uint64_t Totals::*time) {
+    if (link.gained.*time >= kShortestMeasured && flow.messages >= 2 && wireBytes > 0) {
       flow.busyShare = link.shareOf(time);
-      flow.speed = 1e6 * static_cast<double>(bytes) / static_cast<double>(link.gained.*time);
-      flow.messageBytes = static_cast<double>(bytes) / static_cast<double>(flow.messages);
+      flow.speed = 1e6 * static_cast<double>(wireBytes) / static_cast<double>(link.gained.*time);
+      flow.messageBytes = static_cast<double>(wireBytes) / static_cast<double>(flow.messages);
+      flow.shrinkage = static_cast<double>(bytes) / static_cast<double>(wireBytes);
     }
     return model.flows.emplace_back(flow);
   }

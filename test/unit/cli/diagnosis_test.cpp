@@ -18,6 +18,7 @@ class WatchedJob {
     double messageBytes = 512 << 10;
     double receiverWaits = 0.7;
     std::string rail{};
+    double shrinkage = 1;  // `bytes` are those on the wire
   };
 
   explicit WatchedJob(int ranks, int perHost = 1) : perHost_(perHost) {
@@ -28,12 +29,14 @@ class WatchedJob {
   void send(int from, int to, const Traffic& traffic) {
     const auto stripes = static_cast<uint64_t>(traffic.bytes / traffic.messageBytes);
     top::Link& out = link(from, to, traffic.rail);
-    out.gained.sentBytes = out.gained.sentWireBytes = static_cast<uint64_t>(traffic.bytes);
+    out.gained.sentBytes = static_cast<uint64_t>(traffic.bytes * traffic.shrinkage);
+    out.gained.sentWireBytes = static_cast<uint64_t>(traffic.bytes);
     out.gained.sentStripes = stripes;
     out.gained.sendingTime = out.gained.pendingTime = timeOf(traffic.busy);
     out.recentAckTimes = {static_cast<uint32_t>(std::max<uint64_t>(out.gained.sendingTime / stripes, 5))};
     top::Link& in = link(to, from, traffic.rail);
-    in.gained.receivedBytes = in.gained.receivedWireBytes = static_cast<uint64_t>(traffic.bytes);
+    in.gained.receivedBytes = out.gained.sentBytes;
+    in.gained.receivedWireBytes = out.gained.sentWireBytes;
     in.gained.receivedMessages = processes[to].ports["any"].receivedMessages = stripes;
     in.gained.receivingTime = timeOf(traffic.busy);
     in.gained.pendingTime = timeOf(std::max(traffic.receiverWaits, traffic.busy));
@@ -153,6 +156,15 @@ TEST_CASE("top finds the slow port of a fused device, though it finishes with th
   job.send(0, 1, {.bytes = 1e8, .messageBytes = 51 << 10, .rail = "b"});
   REQUIRE(job.findings() == "slowLink node0 node1");
   CHECK(top::findingsIn(job.processes)[0].from.port == "mlx5_0b");
+}
+
+TEST_CASE("a NIC that alone compresses is slow only if it also delivers less") {
+  const auto [wireBytes, expected] =
+      GENERATE(table<double, std::string>({{5e8, ""}, {3e8, "slowLink node0 node1"}}));
+  WatchedJob job(2);
+  job.send(0, 1, {.rail = "a"});
+  job.send(0, 1, {.bytes = wireBytes, .messageBytes = 256 << 10, .rail = "b", .shrinkage = 2.2});
+  CHECK(job.findings() == expected);
 }
 
 TEST_CASE("top does not take an uneven job for a sick one") {

@@ -106,6 +106,9 @@ TEST_CASE("a NIC's counters explain a slow port, and alone they blame nothing") 
   job.ports[job.flows[2].from.port].rate = 5e9;
   REQUIRE(job.culprits() == "slowPort 2");
   CHECK_THAT(job.text, containsText("Other traffic takes about 3 GB/s of nic of node2"));
+  job.ranks[2].cpu->pausedShare = 0.15;
+  REQUIRE(job.culprits() == "slowPort 2");
+  CHECK_THAT(job.text, containsText("Other traffic takes") && containsText("lacks CPU"));
 }
 
 TEST_CASE("slow links are found however they are spread over a large job") {
@@ -192,6 +195,16 @@ TEST_CASE("waits are followed through hosts that a ring enters at one rank and l
   job.ranks[4].oldest.reset();
   REQUIRE(job.culprits() == "lateHost 5");
   CHECK_THAT(job.text, containsText("One of rank 4, rank 5 has left"));
+}
+
+TEST_CASE("a rank whose own wait is still short is not said to have posted nothing") {
+  const uint32_t perHost = GENERATE(1, 2);
+  MadeUpModel job(8, static_cast<int>(perHost));
+  for (uint32_t rank = 0; rank < 8; rank += perHost) job.ranks[rank].oldest = {(rank + 7) % 8, 5.1};
+  job.ranks[4].oldest->seconds = 4.9;
+  CHECK(job.culprits().empty());
+  job.ranks[4].oldest->seconds = 5;
+  CHECK(job.culprits() == "deadlock 0");
 }
 
 TEST_CASE("ranks with no connection are stuck only if one is missing, and they span hosts") {
