@@ -47,8 +47,13 @@ def say_running():
     (options.folder / f"running.{rank}").touch()
 
 
+def say_astray():
+    (options.folder / "astray").touch()
+
+
 def leave():
     say_running()
+    say_astray()
     time.sleep(600)
 
 
@@ -82,6 +87,7 @@ def step(number):
     """Device memory is host memory here. The first sum tells every rank whether to go on."""
     c_int.from_address(source.value).value = (options.folder / "stop").exists()
     if number == options.stray:
+        say_astray()
         nccl("AllReduce", source, result, count, INT32, SUM, second, stream)
     if options.collective == "alltoall":
         exchange([(a, b) for a in range(size) for b in range(size) if a != b])

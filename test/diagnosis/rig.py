@@ -64,6 +64,18 @@ class Rig:
         shape = f"root tbf rate {mbit}mbit burst 16k latency 100ms"
         run(f"tc -n node{host} qdisc replace dev eth0 {shape} && tc qdisc replace dev port{host} {shape}")
 
+    def cap_flows(self, host, mbit):
+        """A class for each TCP flow, picked by its ports, since not every kernel has fq."""
+        classes = 2039
+        pick = f"4,32 0 0 34,148 0 0 {classes},4 0 0 65537,22 0 0 0"
+        commands = ["qdisc replace dev eth0 root handle 1: htb"]
+        for number in range(1, classes + 1):
+            commands.append(f"class add dev eth0 parent 1: classid 1:{number:x} htb rate {mbit}mbit")
+        commands.append(f"filter add dev eth0 parent 1: protocol ip bpf bytecode '{pick}'")
+        subprocess.run(
+            ["tc", "-n", f"node{host}", "-b", "-"], input="\n".join(commands), text=True, check=True
+        )
+
     def lose(self, host, percent):
         drop = f"port{host} numgen random mod 100 < {percent} drop"
         run(
@@ -139,6 +151,10 @@ class Job:
 
         eventually(is_running, "the job to start")
         time.sleep(1)  # for the counters of new links to be published
+        return self
+
+    def await_astray(self):
+        eventually((self.folder / "astray").exists, "the odd rank to go its own way")
         return self
 
     def hang(self, seconds=4):

@@ -1,4 +1,4 @@
-"""What can be wrong with a job. Each function sets a situation up. The culprit is rank 2, or its host's port."""
+"""What can be wrong with a job. Each function sets a situation up. The culprit is rank 2, or its host's NIC."""
 
 import os
 import random
@@ -27,6 +27,10 @@ class Situation:
     job: str = ""  # likewise
     bench: bool = False  # it looks for loss on the same network afterwards
     needs_quota: bool = False
+
+    @property
+    def best_verdict(self):
+        return "right" if self.kinds else "silent"
 
 
 def situation(kinds=frozenset(), **more):
@@ -79,24 +83,45 @@ def healthy_compression(rig):
     rig.start_job("--compressible", odd_variables=off, **on).await_running()
 
 
+@situation()
+def healthy_compressible(rig):
+    """Healthy: data that shrinks, with the default settings"""
+    rig.start_job("--compressible").await_running()
+
+
+@situation()
+def healthy_capped_flows(rig):
+    """Healthy: each TCP flow is capped, so the ranks add sockets"""
+    for host in rig.hosts:
+        rig.cap_flows(host, 12)
+    rig.start_job().await_running()
+
+
 @situation(SLOW)
 def slow(rig):
-    """A port has 40% of the others' speed"""
+    """A NIC has 40% of the others' speed"""
     rig.set_rate(2, 40)
     rig.start_job().await_running()
+
+
+@situation(SLOW)
+def slow_compressible(rig):
+    """A NIC has 25%, with compression"""
+    rig.set_rate(2, 25)
+    rig.start_job("--compressible").await_running()
 
 
 # Its queue overflows too.
 @situation(SLOW | {"lossyPort", "lossyLink"})
 def slow_tree(rig):
-    """A port has 10%, in a tree"""
+    """A NIC has 10%, in a tree"""
     rig.set_rate(2, 10)
     rig.start_job("--bytes 500000", **TREE).await_running()
 
 
 @situation({"lossyPort"}, bench=True)
 def loss(rig):
-    """A port loses 3 to 8% of its packets"""
+    """A NIC loses 3 to 8% of its packets"""
     rig.lose(2, random.randint(3, 8))
     rig.start_job().await_running()
 
@@ -109,20 +134,20 @@ def late(rig):
 
 @situation({"lateHost"}, hosts=3, host="node1")
 def late_of_two(rig):
-    """The same, with two GPUs in each host"""
+    """The same, with two GPUs a host"""
     rig.start_job("--bytes 500000", "--compute 0.3", gpus=2, **LAZY).await_running()
 
 
 @situation({"starvedRank"})
 def paused(rig):
-    """A rank is held to 20% of the time by signals"""
+    """Signals pause a rank"""
     job = rig.start_job("--bytes 200000").await_running()
     job.throttle(2, 0.2)
 
 
 @situation({"starvedRank"}, text="ran into its CPU quota", needs_quota=True)
 def quota(rig):
-    """A rank is held back by its cgroup's CPU quota"""
+    """A CPU quota holds a rank back"""
     job = rig.start_job("--bytes 200000").await_running()
     file = next(rig.options.cgroup.glob("cpu.cfs_quota_us"), rig.options.cgroup / "cpu.max")
     file.write_text("3000")
@@ -137,7 +162,7 @@ def absent(rig):
 
 @situation({"absentRank"}, hosts=3, host="node1", text="one of rank 2, rank 3 ")
 def absent_of_two(rig):
-    """The same, with two GPUs in each host"""
+    """The same, with two GPUs a host"""
     rig.start_job("", "--leave 0", gpus=2, **LAZY).await_running([2]).hang()
 
 
@@ -149,7 +174,7 @@ def never_starts(rig):
 
 @situation({"lateRank"}, job="second")
 def two_jobs(rig):
-    """Two jobs share the hosts, and one has a late rank"""
+    """One of two jobs has a late rank"""
     first = rig.start_job("--bytes 100000 --compute 0.1", TORCHELASTIC_RUN_ID="first")
     rig.start_job("--bytes 200000", "--compute 0.3", NCCL_NET_UCX_JOB_ID="second").await_running()
     first.await_running()
@@ -157,19 +182,19 @@ def two_jobs(rig):
 
 @situation({"lateRank"})
 def uneven_input(rig):
-    """A rank runs out of input, and leaves the loop"""
-    rig.start_job("--bytes 200000", "--leave 5").await_running().hang()
+    """A rank runs out of input"""
+    rig.start_job("--bytes 200000", "--leave 5").await_running().await_astray().hang()
 
 
 @situation({"deadlock"}, host="")
 def mismatch(rig):
-    """A rank calls two collectives in the other order"""
-    rig.start_job("--bytes 200000 --split", "--stray 5").await_running().hang()
+    """A rank swaps two collectives"""
+    rig.start_job("--bytes 200000 --split", "--stray 5").await_running().await_astray().hang()
 
 
 @situation(DEAD, text="MTU")
 def mtu(rig):
-    """A switch port has too small an MTU"""
+    """A switch has too small an MTU"""
     job = rig.start_job("--bytes 200000").await_running()
     run("ip link set port2 mtu 1000")
     job.hang()
@@ -177,7 +202,7 @@ def mtu(rig):
 
 @situation({"starvedRank"}, text="bound to one core")
 def one_core(rig):
-    """A rank and its data loaders are bound to one core"""
+    """A rank shares one core with its loaders"""
     job = rig.start_job("--bytes 200000").await_running()
     core = {max(os.sched_getaffinity(0))}
     loaders = [rig.start_on(2, ["sh", "-c", "while :; do :; done"]).pid for _ in range(2)]
@@ -187,7 +212,7 @@ def one_core(rig):
 
 @situation(SLOW, text="Other traffic takes .* of eth0 of node2")
 def neighbour(rig):
-    """Other traffic shares a port"""
+    """Other traffic shares a NIC"""
     run(f"ip address add {address(9)}/24 dev switch")
     flood = f"""if True:
         import socket, threading
