@@ -112,7 +112,7 @@ def slow_compressible(rig):
 
 
 # Its queue overflows too.
-@situation(SLOW | {"lossyPort", "lossyLink"})
+@situation(SLOW | {"lossyPort", "lossyLink"}, text="where others move")
 def slow_tree(rig):
     """A NIC has 10%, in a tree"""
     rig.set_rate(2, 10)

@@ -10,6 +10,8 @@
 namespace nccl_ucx::cli::diagnose {
 namespace {
 
+using Classes = std::map<int, std::vector<const Flow*>>;
+
 constexpr double kSlowFactor = 1.7;
 constexpr double kSlowFactorIfShared = 3;
 // One long wait, as when a process is paused, lowers a link's speed. A slow link also delays its typical
@@ -121,6 +123,35 @@ std::vector<const Flow*> flowsToJudge(const Model& model, const Findings& findin
   return judged;
 }
 
+// A NIC that runs at too low a rate overflows the queue before it, so loss alone does not show the cause.
+void addSpeedsToLoss(const Model& model, Classes& classes, const std::vector<bool>& rough,
+                     Findings& findings) {
+  std::map<uint32_t, std::vector<Finding*>> lossyAt;
+  for (Finding& finding : findings) {
+    if (finding.kind == Kind::LossyPort || finding.kind == Kind::LossyLink)
+      lossyAt[finding.from.port].push_back(&finding);
+  }
+  std::map<Finding*, std::pair<double, double>> slowest;  // its speed, and the usual one
+  for (uint32_t number = 0; number < model.flows.size() && !lossyAt.empty(); ++number) {
+    const Flow& flow = model.flows[number];
+    if (flow.speed == 0) continue;
+    for (const uint32_t port : {flow.from.port, flow.to.port}) {
+      for (Finding* finding : lossyAt[port]) {
+        if (finding->to && (finding->from != flow.from || finding->to != flow.to)) continue;
+        const std::optional<double> usual = speedOfOthers(flow, classes[classOf(model, flow)], 0, rough);
+        if (!usual) continue;
+        finding->flows.push_back(number);
+        auto& speeds = slowest.try_emplace(finding, flow.speed, *usual).first->second;
+        speeds = std::min(speeds, {flow.speed, *usual});
+      }
+    }
+  }
+  for (const auto& [finding, speeds] : slowest) {
+    finding->text += ". It also moves only " + rateText(speeds.first) + " where others move " +
+                     rateText(speeds.second) + ", so check for a NIC that runs at too low a rate";
+  }
+}
+
 // What the NICs at those ends have counted, if it explains a low speed.
 std::string trafficAt(const Model& model, std::initializer_list<End> ends) {
   for (const End end : ends) {
@@ -157,7 +188,7 @@ std::string adviceOn(const Model& model, std::initializer_list<End> ends) {
 
 void findSlowLinks(const Model& model, Findings& findings) {
   const std::vector<const Flow*> judged = flowsToJudge(model, findings);
-  std::map<int, std::vector<const Flow*>> classes;
+  Classes classes;
   for (const Flow* flow : judged) classes[classOf(model, *flow)].push_back(flow);
   double mostWaiting = 0;
   for (const Rank& rank : model.ranks)
@@ -184,6 +215,7 @@ void findSlowLinks(const Model& model, Findings& findings) {
                       {static_cast<uint32_t>(flow - model.flows.data())}});
     }
   }
+  addSpeedsToLoss(model, classes, rough, findings);
   if (slow.empty()) return;
   const auto describe = [&](End port, const Findings& links) {
     return "port " + portOf(model, port) + " is slow, on " + counted(links.size(), "link") + ". Of those, " +

@@ -63,6 +63,19 @@ TEST_CASE("the rules name the TCP port that loses packets, and both ends if they
   CHECK(job.culprits() == "lossyNetwork 2");
 }
 
+TEST_CASE("a lossy NIC or link that is also slow is given with its speed") {
+  MadeUpModel job(8);
+  job.ring(true).flows[1].tcp.retransmitted = 3000;
+  const bool isNic = GENERATE(false, true);
+  if (isNic) job.flows[2].tcp.retransmitted = 3000;
+  const std::string culprit = isNic ? "lossyPort 2" : "lossyLink 1 2";
+  REQUIRE(job.culprits() == culprit);
+  CHECK_THAT(job.text, !containsText("moves"));
+  job.flows[1].speed /= 10;
+  REQUIRE(job.culprits() == culprit);
+  CHECK_THAT(job.text, containsText("moves only 200 MB/s where others move 2 GB/s"));
+}
+
 TEST_CASE("a little loss counts only where the other links lose far less") {
   MadeUpModel job(8);
   job.ring(true).flows[1].tcp.retransmitted = 500;
