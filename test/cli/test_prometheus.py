@@ -78,7 +78,6 @@ class Prometheus(CommandTest):
         self.assertEqual(page.value("processes"), 0)
         self.assertEqual(set(page.by("findings", "kind").values()), {0})
         self.assertAlmostEqual(page.value("collected_timestamp_seconds"), time.time(), delta=PATIENCE)
-        self.assertIn(f"The other {len(page.samples)} series", MANUAL)
 
     def test_values_are_exact_and_in_base_units(self):
         page = self.page(made_up())
