@@ -86,22 +86,21 @@ bool portRange(std::string_view value, Settings& settings) {
 
 constexpr Setting kSettings[] = {
     {"NCCL_NET_UCX_COMPRESSION", "auto", compression, "auto, on or off",
-     "Lossless compression of what this rank sends over TCP. `auto` compresses only while that delivers "
-     "messages faster."},
+     "Lossless [compression](networks.md#compression-sockets-and-threads) of what this rank sends over TCP. "
+     "`auto` compresses only while that delivers messages faster."},
     {"NCCL_NET_UCX_GPU_MEMORY", "auto", choice<&Settings::gpuMemory, kGpuMemories>, "auto, off or staged",
-     "`auto` uses GPUDirect where the NIC can register GPU memory. With `off`, NCCL copies through host "
-     "memory. With `staged`, the plugin does the copying, on any transport."},
+     "`auto` uses [GPUDirect](rdma.md#gpu-memory) where it can. With `off`, NCCL copies through host memory. "
+     "With `staged`, the plugin does the copying."},
     {"NCCL_NET_UCX_REQUIRE", "", requirements, "a list of rdma and gpudirect, or none",
      "With `rdma`, start-up fails instead of falling back to TCP. With `gpudirect`, it fails if any device "
      "lacks GPUDirect. Set `NCCL_NET=UCX` too, or NCCL falls back to its own transport."},
     {"NCCL_NET_UCX_PEER_TIMEOUT", "auto", peerTimeout, "a time from 2s to 24h, or auto",
      "How long nothing may pass before a peer counts as lost. `auto` is 5 minutes on TCP, and 30 s on RDMA."},
     {"NCCL_NET_UCX_ON_PEER_LOSS", "error", choice<&Settings::onPeerLoss, kLossResponses>, "error or wait",
-     "With `error`, requests to a lost peer fail. With `wait`, the plugin warns once and leaves them "
-     "pending, so that `ncclCommShrink` can work."},
+     "Whether requests to a lost peer fail, or [stay pending](failover.md#when-a-rank-dies) for "
+     "`ncclCommShrink`."},
     {"NCCL_NET_UCX_FAILOVER", "off", flag<&Settings::failover>, "on or off",
-     "With `on`, connections survive the loss of a link: they move to another port, or resume when the link "
-     "returns."},
+     "Whether connections [move to another NIC](failover.md) when their link is lost."},
     {"NCCL_NET_UCX_STALL_WARNING", "300s", number<&Settings::stallWarning, 0, kWeek, parseSeconds>,
      "a time up to 168h, or 0 for never",
      "How long a request or a new connection may wait before the plugin warns, once, that it is stalled."},
@@ -113,8 +112,7 @@ constexpr Setting kSettings[] = {
      "Records every transfer as Chrome trace JSON. `%h` becomes the host name and `%p` the process id."},
     {"NCCL_NET_UCX_FLOWS", "4", number<&Settings::flows, 1, 16>, "a number from 1 to 16",
      "The number of TCP sockets or RDMA queue pairs that share a communicator's incoming connections from "
-     "one peer. Helper threads and `NCCL_IB_QPS_PER_CONNECTION` multiply it. Without helper threads, a TCP "
-     "round trip of 2 ms or more doubles it."},
+     "one peer. Striping each connection over several multiplies it."},
     {"NCCL_NET_UCX_EAGER_WINDOW", "8M", number<&Settings::eagerWindow, 64 << 10, 1 << 30, parseBytes>,
      "a size from 64K to 1G",
      "How much data one peer may send before the receives for it are posted. The receiver buffers that "

@@ -1,7 +1,8 @@
-// Generates the tables of docs/configuration.md. With UPDATE_DOCS=1 it writes them; otherwise it compares.
+// Generates the tables of settings in docs/. With UPDATE_DOCS=1 it writes them; otherwise it compares.
 
 #include <cstdlib>
 #include <fstream>
+#include <map>
 #include <span>
 
 #include "base/nccl_variables.h"
@@ -79,24 +80,29 @@ void fillIn(std::string& page, const std::string& name, const std::string& table
   page.replace(start, page.find("<!-- end -->", start) - start, "\n" + table + "\n");
 }
 
-}  // namespace
-
-TEST_CASE("docs/configuration.md is current", "[docs]") {
-  const char* const path = NCCL_UCX_SOURCE_ROOT "/docs/configuration.md";
+void checkPage(const std::string& path, const std::map<std::string, std::string>& tables) {
   std::string page;
   std::getline(std::ifstream(path), page, '\0');
   std::string current = page;
-  fillIn(current, "ours", ownSettings());
-  fillIn(current, "NCCL's", ncclSettings());
-  fillIn(current, "ignored", ignoredSettings());
-  fillIn(current, "defaults", rules(ucx::kDefaultRules));
-  fillIn(current, "required", rules(ucx::kRequiredRules));
+  for (const auto& [name, table] : tables) fillIn(current, name, table);
   if (std::getenv("UPDATE_DOCS")) {
     REQUIRE((std::ofstream(path) << current).good());
     return;
   }
   INFO("to bring it up to date: UPDATE_DOCS=1 BUILD/test/unit/unit '[docs]'");
   CHECK((page == current));
+}
+
+}  // namespace
+
+TEST_CASE("docs/configuration.md is current", "[docs]") {
+  checkPage(NCCL_UCX_SOURCE_ROOT "/docs/configuration.md",
+            {{"ours", ownSettings()}, {"NCCL's", ncclSettings()}, {"ignored", ignoredSettings()}});
+}
+
+TEST_CASE("docs/dev/ucx-settings.md is current", "[docs]") {
+  checkPage(NCCL_UCX_SOURCE_ROOT "/docs/dev/ucx-settings.md",
+            {{"defaults", rules(ucx::kDefaultRules)}, {"required", rules(ucx::kRequiredRules)}});
 }
 
 }  // namespace nccl_ucx::test

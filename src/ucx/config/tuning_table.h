@@ -3,7 +3,7 @@
 #include <climits>
 #include <string_view>
 
-// What the plugin tells UCX. docs/configuration.md is generated from this.
+// What the plugin tells UCX. docs/dev/ucx-settings.md is generated from this.
 namespace nccl_ucx::ucx {
 
 enum class Scope {
