@@ -70,11 +70,11 @@ class Rounds {
     };
     turn(1, [&] { postAll(); });
     turn(0, [&] { postAll(); });
-    turn(0, [&] { testAll(); });
-    turn(1, [&] { testAll(); });
+    // Under failover a send waits for the receiver's word.
+    for (int i = shape_.failover; !areDone(); ++i) turn(i % 2, [&] { testAll(); });
     if (!shape_.flushes) return;
     turn(1, [&] { flushAll(); });
-    turn(1, [&] { testAll(); });
+    while (!areDone()) turn(1, [&] { testAll(); });
   }
 
  private:
@@ -106,12 +106,22 @@ class Rounds {
     }
   }
 
+  // Up to the first that is not done.
   void testAll() {
     for (void*& request : requests_) {
       std::array<int, kDepth> sizes{};
-      for (int done = 0; request && done == 0;) EXPECT_OK(plugin_.test(request, &done, sizes.data()));
+      int done = !request;
+      if (request) EXPECT_OK(plugin_.test(request, &done, sizes.data()));
+      if (!done) return;
       request = nullptr;
     }
+  }
+
+  // At both ends.
+  bool areDone() {
+    const bool isDone = requests_ == std::array<void*, kDepth>{};
+    rank_.tell(rank_.peer(), isDone);
+    return rank_.hear<bool>(rank_.peer()) && isDone;
   }
 
   Rank& rank_;
