@@ -1,7 +1,7 @@
 # Two pods test the network between them, and then run train.py through the plugin. No cluster has run this.
 #   head -c 24 /dev/urandom | base64 | kubectl create secret generic train --from-file=secret=/dev/stdin
 #   kubectl apply -f network-policy.yaml -f job.yaml
-# For more pods, change completions, parallelism and PODS.
+# Replace train:1 with the image of the Dockerfile. For more pods, change completions, parallelism and PODS.
 apiVersion: v1
 kind: Service
 metadata:
@@ -51,6 +51,10 @@ spec:
                   fieldPath: metadata.annotations['batch.kubernetes.io/job-completion-index']
             - name: PODS
               value: "2"
+            - name: NCCL_NET_UCX_JOB_ID # names the job in top, its metrics and traces
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.labels['batch.kubernetes.io/job-name']
             - name: NCCL_SOCKET_IFNAME
               value: eth0
           securityContext: &unprivileged
@@ -58,7 +62,8 @@ spec:
             capabilities:
               drop: [ALL]
           volumeMounts:
-            - name: secret
+            - &secret
+              name: secret
               mountPath: /etc/train
               readOnly: true
       containers:
@@ -78,6 +83,7 @@ spec:
               nvidia.com/gpu: 1 # as many as --nproc-per-node
           securityContext: *unprivileged
           volumeMounts:
+            - *secret # for top
             - name: shm
               mountPath: /dev/shm
       volumes:

@@ -34,7 +34,20 @@ MANIFESTS = {
     for file in EXAMPLES.glob("*.yaml")
     for document in yaml.safe_load_all(file.read_text())
 }
+JOB_NAME = MANIFESTS["Job"]["metadata"]["name"]
 POD = MANIFESTS["Job"]["spec"]["template"]
+
+
+def variables_of(container, index):
+    """Its environment in that pod, with what the downward API would give."""
+    fields = {
+        "metadata.annotations['batch.kubernetes.io/job-completion-index']": index,
+        "metadata.labels['batch.kubernetes.io/job-name']": JOB_NAME,
+    }
+    return {
+        entry["name"]: entry.get("value") or fields[entry["valueFrom"]["fieldRef"]["fieldPath"]]
+        for entry in container["env"]
+    }
 
 
 def inside(image, user):
@@ -124,7 +137,7 @@ class Kubernetes(WheelTest):
     def setUpPods(self):
         """Two, with the names that the Job and the Service would give them."""
         self.assertEqual([MANIFESTS["Job"]["spec"][key] for key in ["completions", "parallelism"]], [2, 2])
-        names = [f"{MANIFESTS['Job']['metadata']['name']}-{index}" for index in range(2)]
+        names = [f"{JOB_NAME}-{index}" for index in range(2)]
         service = MANIFESTS["Service"]["metadata"]["name"]
         self.assertEqual(POD["spec"]["subdomain"], service)
         self.folder = new_folder()
@@ -167,14 +180,14 @@ class Kubernetes(WheelTest):
         words = [str(word) for word in [ON_CPU, "python3", TRAIN, self.folder]]
         (self.folder / "train.py").write_text(f"import os; os.execv('{ON_CPU}', {words})")
 
-    def run_in_pods(self, container):
+    def run_in_pods(self, container, **more):
         """Each container has a PID namespace of its own, and no privileges. Returns the log of the first."""
         self.assertEqual(POD["spec"]["securityContext"]["runAsUser"], USER)
         isolated = ["unshare", "--pid", "--kill-child", "--mount-proc", *AS_USER, "--no-new-privs"]
         image = {"PATH": f"{self.command.parent}:{self.folder}:/usr/bin:/usr/sbin", "LD_LIBRARY_PATH": NCCL}
         processes = []
         for index, pod in enumerate(self.pods):
-            variables = {entry["name"]: entry.get("value", index) for entry in container["env"]}
+            variables = {**variables_of(container, index), **more}
             words = [
                 re.sub(r"\$\((\w+)\)", lambda match, known=variables: str(known[match[1]]), word)
                 for word in container["command"] + container["args"]
@@ -186,9 +199,27 @@ class Kubernetes(WheelTest):
         self.setUpPods()
         [bench], [train] = POD["spec"]["initContainers"], POD["spec"]["containers"]
         self.assertRegex(self.run_in_pods(bench), r"(?m)^ *train-1 +train-0 .*\d")
-        log = self.run_in_pods(train)
+        log = self.run_in_pods(train, NCCL_NET_UCX_TRACE="trace.%h.json")
         self.assertIn("rank 0 of 2 has the right sums", log)
         self.assertRanOnWheel(log)
+        traces = [json.loads(file.read_text()) for file in self.folder.glob("trace.*.json")]
+        self.assertEqual([trace.get("job") for trace in traces], [JOB_NAME] * 2)
 
         torchrun = train["args"][:-1] + ["--no-python", "nccl-ucx", "bench", "-n", "4", "--rounds", "1"]
         self.assertRegex(self.run_in_pods({**train, "args": torchrun}), r"(?m)^ *train-1 +train-0 .*\d")
+
+    def test_bench_under_the_readmes_rendezvous(self):
+        self.setUpPods()
+        [train] = POD["spec"]["containers"]
+        torchrun = "torchrun --nnodes 2 --rdzv-backend c10d --rdzv-endpoint train-0.train --no-python"
+        bench = {**train, "command": torchrun.split(), "args": "nccl-ucx bench -n 4 --rounds 1".split()}
+        self.assertRegex(self.run_in_pods(bench), r"(?m)^ *train-1 +train-0 .*\d")
+
+    def test_the_manuals_top_spans_the_pods(self):
+        self.setUpPods()
+        [train] = POD["spec"]["containers"]
+        [top] = re.findall(r"sh -c '(nccl-ucx top .*)'", (PROJECT / "docs/containers.md").read_text())
+        mounts = {mount["name"]: mount["mountPath"] for mount in train["volumeMounts"]}
+        self.assertIn(f"--secret-file {mounts['secret']}/secret", top)
+        output = self.run_in_pods({**train, "command": ["sh", "-c"], "args": [f"{top} --json 2>/dev/null"]})
+        self.assertEqual(json.loads(output)["hosts"], 2)
