@@ -40,8 +40,8 @@ class SendComm final : public Comm {
     const auto guard = lockToTransfer();
     if (isExiting()) return whileExiting();
     auto& send = static_cast<proto::Send&>(request);
-    if (send.state < proto::Send::State::Moving) sender_->poll();
-    if (!await(request, [&] { return send.isOver(); })) return Status::Ok;
+    // Sends that wait to share a write go on waiting while older ones are found done.
+    if (!send.isOver() && !awaitSend(send)) return Status::Ok;
     if (send.state == proto::Send::State::Failed) return sender_->reportFailure();
     done = true;
     if (sizes) *sizes = static_cast<int>(send.size);
@@ -52,6 +52,11 @@ class SendComm final : public Comm {
 
  private:
   using Comm::Comm;
+
+  bool awaitSend(proto::Send& send) {
+    if (send.state < proto::Send::State::Moving) sender_->poll();
+    return await(send, [&] { return send.isOver(); });
+  }
 
   Sender* sender_ = nullptr;
 };
