@@ -1,5 +1,10 @@
 // What connections take of a host's TCP: ephemeral ports and helper threads.
+#include <sys/mount.h>
+
+#include <fstream>
+
 #include "support/harness.h"
+#include "support/temporary_folder.h"
 
 namespace nccl_ucx::test {
 namespace {
@@ -17,6 +22,35 @@ int64_t runTimeOf(const std::vector<std::string>& threads) {
   for (const std::string& id : threads)
     nanoseconds += std::stoll(readFile("/proc/self/task/" + id + "/schedstat"));
   return nanoseconds;
+}
+
+// From rank 0, as NCCL's proxy does it: a request is posted for each that is done.
+void sendUnchecked(const Plugin& plugin, const Rank& rank, Duplex& link, const Plan& plan) {
+  const bool sends = rank.index() == 0;
+  Comm& comm = sends ? static_cast<Comm&>(link.sender) : link.receiver;
+  std::deque<void*> requests;
+  for (Message message : plan.sends) {
+    void* data = comm.buffer().data();
+    void* memory = comm.registration();
+    void*& request = requests.emplace_back();
+    EXPECT_OK(sends ? plugin.isend(comm.raw(), data, message.size, message.tag, memory, &request)
+                    : plugin.irecv(comm.raw(), 1, &data, &message.size, &message.tag, &memory, &request));
+    if (requests.size() < plan.depth) continue;
+    waitForRawRequest(plugin, requests.front());
+    requests.pop_front();
+  }
+  for (void* request : requests) waitForRawRequest(plugin, request);
+}
+
+// For a rank that is isolated.
+void pretendToHaveCores(const TemporaryFolder& folder) {
+  const std::string status = readFile("/proc/self/status");
+  std::ofstream(folder / "status") << "Cpus_allowed_list:\t0-3\n" << status;
+  std::ofstream(folder / "online") << "0-3\n";
+  EXPECT(mount((folder / "status").c_str(), "/proc/self/status", nullptr, MS_BIND, nullptr) == 0);
+  EXPECT(mount((folder / "online").c_str(), "/sys/devices/system/cpu/online", nullptr, MS_BIND, nullptr) ==
+         0);
+  EXPECT(mount("none", "/sys/fs/cgroup", "tmpfs", 0, nullptr) == 0);
 }
 
 }  // namespace
@@ -78,6 +112,52 @@ TEST_CASE("large messages are striped over helper threads, which sleep when idle
     }
     net.finalize();
     waitUntil("the helpers to end", [] { return helperThreads().empty(); });
+  });
+}
+
+TEST_CASE("communicators share the helpers that start unasked, which a range of TCP ports rules out",
+          "[tcp][netns]") {
+  const std::string range = GENERATE("", "40000-49999");
+  CAPTURE(range);
+  const Plan plan = steadyPlan(64, 512 * kKiB);
+  runRanks(2, {.environment = {{"NCCL_NET_UCX_PORT_RANGE", range}}}, [&](Rank& rank) {
+    joinByRails(rank);
+    const TemporaryFolder folder;
+    pretendToHaveCores(folder);
+    const auto eitherHasHelpers = [&] {
+      const bool has = !helperThreads().empty();
+      rank.tell(rank.peer(), has);
+      return rank.hear<bool>(rank.peer()) || has;
+    };
+    std::deque<Net> nets;
+    std::deque<Duplex> links;
+    for (int i = 0; i < 2; ++i) links.emplace_back(nets.emplace_back(rank), rank.peer(), plan.slots);
+    // They are tried once a rail passes 400 MB/s, which needs messages that nobody fills or checks.
+    for (int round = 0; round < 4 || (range.empty() && !eitherHasHelpers()); ++round) {
+      for (Duplex& link : links) sendUnchecked(nets.front().plugin(), rank, link, plan);
+    }
+    for (Duplex& link : links) link.exchange(plan);
+    EXPECT_LE(helperThreads().size(), range.empty() ? 2U : 0U);
+    rank.barrier();
+    links.clear();
+    for (Net& net : nets) net.finalize();
+    waitUntil("the helpers to end", [] { return helperThreads().empty(); });
+  });
+}
+
+// Each packet would cost both ends system calls.
+TEST_CASE("small sends share packets, though each is posted as an older one is found done", "[tcp][netns]") {
+  constexpr int kMessages = 4000;
+  runRanks(2, {}, [&](Rank& rank) {
+    joinByRails(rank);
+    Net net(rank);
+    const Plan plan = steadyPlan(kMessages, 100);
+    Duplex link(net, rank.peer(), plan.slots);
+    sendUnchecked(net.plugin(), rank, link, plan);
+    const std::string packets = runShell(
+        "ss -Htni state established | grep -o ' data_segs_out:[0-9]*' | cut -d: -f2 | sort -n | tail -1");
+    if (rank.index() == 0) EXPECT_LE(std::stoi(packets), kMessages / 2);
+    rank.barrier();
   });
 }
 

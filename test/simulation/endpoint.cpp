@@ -53,6 +53,7 @@ class Nics::Wire final : public Flow {
   SimEndpoint* sender = nullptr;  // null once it has closed or failed
   Wire* back = nullptr;           // once it is connected
   std::deque<Operation> queue;
+  bool isFurther = false;  // than its connection's first
 
  private:
   void moveAfter(Duration delay) {
@@ -82,6 +83,7 @@ class SimEndpoint final : public proto::Endpoint {
         address_(nics.registry.wires.size()),
         wire_(*nics.registry.wires.emplace_back(std::make_shared<Wire>(nics, path.localPort))) {
     wire_.sender = this;
+    wire_.isFurther = path.helper > 0 || path.index > 0;
     network_.add(nics.registry.wires.back());
   }
 
@@ -311,7 +313,7 @@ Duration Nics::Wire::move(Operation& operation) {
   if ((needsSender && sender && !sender->runs()) || !isTaken) return network.retryAfter(heldFor, false);
   if (operation.pieces) return sender->expand(), Duration();
 
-  isForgotten |= back->isForgotten;
+  isForgotten |= back->isForgotten || (isFurther && network.dropsFurtherSockets);
   lastUse = std::max(lastUse, back->lastUse);
   if (!network.passes(*this, nics.hostIndex, operation.size())) return network.retryAfter(heldFor, isTcp());
   if (!receiver || (!back->back && operation.kind == Kind::End)) {

@@ -77,6 +77,8 @@ class Network {
   // A firewall forgets a socket that has been idle for this long.
   Duration idleLimit = Duration::max();
   bool rejectsCalls = false;
+  // A NAT drops all but the first of a connection's sockets.
+  bool dropsFurtherSockets = false;
   // A cut may then hold up what the sender has been told is complete.
   bool nicsMayDie = false;
   // Making or connecting an endpoint then fails now and then.

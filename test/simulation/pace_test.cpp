@@ -46,4 +46,30 @@ TEST_CASE(
       {withDefaultWidth}, 50);
 }
 
+TEST_CASE("sockets that were opened for a trial, and are not in use, may be lost for good") {
+  forEachSeed(
+      [](const Run& run) {
+        const Stream& first = run.job.connect(0, 300);
+        run.expectAllDone();
+        proto::Rail& rail = *first.sender->rails().front();
+        const auto isOpenExtra = [](const proto::Path& path) {
+          return path.name().isExtra && path.hasBeenOpen();
+        };
+        reachedIf(std::ranges::any_of(rail.paths(), isOpenExtra) && rail.pace().width() == oob::Width());
+        run.network.dropsFurtherSockets = true;
+        run.job.pass(run.setup.peerTimeout());
+        run.network.bytesPerSecond = 200'000;  // so that the traffic outlasts the peer timeout
+        run.job.connect(0, 100);
+        run.expectAllDone(5min);
+        ensure(run.log.warnings.empty(), "a sound job warns");
+      },
+      {withDefaultWidth,
+       [](Dice&, Setup& setup) {
+         setup.roundTrip = 10us;
+         setup.settings.flows = 1;
+         setup.settings.peerTimeout = 10s;
+       }},
+      25);
+}
+
 }  // namespace nccl_ucx::test::sim

@@ -62,8 +62,8 @@ bool Controller::isDue(Change change) const {
 }
 
 void Controller::onSample(const Sample& sample) {
-  last_ = sample;
   if (choice_ != kept_) return judge(sample);
+  last_ = sample;
   const bool isFirst = rate() == 0;
   push(rates_, sample.rate());
   for (Record& record : records_) {
@@ -86,9 +86,10 @@ void Controller::explore(const IsReady& isReady) {
 
 void Controller::judge(const Sample& sample) {
   if (sample.rate() < kRules[trial_].gain * rate()) {
-    // It has also taken a while to come into effect.
+    // It has also taken a while to come into effect. A very long sample was a pause, and not its doing.
     const double loss = std::max(0.25, 1 - sample.rate() / rate());
-    records_[trial_] = {{}, std::chrono::duration_cast<Duration>(2 * loss * sample.time), rate()};
+    records_[trial_] = {
+        {}, std::chrono::duration_cast<Duration>(2 * loss * std::min(sample.time, 2 * last_.time)), rate()};
     choice_ = kept_;
     return;
   }
@@ -97,6 +98,7 @@ void Controller::judge(const Sample& sample) {
   const double before = rate();
   kept_ = choice_;
   rates_ = wins_;
+  last_ = sample;
   records_.fill({{}, std::nullopt, rate()});
   // If the rate has risen for another reason, compression soon gets its chance again.
   if (!kept_.compresses) records_[Compression].rate = before;

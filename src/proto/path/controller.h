@@ -78,7 +78,7 @@ class Controller {
   Choice kept_;
   Choice choice_;
   std::array<double, 3> rates_{};  // of the kept choice, the newest last
-  Sample last_;
+  Sample last_;                    // of the kept choice
   std::array<Record, kChanges> records_{};
   Change trial_ = Compression;
   std::array<double, 3> wins_{};

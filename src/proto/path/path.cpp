@@ -17,7 +17,7 @@ Path::Path(PathContext& context, Rail& rail, const oob::PathName& name)
       rail_(rail),
       name_(name),
       mostHeldByPeer_(mostHeldFor(rail.local(), name)),
-      writer_(context, rail.pace(), rail.local(), rail.remote()) {}
+      writer_(context, rail.pace(), rail.local(), rail.remote(), name.role == oob::PathRole::BulkOut) {}
 
 void Path::open() {
   if (state_ != State::Unused) return;
@@ -30,7 +30,7 @@ void Path::openEndpoint() {
   oob::PathName onLink = name_;
   onLink.localPort = position.link().local.index;
   onLink.remotePort = position.link().remote.index;
-  onLink.isExtra &= attempt_ == 0 && position.epoch == 0;  // or the peer may have used it
+  onLink.isExtra &= !hasSentHello_;  // or the peer may have used it
   endpoint_ = context_.worker.transport.openEndpoint(onLink, *this);
   id_ = context_.worker.paths.add(*this);
   link_ = rail_.local().failover ? position.current : -1;
@@ -152,7 +152,7 @@ void Path::enqueue(Stripe& stripe) {
 uint64_t Path::putAtOnce(const Payload& message, uint64_t address, uint64_t key, const Record& record) {
   const RecordLog& log = writer_.log();
   if (state_ != State::Open || hello_ != Hello::Sent || !writes_ || log.written() != log.posted()) return 0;
-  const PacketHead packet{{remoteId_, 0}, record};
+  const PacketHead packet{{remoteId_, context_.credits.granted}, record};
   const int steps = endpoint_->putAndSend(message, address, key, packet, log.posted() + 1);
   if (steps == 0) return 0;
   steps == 2 ? writer_.skip() : post(packet.record);
@@ -172,6 +172,7 @@ bool Path::pump() {
     isFull = !endpoint_->send(bytesOf(PacketHead{{remoteId_, context_.credits.granted}, {RecordKind::Hello}}),
                               {}, 0);
     if (!isFull) hello_ = Hello::Sent;
+    hasSentHello_ |= !isFull;
   }
   try {
     if (writes_ && state_ == State::Open && !isFull) isFull = !writer_.write(target());

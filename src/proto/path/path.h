@@ -40,8 +40,8 @@ class Path final : private Endpoint::Observer {
     return state_ < State::Broken && (state_ == State::Open || hello_ == Hello::Sent);
   }
   bool hasBeenOpen() const { return hasBeenOpen_; }
-  // An extra path counts for nothing until it has opened.
-  bool isDispensable() const { return name_.isExtra && !hasBeenOpen_; }
+  // An extra path that is not open counts for nothing, unless it has been given data.
+  bool isDispensable() const { return name_.isExtra && state_ != State::Open && !writer_.isNeeded(); }
   // Why it last broke, unless it has delivered since.
   const std::optional<Error>& error() const { return error_; }
 
@@ -117,6 +117,7 @@ class Path final : private Endpoint::Observer {
   State state_ = State::Unused;
   enum class Hello : uint8_t { NotYet, Due, Sent } hello_ = Hello::NotYet;
   bool writes_ = true;
+  bool hasSentHello_ = false;
   bool hasBeenOpen_ = false;
   int link_ = -1;
   EndpointHandle endpoint_;

@@ -22,11 +22,13 @@ uint32_t nextTurnOf(const Stripe& stripe) {
 
 }  // namespace
 
-Writer::Writer(PathContext& context, Pace& pace, const oob::PortInfo& local, const oob::PortInfo& remote)
+Writer::Writer(PathContext& context, Pace& pace, const oob::PortInfo& local, const oob::PortInfo& remote,
+               bool isBulk)
     : context_(context),
       pace_(pace),
       isTcp_(local.isTcp()),
       isDirect_(local.isDirect()),
+      timesCopies_(isTcp_ && isBulk),
       awaitsAcks_(!isTcp_ && (local.failover || !isDirect_)),
       packetRoom_(std::min<uint32_t>({local.sendSegment, remote.receiveSegment,
                                       kLargestPiece + static_cast<uint32_t>(sizeof(PacketHead))})),
@@ -134,7 +136,7 @@ uint32_t Writer::takeCopy(Stripe& stripe) {
   Record record = recordFor(stripe, stripe.kind, bytes.size(), bytes.size());
   std::byte* const start = log_.reserve(sizeof record + bytes.size());
   std::byte* const limit = start + sizeof record + bytes.size();
-  const bool endsBatch = isTcp_ && timed_.bytes == 0 && filling_.bytes + bytes.size() >= kSmallestBatch;
+  const bool endsBatch = timesCopies_ && timed_.bytes == 0 && filling_.bytes + bytes.size() >= kSmallestBatch;
   filling_.bytes += bytes.size();
   record.wantsAck |= endsBatch;
   if (endsBatch) pace_.onTaken(filling_.bytes);

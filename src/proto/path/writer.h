@@ -27,7 +27,8 @@ class Writer {
     int link;       // whose keys to use; -1 for that of each stripe's rail
   };
 
-  Writer(PathContext& context, Pace& pace, const oob::PortInfo& local, const oob::PortInfo& remote);
+  Writer(PathContext& context, Pace& pace, const oob::PortInfo& local, const oob::PortInfo& remote,
+         bool isBulk);
 
   const RecordLog& log() const { return log_; }
   // The most that one record's body can be.
@@ -101,6 +102,7 @@ class Writer {
   Pace& pace_;
   const bool isTcp_;
   const bool isDirect_;
+  const bool timesCopies_;  // sparse small messages would seem to have crossed in one round trip
   // UD has no completions. Under failover, a NIC may die between its acknowledgement and its write.
   const bool awaitsAcks_;
   const uint32_t packetRoom_;

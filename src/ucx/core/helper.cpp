@@ -74,7 +74,9 @@ class Helper::Proxy final : public Endpoint, private Endpoint::Observer {
   void write() {
     if (!hasSocket_) hasSocket_ = endpoint_->isWritable();
     const auto writeOne = [this](auto& operation) { return write(operation); };
-    while (written_ != posted_ && std::visit(writeOne, ring_[written_ % ring_.size()])) ++written_;
+    // What is posted meanwhile waits, so that other sockets and the thread's lock get their turn.
+    const uint32_t posted = posted_;
+    while (written_ != posted && std::visit(writeOne, ring_[written_ % ring_.size()])) ++written_;
   }
   Notice notice() { return {this, endpoint_->completed(), error_, what_}; }
 

@@ -26,10 +26,7 @@ std::shared_ptr<HelperThread> SpareThreads::get(size_t index) {
 
 // Each helper of each communicator listens on a TCP port, and a site's range may have none to spare.
 uint8_t HelperPool::spareHelpers(int port) const {
-  constexpr int kAmpleRange = 1000;
-  const PortRange& range = ports_.devices()[port].tcpPorts;
-  const bool isShort = !range.isAny() && range.last - range.first + 1 < kAmpleRange;
-  return isShort || settings_.socketThreads >= 0 ? 0 : spare_.size();
+  return ports_.devices()[port].tcpPorts.isAny() && settings_.socketThreads < 0 ? spare_.size() : 0;
 }
 
 // The sender chooses how many paths there are, and each side how many threads serve them.
@@ -39,7 +36,7 @@ EndpointHandle HelperPool::openEndpoint(const oob::PathName& path, Endpoint::Obs
   if (path.isExtra) {
     if (TcpEndpoint::count() > 2 * kAmpleSockets)
       throw Error(Status::System, "this process has many sockets");
-    requireDescriptors(kAmpleSockets, "cannot add a socket");
+    requireDescriptors(kAmpleSockets + TcpEndpoint::countUnconnected(), "cannot add a socket");
   }
   const unsigned asked = width(path.localPort).helpers;
   const unsigned threads = path.helper == 0 ? 0 : asked > 0 ? asked : spareHelpers(path.localPort);

@@ -52,6 +52,11 @@ class Rail {
     }
     return sum / static_cast<double>(time / kSample);
   }
+  // Until a trial of that choice begins, in which the peer then pauses.
+  void pauseTrialOf(const Model& model, const Choice& choice) {
+    while (controller_.choice() != choice) run(model, 5ms);
+    controller_.onSample({1s, 1'000'000, 500'000, true});
+  }
   Choice kept() const { return controller_.kept(); }
 
   int changes = 0;
@@ -96,6 +101,13 @@ TEST_CASE("a change in the link or the data is followed within a second", "[cont
     CHECK(model.rate(rail.kept()) == std::max(model.rate({true}), model.rate({false})));
     rail.run(model, 5s);
   }
+}
+
+TEST_CASE("a pause in a trial does not put off the next", "[controller]") {
+  Rail rail(false, kNoHelpers);
+  rail.pauseTrialOf({}, {true, 1, 0});
+  rail.run({}, 3s);
+  CHECK(rail.kept().compresses);
 }
 
 TEST_CASE("where no choice is faster, noise seldom changes it", "[controller]") {
