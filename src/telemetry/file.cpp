@@ -18,8 +18,7 @@ namespace nccl_ucx::telemetry {
 namespace {
 
 constexpr std::string_view kEnding = "\n]}\n";
-// Blanks ahead of the ending hold the room that a full disk would no longer give for the line that tells of
-// it.
+// Reserves space for the "events lost" line, in case the disk fills.
 constexpr size_t kTailSize = 128;
 
 std::string tail(const std::string& lastLine) {

@@ -87,7 +87,8 @@ Status ReceiveComm::testFlush(Flush& flush, bool& done) {
 void ReceiveComm::finishFlushes(Lock& lock) {
   if (!flusher_) return;
   const Clock::time_point deadline = Clock::now() + Flusher::kPatience;
-  progressUntil(lock, [&] { return flusher_->advanceAll() || Clock::now() >= deadline; });
+  progressUntil(lock,
+                [&] { return flusher_->advanceAll() || flusher_->isStuck() || Clock::now() >= deadline; });
   flusher_->cancel();
 }
 

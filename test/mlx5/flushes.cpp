@@ -127,6 +127,23 @@ TEST_CASE("a close gives up on a flush that is stuck, and spares those of other 
   });
 }
 
+TEST_CASE("an abort waits for a stuck port once, however many connections have flushes on it") {
+  runOnGpus({}, [](Rank& rank, Net& net) {
+    std::deque<GpuConnection> connections;
+    for (int i = 0; i < 12; ++i) connections.emplace_back(rank, net);
+    rank.barrier();
+    if (rank.index() == 1) {
+      setLink(1, Link::Paused);
+      for (GpuConnection& each : connections) each.flushGroup();
+      const Stopwatch watch;
+      for (GpuConnection& each : connections) each.end.deregister();
+      EXPECT_LE(watch.elapsed(), scaled(2s));
+      setLink(1, Link::Up);
+    }
+    rank.barrier();
+  });
+}
+
 TEST_CASE("under failover, a flush that its port cannot make goes through another") {
   runOnGpus({{"NCCL_NET_UCX_FAILOVER", "on"}}, [](Rank& rank, Net& net) {
     standIn()->unreadablePins = rank.index();

@@ -62,14 +62,43 @@ TEST_CASE("all the closes and the exit of an abort take under 2 s, whatever has 
   forEachSeed(
       [](const Run& run) {
         for (int round = 0; round < 3; ++round) run.connectSome();
-        run.job.connect(1, 300);
+        for (size_t worker = 0; worker < run.setup.workers; ++worker) run.job.connect(1, 300, worker);
         run.job.runUntil([&] { return run.job.streams().back().receiving.done > 0; });
         run.network.hasProxies = run.dice.flip();
-        run.dice.flip() ? run.cutAll() : run.job.host(1).runner.stop();
+        const size_t fate = run.dice.below(3);
+        fate == 0 ? run.cutAll() : fate == 1 ? run.cutLinks() : run.job.host(1).runner.stop();
         run.job.pass(1ms * run.dice.below(run.dice.pick({1, 2000})));
         ensure(run.job.finalize(0) + run.job.exit(0) < 2s, "the abort takes too long");
       },
       {perhapsWithFailover, byDefault, withMessagesUpTo(100000)}, 4);
+}
+
+TEST_CASE("an abort waits once for a dead link, though its peers answer on their control sockets") {
+  forEachSeed(
+      [](const Run& run) {
+        for (size_t worker = 0; worker < run.setup.workers; ++worker) run.job.connect(1, 2000, worker);
+        for (const Stream& stream : run.job.streams())
+          run.job.runUntil([&] { return stream.receiving.done > 0; });
+        run.cutLinks();
+        run.passAWhile();
+        ensure(run.job.finalize(0) + run.job.exit(0) < 2s, "the abort takes too long");
+      },
+      {onRc, byDefault, withMessagesUpTo(1000), [](Dice&, Setup& setup) { setup.workers = 4; }}, 4);
+}
+
+TEST_CASE("a job that waits for the last messages of a peer that has left, behind a dead link, says so") {
+  forEachSeed(
+      [](const Run& run) {
+        const Stream& stream = run.job.connect(1, 300);
+        run.job.runUntil([&] { return stream.receiving.done > 0; });
+        run.cutLinks();
+        run.job.finalize(1);
+        run.job.exit(1);
+        run.job.pass(15s);
+        reachedIf(stream.receiving.outcome == Outcome::Running);
+        ensure(run.hasWarned("waiting for host1"), "it waits in silence");
+      },
+      {onTcp, byDefault, withMessagesUpTo(100)}, 4);
 }
 
 TEST_CASE("what was called sent arrives, however the sender then ends", "[schedules]") {

@@ -15,7 +15,11 @@ class Sender final : public proto::Sender {
   Send* send(const Message& message) override;
   // Starts the sends whose slots have come.
   [[gnu::noinline]] bool poll() override;
-  void tick() override { poll(); }
+  // The second ends the sending time of a send that is tested late.
+  void tick() override {
+    poll();
+    isMemoryInUse();
+  }
   std::shared_ptr<void> exposedMemory() const override { return closeReceived_ ? nullptr : ring_; }
 
  private:

@@ -3,10 +3,12 @@
 namespace nccl_ucx::proto {
 
 // Longer than a jumbo frame where the packets allow, so that a wrong MTU does not pass for a working link.
+// But on RC, a packet of several frames that a failing link cuts off would block the shared receive queue.
 void Probe::ping() {
   static constexpr std::array<std::byte, 10'000> kPadding{};
   Path& path = rail_.control();
-  const uint32_t size = std::min<uint32_t>(path.writer().room(), kPadding.size());
+  const size_t most = rail_.local().isDirect() ? oob::kSmallestSegment - sizeof(PacketHead) : kPadding.size();
+  const uint32_t size = std::min<uint32_t>(path.writer().room(), most);
   path.post({.kind = RecordKind::Ping, .wantsAck = true, .body = size}, Bytes(kPadding).first(size));
   if (!firstPing_) firstPing_ = path.writer().log().posted();
 }

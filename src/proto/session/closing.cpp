@@ -7,7 +7,9 @@ namespace {
 void advance(RunClock& clock, ProcessContext& process) {
   const Duration before = clock.now();
   clock.advance(process.time.now());
-  if (before < kTick && clock.now() >= kTick) process.peers.watchAll();
+  if (before >= kTick || clock.now() < kTick) return;
+  process.peers.watchAll();
+  ++process.lastingWaits;
 }
 
 bool isWorthWaitingFor(const Session& session, const RunClock& clock) {
@@ -25,7 +27,8 @@ Closing::Closing(Engine& engine, Session& session, ConnectionEnd& end)
 bool Closing::isOver() {
   if (!end_.isMemoryInUse()) return true;
   advance(clock_, process_);
-  if (isWorthWaitingFor(session_, clock_)) return false;
+  // A peer that answers only on its control socket cannot confirm either.
+  if (isWorthWaitingFor(session_, clock_) && session_.quietFor() < kGrace - kTick) return false;
   session_.fail(
       {Status::Remote, "this rank aborted its transfers, and the peer did not confirm the abort in time"});
   return !end_.isMemoryInUse();

@@ -20,6 +20,8 @@ struct ProcessContext {
   stream::CreditBudget budget;
   // NCCL has aborted a transfer, or been told of an error, and has made no connection since.
   std::atomic<bool> isTroubled = false;
+  // How many closes have lasted. Each has every session ping its peer.
+  std::atomic<uint32_t> lastingWaits = 0;
   LinkEvents linkEvents;
   telemetry::Counters counters;
   std::function<void(const telemetry::Fault&)> onFault;  // while a trace is recorded

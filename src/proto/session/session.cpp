@@ -71,6 +71,12 @@ bool Session::owesDelivery() {
          bound_->rails.anyPath([](const Path& path) { return path.writer().owesDelivery(); });
 }
 
+Duration Session::quietFor() {
+  Duration longest{};
+  for (Rail& rail : bound_->rails) longest = std::max(longest, rail.control().stall.quiet);
+  return longest;
+}
+
 void Session::hurry() {
   if (!owesDelivery()) return;
   for (Rail& rail : bound_->rails) rail.control().post({.kind = RecordKind::Ping, .value = 1});
@@ -156,13 +162,7 @@ void Session::tick(Duration now, Duration step) {
   } else if (state_ == State::Connecting && peerReport().state == PeerMonitor::State::Gone) {
     end();
   } else if (state_ == State::Draining) {
-    drainedFor_ = heard_ ? Duration() : drainedFor_ + step;
-    // A peer that has ended has closed its sockets behind their data.
-    const auto hasSocket = [](const Path& path) { return path.rail().isTcp() && path.hasSocket(); };
-    const bool expectsMore = bound_->peer.failure.peerEnded && bound_->rails.anyPath(hasSocket);
-    if (drainedFor_ >=
-        (expectsMore ? context_.worker.settings.peerTimeoutOn(true) : peerReport().patience.suspicion()))
-      end();
+    tickDraining(step);
   }
   heard_ = false;
 }
@@ -170,6 +170,9 @@ void Session::tick(Duration now, Duration step) {
 void Session::tickActive(Duration now, Duration step) {
   auto& [paths, peer, rails, connections, meter, watchdog] = *bound_;
   connections.tick();
+  if (const uint32_t waits = context_.process.lastingWaits; std::exchange(lastingWaits_, waits) != waits) {
+    for (Rail& rail : rails) rail.control().post({.kind = RecordKind::Ping, .wantsAck = true});
+  }
   if (peer.settings().counters) meter.countTime();
   if (std::optional<Failure> failure = watchdog->tick(step, connections.isAwaited(), heard_))
     return fail(std::move(*failure));
@@ -178,6 +181,22 @@ void Session::tickActive(Duration now, Duration step) {
   paths.chunks.trim();
   if (stream::Account* account = connections.account()) account->inspect(now);
   meter.warnOfStall(now);
+}
+
+void Session::tickDraining(Duration step) {
+  const Duration before = std::exchange(drainedFor_, heard_ ? Duration() : drainedFor_ + step);
+  // A peer that has ended has closed its sockets behind their data.
+  const auto hasSocket = [](const Path& path) { return path.rail().isTcp() && path.hasSocket(); };
+  const bool expectsMore = bound_->peer.failure.peerEnded && bound_->rails.anyPath(hasSocket);
+  const Duration timeout = context_.worker.settings.peerTimeoutOn(true);
+  if (drainedFor_ >= (expectsMore ? timeout : peerReport().patience.suspicion())) return end();
+  if (before < kWarning && drainedFor_ >= kWarning && hasRequests()) {
+    log::warn(
+        "waiting for %s: it has closed its connections, and its last data has not come; the job waits for up "
+        "to "
+        "%ld s (NCCL_NET_UCX_PEER_TIMEOUT)",
+        bound_->peer.description.c_str(), secondsOf(timeout));
+  }
 }
 
 // The first cause is the one that counts.

@@ -40,6 +40,8 @@ class Session final : private PathContext::Owner {
   bool hasRequests() const { return bound_ && bound_->peer.usage.hasRequests(); }
   // Whether the peer would miss something if this worker went now.
   bool owesDelivery();
+  // For how long a control path has had no answer.
+  Duration quietFor();
 
   // Ends the state Connecting.
   void bind(oob::SessionId peer, const oob::PeerInfo& info);
@@ -81,6 +83,7 @@ class Session final : private PathContext::Owner {
   [[gnu::noinline]] void onSessionRecord(Path& path, const Record& record, Bytes body);
 
   void tickActive(Duration now, Duration step);
+  void tickDraining(Duration step);
   void drain(Failure failure, bool readsOn);
   void end();
 
@@ -91,6 +94,7 @@ class Session final : private PathContext::Owner {
   std::optional<Bound> bound_;
   telemetry::Totals logged_;
   unsigned flowsDealt_ = 0;
+  uint32_t lastingWaits_ = context_.process.lastingWaits;
   bool aborted_ = false;
   bool heard_ = false;  // since the last tick
   bool reads_ = true;

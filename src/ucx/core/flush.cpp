@@ -93,6 +93,7 @@ void Flusher::cancel() {
   advanceAll();
   flushes_.forEach([&](Flush& flush) {
     if (flush.pending_.none()) return;
+    for (size_t link = 0; link < loopbacks_.size(); ++link) loopbacks_[link]->isStuck |= flush.pending_[link];
     stopReads(flush);
     flush.cancelled_ = true;
     if (!flush.error_) flush.error_ = "a read did not complete";

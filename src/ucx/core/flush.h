@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bitset>
 #include <vector>
@@ -64,6 +65,7 @@ class Flusher {
   // Posts the reads that there is room for. True if there is nothing to wait for.
   bool advance(Flush& flush);
   bool advanceAll();
+  bool isStuck() const { return std::ranges::any_of(loopbacks_, &Loopback::isStuck); }
   // As Connection::test, after `advance`.
   Status test(Flush& flush, bool& done);
   // Fails the flushes that have not completed. None reads its buffers afterwards.

@@ -25,6 +25,8 @@ class Loopback final : private Endpoint::Observer {
   // Whether a read was posted to an endpoint that has since been closed. It may not have completed.
   bool isStale(uint64_t read) const { return read <= lastStale_; }
   bool hasCompleted(uint64_t read) const { return read <= completed_; }
+  // A close has given up on its reads, and none has completed since.
+  bool isStuck = false;
   // Null unless the endpoint has failed.
   const char* error() const { return error_; }
 
@@ -34,7 +36,10 @@ class Loopback final : private Endpoint::Observer {
     std::array<std::byte, 4096> bytes;
   };
 
-  void onProgress() override { ++completed_; }
+  void onProgress() override {
+    ++completed_;
+    isStuck = false;
+  }
   void onError(Status /*status*/, const char* what) override { error_ = what; }
 
   Interface& interface_;
