@@ -86,7 +86,7 @@ Status ReceiveComm::testFlush(Flush& flush, bool& done) {
 
 void ReceiveComm::finishFlushes(Lock& lock) {
   if (!flusher_) return;
-  const Clock::time_point deadline = Clock::now() + Flusher::kPatience;
+  const Clock::time_point deadline = Clock::now() + proto::kSuspicion;
   progressUntil(lock,
                 [&] { return flusher_->advanceAll() || flusher_->isStuck() || Clock::now() >= deadline; });
   flusher_->cancel();

@@ -1,6 +1,7 @@
 #include "ucx/core/flush.h"
 
 #include "base/log.h"
+#include "proto/peer/timers.h"
 
 namespace nccl_ucx::ucx {
 
@@ -76,6 +77,7 @@ Status Flusher::test(Flush& flush, bool& done) {
 // The NIC that carried the data may have died since. Its writes have long landed by the time that this gives
 // up on it, so any other NIC will then do. Returns whether there is still hope.
 bool Flusher::retry(Flush& flush) {
+  constexpr auto kPatience = 2 * proto::kSuspicion;  // a read takes microseconds
   const Clock::time_point now = Clock::now();
   if (flush.attempts_ == 0) flush.firstTest_ = now;
   flush.attempts_ = std::max(flush.attempts_, 1U);

@@ -51,9 +51,6 @@ class Flush : public Request {
 // The caller holds the worker's lock, and progresses it.
 class Flusher {
  public:
-  // For a read, which takes microseconds.
-  static constexpr std::chrono::milliseconds kPatience{500};
-
   // `ports` has one for each link. Under failover, a flush tries them in turn for `retryTime`; else that is
   // zero, and this throws if a port cannot read.
   Flusher(UctWorker& worker, const std::vector<int>& ports, Clock::duration retryTime);

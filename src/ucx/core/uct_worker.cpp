@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/headroom.h"
+#include "proto/peer/timers.h"
 #include "ucx/config/library.h"
 #include "ucx/config/progress_queue.h"
 #include "ucx/core/tcp_endpoint.h"
@@ -15,8 +16,6 @@ constexpr size_t kAddressSpaceForInterface = 32 << 20;
 // Some to spare, since UCX stops listening for good if it cannot accept.
 constexpr size_t kDescriptorsForSocket = 16;
 constexpr size_t kAddressSpaceForSocket = 2 << 20;
-// Cancelling needs no peer.
-constexpr std::chrono::milliseconds kCancelTime{400};
 
 }  // namespace
 
@@ -38,7 +37,7 @@ UctWorker::UctWorker(Ports& ports, int trafficClass, PacketHandler& packets, con
 // What is left at the deadline is destroyed, which is safe since no progress follows.
 UctWorker::~UctWorker() {
   loopbacks_.clear();
-  const Clock::time_point deadline = Clock::now() + kCancelTime;
+  const Clock::time_point deadline = Clock::now() + proto::kSuspicion;  // cancelling needs no peer
   while (!cancelled_.empty() && Clock::now() < deadline) progress();
 }
 
