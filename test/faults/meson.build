@@ -41,12 +41,14 @@ faults = executable('faults',
   override_options: ['optimization=0'],
 )
 
-executable('timeline', 'timeline.cpp',
-  dependencies: loader_dep,
-  include_directories: test_includes,
-  link_with: harness,
-  override_options: ['optimization=0'],
-)
+foreach name, source : {'timeline': 'timeline.cpp', 'thread-share': 'thread_share.cpp'}
+  executable(name, source,
+    dependencies: loader_dep,
+    include_directories: test_includes,
+    link_with: harness,
+    override_options: ['optimization=0'],
+  )
+endforeach
 
 # The parts that mostly sleep come first, so that the others run meanwhile.
 foreach name, filter : {
