@@ -7,6 +7,7 @@ Sender::Sender(Peer& peer, std::vector<Rail*> rails, uint32_t id, uint8_t flow)
       ring_(std::make_shared<Ring>(kSlots * placementWords_ * sizeof(uint64_t))),
       slots_(reinterpret_cast<uint64_t*>(ring_->memory.data())),
       isPlain_(links().size() == 1 && !failsOver() && scheduler_.wholePath(SIZE_MAX)) {
+  passed_.reserve(kSlots * placementWords_);  // so that the data path never allocates
   std::vector<uint64_t> place{reinterpret_cast<uintptr_t>(slots_)};
   for (const Link* link : links()) {
     ring_->keys.push_back(
