@@ -192,6 +192,8 @@ TEST_CASE("a peer that is only stopped is not dead", "[stopped]") {
         rank.await(1);
         rank.freeze(1);
         EXPECT(!pollFor(stop, [&] { return connected(), streams[0].advance(), streams[1].advance(); }));
+        if (stop > 20s) rank.expectWarning({"its process does not answer", "as long as it takes"});
+        if (stop > 5s) rank.allowWarnings();
         rank.thaw(1);
         rank.signal(1);
         finishAll(streams);

@@ -58,7 +58,8 @@ void fillEveryReceive(Rank& rank, Links& links, std::deque<Request>& requests) {
 
 }  // namespace
 
-TEST_CASE("in an all-to-all with 128 peers, one that is unreachable holds up neither messages nor a close") {
+TEST_CASE("in an all-to-all with 128 peers, one that is unreachable holds up neither messages nor a close",
+          "[128]") {
   runOnCard(3, {{"NCCL_IB_HCA", "mlx5_0,mlx5_1,mlx5_2"}}, [](Rank& rank) {
     Communicators own(rank, rank.index());
     Net& hub = own.add();

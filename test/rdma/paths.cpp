@@ -92,8 +92,10 @@ TEST_CASE("UD, which cannot put, carries messages all the same") {
   });
 }
 
+// RC sends again only every 4.3 s, and making the cut takes seconds under emulation.
 TEST_CASE("an outage within the peer timeout is ridden out") {
-  runNets(2, {.environment = {{"NCCL_NET_UCX_PEER_TIMEOUT", "10"}}}, [](Rank& rank, Net& net) {
+  runNets(2, {}, [](Rank& rank, Net& net) {
+    rank.allowWarnings();  // of a long wait
     const Plan plan = steadyPlan(2, 40 * kKiB);
     net.useDevice(rank.index());
     Duplex link(net, rank.peer(), plan.slots);
