@@ -1,4 +1,4 @@
-# The protocol alone, with no UCX. Optimised in every build, since it runs thousands of jobs.
+# The protocol alone, with no UCX. Optimised, since it runs thousands of jobs; with sanitizers that takes too long.
 simulation = executable('simulation',
   'channel.cpp',
   'closing_test.cpp',
@@ -20,6 +20,6 @@ simulation = executable('simulation',
   '../../src/oob/peer_info.cpp',
   dependencies: [catch_dep, system_deps],
   link_with: codec_lib,
-  override_options: ['optimization=1'],
+  override_options: ['optimization=' + (get_option('b_sanitize') == 'none' ? '1' : '0')],
 )
 test('simulation', simulation, suite: 'unit', timeout: 300)
