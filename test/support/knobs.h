@@ -1,4 +1,5 @@
-// The PLUGIN_TEST_* variables that fit one test binary to a slow or instrumented machine (docs/dev/testing.md).
+// The PLUGIN_TEST_* variables that fit one test binary to a slow or instrumented machine
+// (docs/dev/testing.md).
 #pragma once
 
 #include <chrono>
