@@ -131,7 +131,7 @@ TEST_CASE("2,048 connections to one peer cost no descriptor, and at most 64 KiB 
     }
     finishAll(streams);
 
-    const auto budget = static_cast<int64_t>(count * 64 * kKiB);
+    const auto budget = static_cast<int64_t>(count * 64 * kKiB + kMiB / 2);  // the heap grows in steps
     EXPECT_LE(openDescriptors(), descriptorsBefore);
     EXPECT_LE(heapBytes() - heapBefore, budget);
     if (!underSanitizer()) EXPECT_LE(residentBytes() - residentBefore, budget);

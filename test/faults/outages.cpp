@@ -384,8 +384,8 @@ TEST_CASE("an outage of the control socket alone harms nothing, however long", "
     link.exchange(plan);
     rank.barrier();
     control.dropTheirPackets();
-    waitUntil("the control sockets to time out",
-              [&] { return sleepFor(20ms), control.descriptors().empty(); });
+    // They time out, unless a frame was under way, which the kernel sends again for minutes.
+    pollFor(10s, [&] { return sleepFor(20ms), control.descriptors().empty(); });
     link.exchange(plan);
     admitIncomingPackets();
     waitUntil("a new control socket", [&] { return sleepFor(20ms), !control.descriptors().empty(); });

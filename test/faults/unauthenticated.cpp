@@ -265,6 +265,7 @@ TEST_CASE("a handle that is in use does not connect again before it is accepted"
 TEST_CASE("a foreign, stale, older or newer handle is refused promptly", "[tcp][netns]") {
   checkDocumented(runRanks(2, {.table = GENERATE(from_range(endTables()))}, [](Rank& rank) {
     joinByRails(rank);
+    keepPeersHost(rank);
     Net net(rank);
     if (rank.index() == 1) {
       rank.allowWarnings();
