@@ -23,3 +23,8 @@ simulation = executable('simulation',
   override_options: ['optimization=' + (get_option('b_sanitize') == 'none' ? '1' : '0')],
 )
 test('simulation', simulation, suite: 'unit', timeout: 300)
+test('simulation, a probe that its peer twice fails to open', simulation,
+  args: 'under any schedule of faults*',
+  env: {'SIMULATION_SEED': '3654', 'SIMULATION_RUNS': '1'},
+  suite: 'unit',
+)

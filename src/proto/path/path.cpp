@@ -57,11 +57,12 @@ void Path::repeatAddress() {
 // Nothing is sent until both sides have connected: a queue pair that is not ready drops packets in silence.
 // If both sides offer at once, each answers the other's offer.
 void Path::onAddress(const oob::EndpointAddress& frame) try {
-  if (state_ == State::Ended || frame.attempt < attempt_) return;
+  // The peer has not heard of an attempt that failed here before its offer went out.
+  if (state_ == State::Ended || (frame.attempt < attempt_ && state_ != State::Broken)) return;
   const bool replaces = frame.attempt > attempt_;
   if (replaces && !rail_.local().canResume()) return;
   if (replaces) fence();
-  attempt_ = frame.attempt;
+  attempt_ = std::max(attempt_, frame.attempt);
   if (state_ == State::Unused || replaces) openEndpoint();
   // The peer repeats an offer that we could not take up.
   if (state_ == State::Broken)
