@@ -23,6 +23,8 @@ Controller::Limits limitsOf(const PathContext& context, const oob::PortInfo& loc
   const uint8_t sockets = leastWidthOf(context, local).paths;
   Controller::Limits limits{{local.isTcp() && settings.compression == Compression::On, sockets, 0},
                             {local.isTcp() && settings.compression != Compression::Off, sockets, 0}};
+  // Loopback has no wire to save, so a trial could only cost.
+  if (local.address.isLoopback()) limits.most.compresses = limits.least.compresses;
   if (!local.isTcp() || local.width != oob::Width() || settings.socketThreads >= 0 ||
       settings.socketsPerThread >= 0)
     return limits;
@@ -39,8 +41,8 @@ Pace::Pace(PathContext& context, const oob::PortInfo& local, const oob::PortInfo
       isLoopback_(local.address.isLoopback()),
       leastWidth_(leastWidthOf(context, local)),
       limits_(limitsOf(context, local)),
-      controller_({isLoopback_ || std::min(local.speed, remote.speed) > kSlowLink ? limits_.least.compresses
-                                                                                  : limits_.most.compresses,
+      controller_({std::min(local.speed, remote.speed) > kSlowLink ? limits_.least.compresses
+                                                                   : limits_.most.compresses,
                    limits_.least.sockets, 0},
                   limits_),
       bytesPerMicrosecond_(std::min(local.speed, remote.speed) / 8),
