@@ -41,6 +41,7 @@ void strike(const std::string& scenario) {
 void measure(Rank& rank, const std::string& scenario) {
   rank.allowWarnings();
   joinByRails(rank, 2);
+  setVariables(kUncompressed);  // so that the rates are the links'
   throttle(0, kRate);
   throttle(1, scenario == "swapped" ? kRate / 4 : kRate);
   Net net(rank);
