@@ -29,8 +29,9 @@ void sendUnchecked(const Plugin& plugin, const Rank& rank, Duplex& link, const P
   const bool sends = rank.index() == 0;
   Comm& comm = sends ? static_cast<Comm&>(link.sender) : link.receiver;
   std::deque<void*> requests;
+  size_t posted = 0;
   for (Message message : plan.sends) {
-    void* data = comm.buffer().data();
+    void* data = comm.buffer().data() + posted++ % plan.depth * message.size;
     void* memory = comm.registration();
     void*& request = requests.emplace_back();
     EXPECT_OK(sends ? plugin.isend(comm.raw(), data, message.size, message.tag, memory, &request)
@@ -120,20 +121,22 @@ TEST_CASE("communicators share the helpers that start unasked, which a range of 
   const std::string range = GENERATE("", "40000-49999");
   CAPTURE(range);
   const Plan plan = steadyPlan(64, 512 * kKiB);
-  runRanks(2, {.environment = {{"NCCL_NET_UCX_PORT_RANGE", range}}}, [&](Rank& rank) {
+  runRanks(2, {.environment = {{"NCCL_NET_UCX_PORT_RANGE", range}}, .deadline = 200s}, [&](Rank& rank) {
     joinByRails(rank);
     const TemporaryFolder folder;
     pretendToHaveCores(folder);
-    const auto eitherHasHelpers = [&] {
-      const bool has = !helperThreads().empty();
-      rank.tell(rank.peer(), has);
-      return rank.hear<bool>(rank.peer()) || has;
+    // A sanitizer may keep the rate too low.
+    const Stopwatch watch;
+    const auto waitsForHelpers = [&] {
+      const bool isDone = !helperThreads().empty() || (underSanitizer() && watch.elapsed() > 10s);
+      rank.tell(rank.peer(), isDone);
+      return !rank.hear<bool>(rank.peer()) && !isDone;
     };
     std::deque<Net> nets;
     std::deque<Duplex> links;
     for (int i = 0; i < 2; ++i) links.emplace_back(nets.emplace_back(rank), rank.peer(), plan.slots);
     // They are tried once a rail passes 400 MB/s, which needs messages that nobody fills or checks.
-    for (int round = 0; round < 4 || (range.empty() && !eitherHasHelpers()); ++round) {
+    for (int round = 0; round < 4 || (range.empty() && waitsForHelpers()); ++round) {
       for (Duplex& link : links) sendUnchecked(nets.front().plugin(), rank, link, plan);
     }
     for (Duplex& link : links) link.exchange(plan);

@@ -166,15 +166,14 @@ TEST_CASE("a lone port's connections resume after each flap or reset, and leak n
     };
     rounds.runDuring([&] { flap(2); });
     const int descriptors = openDescriptors();
-    const int64_t heap = heapBytes();
+    // UCX's pools grow in steps of 130 KiB, to the most sockets that were ever in the middle of a packet.
+    const int64_t mostHeap = heapBytes() + int64_t{kMiB};
     rounds.runDuring([&] { flap(flaps); });
     // A socket that was given up while the link was down lasts until its keepalive.
-    pollFor(20s, [&] {
-      return sleepFor(50ms),
-             openDescriptors() <= descriptors + 4 && heapBytes() <= heap + 512 * int64_t{kKiB};
-    });
+    pollFor(20s,
+            [&] { return sleepFor(50ms), openDescriptors() <= descriptors + 4 && heapBytes() <= mostHeap; });
     EXPECT_LE(openDescriptors(), descriptors + 4);
-    EXPECT_LE(heapBytes(), heap + 512 * int64_t{kKiB});
+    EXPECT_LE(heapBytes(), mostHeap);
     rank.expectWarning({"from rail0", "reconnected on the same port"});
     rank.allowWarnings();
     rank.barrier();

@@ -272,13 +272,15 @@ TEST_CASE("a slow link that moves data is not lost, though a message takes longe
           "[tcp][netns][control]") {
   const int sockets = GENERATE(1, 16);
   CAPTURE(sockets);
-  Variables settings = kShortTimeout;
-  if (sockets > 1)
-    settings.insert(settings.end(), {{"NCCL_SOCKET_NTHREADS", "2"}, {"NCCL_NSOCKS_PERTHREAD", "8"}});
+  // TCP starves one of many flows for seconds if the queue cannot hold all their first windows.
+  const Variables settings = sockets == 1 ? kShortTimeout
+                                          : Variables{{"NCCL_NET_UCX_PEER_TIMEOUT", "3"},
+                                                      {"NCCL_SOCKET_NTHREADS", "2"},
+                                                      {"NCCL_NSOCKS_PERTHREAD", "8"}};
   const Plan plan = steadyPlan(1, 2 * kMiB, 1);
   runHosts(settings, [&](Rank& rank, Net& net) {
     Duplex link(net, rank.peer(), plan.slots);
-    runShell("tc qdisc add dev rail0 root tbf rate 4mbit burst 128k latency 100ms");
+    runShell("tc qdisc add dev rail0 root tbf rate 4mbit burst 128k latency 500ms");
     (rank.index() == 0 ? Stream(link.sender, plan) : Stream(link.receiver, plan)).finish();
     rank.barrier();
   });
