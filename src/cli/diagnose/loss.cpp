@@ -14,7 +14,7 @@ constexpr uint64_t kFewestLosses = 10;
 constexpr uint64_t kFewestPackets = 1000;  // to call a link clean
 // TCP finds a link's rate by losing a little, so a little counts only where the other links lose far less.
 constexpr double kTcpLoss = 0.01;
-constexpr double kTcpLossIfAlone = 0.002;
+constexpr double kTcpLossIfAlone = 0.005;  // a healthy all-to-all has lost 0.002 on one link
 constexpr double kFarMore = 20;
 // RDMA sends a whole window again for each loss.
 constexpr double kRdmaLoss = 1e-4;
