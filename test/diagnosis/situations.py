@@ -224,4 +224,5 @@ def neighbour(rig):
             threading.Thread(target=flood).start()"""
     rig.serve_sink(address(9), 9000)
     rig.start_on(2, [sys.executable, "-c", flood], stderr=subprocess.DEVNULL)
-    rig.start_job().await_running()
+    # With more sockets the job often wins its share back, and nothing is then slow.
+    rig.start_job(NCCL_SOCKET_NTHREADS="0").await_running()
