@@ -79,6 +79,7 @@ class Worker final : private proto::Transport, private PacketHandler {
     const bool hadMail = helpers_.deliver(*this);
     if (engine_->needsPolling()) engine_->pollNext();
     engine_->pump();
+    if (!hadEvents && !hadMail) engine_->onIdle();
     return hadEvents || hadMail;
   }
   // Progresses until the condition holds, and lets other threads have the lock meanwhile.

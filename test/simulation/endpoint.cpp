@@ -93,6 +93,7 @@ class SimEndpoint final : public proto::Endpoint {
     wire_.back = nics_.registry.wires.at(std::stoul(address)).get();
   }
   bool isWritable() override { return wire_.sender && wire_.queue.size() < depth_; }
+  void acknowledgeSegments() override { ++network_.segmentAcks; }
   uint64_t bytesReceived() const override { return wire_.isTcp() ? received : 0; }
 
   bool send(Bytes head, Bytes body, uint64_t mark) override {
@@ -115,6 +116,7 @@ class SimEndpoint final : public proto::Endpoint {
     Operation put{.kind = Kind::Put, .target = reinterpret_cast<std::byte*>(address)};
     for (const proto::Payload& part : parts) put.parts.push_back(part.bytes);
     if (!enqueue(std::move(put))) return false;
+    ++network_.puts;
     if (wire_.isTcp()) marksBeforePuts_.push_back(written_);
     return true;
   }

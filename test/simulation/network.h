@@ -83,6 +83,8 @@ class Network {
   bool nicsMayDie = false;
   // Making or connecting an endpoint then fails now and then.
   bool refusesEndpoints = false;
+  size_t puts = 0;
+  size_t segmentAcks = 0;  // that the plugin has had TCP send
   // Sees each frame just before its reader does.
   std::function<void(const oob::Frame&)> onFrame;
 

@@ -22,6 +22,7 @@ Process::Process(Network& network, Nics::Registry& registry, int index, const Se
     worker.nics.onEvent = [this, &worker] {
       worker.engine->pollAll();
       worker.engine->pump();
+      worker.engine->onIdle();
       onEvent();
     };
     every(1ms * network.dice.below(100), worker.nics.thread, [&worker] {

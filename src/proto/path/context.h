@@ -21,7 +21,8 @@ struct WorkerContext {
   const Settings& settings;
   const TimeSource& time;
   IdTable<Path> paths;
-  Queue<Path> scheduled;  // those with something to write or to settle
+  Queue<Path> scheduled;   // those with something to write or to settle
+  uint32_t lastSmall = 0;  // the path of the last small message since the worker was idle
   StripePool stripes;
   Coder coder;
 };

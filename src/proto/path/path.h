@@ -88,6 +88,7 @@ class Path final : private Endpoint::Observer {
   // Acknowledges on `carrier` what has come since the last call, or with `inFull` all that ever has.
   [[gnu::noinline]] void acknowledge(Path& carrier, bool inFull = false);
   void onAck(const Record& ack);
+  void acknowledgeSegments() { endpoint_->acknowledgeSegments(); }
 
   // Whether the peer owes an answer.
   bool isWaiting() const;

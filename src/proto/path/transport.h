@@ -68,6 +68,9 @@ class Endpoint {
   // until they have arrived.
   virtual bool putPieces(Pieces& pieces, Coder& coder);
 
+  // Has TCP send its own acknowledgement now, so that the next read need not.
+  virtual void acknowledgeSegments() {}
+
   // The mark of the last packet that would arrive, with all before it, even if this process now exited.
   uint64_t completed() const { return completed_; }
   // What TCP has taken from the network, in order; 0 if the kernel will not say.

@@ -143,6 +143,13 @@ void Engine::pumpScheduled() {
   while (!blocked.empty()) scheduled.push(blocked.pop());
 }
 
+// Small messages have a socket for each direction, so no reply carries TCP's acknowledgement. The kernel
+// would send it inside a read, which delays that message by as long as a send takes.
+void Engine::acknowledgeSmall() {
+  if (Path* path = context_.worker.paths.find(std::exchange(context_.worker.lastSmall, 0)))
+    path->acknowledgeSegments();
+}
+
 void Engine::pollNext() {
   ConnectionEnd& end = context_.polled.pop();
   end.isPolled = end.poll();

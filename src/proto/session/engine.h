@@ -51,6 +51,10 @@ class Engine {
   void pump() {
     if (!context_.worker.scheduled.empty()) pumpScheduled();
   }
+  // For when progress has found nothing.
+  void onIdle() {
+    if (context_.worker.lastSmall != 0) acknowledgeSmall();
+  }
   // Whether a connection waits for a slot, or for room to write one. Neither raises an event.
   bool needsPolling() const { return !context_.polled.empty(); }
   // Those connections take turns.
@@ -80,6 +84,7 @@ class Engine {
   Session* currentFor(const PeerKey& key) const;
   Session& addSession(const PeerKey& key, std::shared_ptr<PeerMonitor> monitor);
   [[gnu::noinline]] void pumpScheduled();
+  [[gnu::noinline]] void acknowledgeSmall();
   void updateCounters();
 
   const uint64_t worker_;

@@ -123,6 +123,7 @@ void Session::onPacket(Path& path, const Envelope& envelope, Bytes records) {
     bound_->connections.onRecord(path, record, body);
   };
   if (!forEachRecord(records, onRecord)) rejectRecord();
+  if (path.name().role == oob::PathRole::SmallIn) context_.worker.lastSmall = path.id();
   if (stream::Account* account = bound_->connections.account()) account->onLimit(envelope.creditLimit);
 } catch (const Error& error) {
   drain({error.status(), error.what()}, false);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <deque>
 #include <functional>
 #include <vector>
@@ -59,6 +60,8 @@ class Pass {
   // Runs the call in which UCT may dial the peer. `scope` is the interface for a link-local IPv6 peer,
   // for which UCT's addresses have no room.
   void dial(const Token& peers, uint32_t scope, const std::function<void()>& connect);
+  // -1 if there is none. Once a packet has come through it, only the worker's own progress closes it.
+  int socket() const { return socket_; }
   // Calls use(descriptor) if there is a socket.
   void withSocket(const std::function<void(int)>& use) const;
 
@@ -71,7 +74,7 @@ class Pass {
 
   Gate& gate_;
   const Token token_;
-  int socket_ = -1;
+  std::atomic<int> socket_ = -1;
 };
 
 }  // namespace nccl_ucx::ucx

@@ -95,6 +95,12 @@ void TcpEndpoint::updateCompleted() {
       putsAcknowledged_ == putsPosted_ ? inKernel_ : puts_[putsAcknowledged_ % puts_.size()].markBefore;
 }
 
+// The first call sends what is due, and the second has the kernel hold the next one back.
+void TcpEndpoint::acknowledgeSegments() {
+  for (const int atOnce : {1, 0})
+    setsockopt(pass_.socket(), IPPROTO_TCP, TCP_QUICKACK, &atOnce, sizeof atOnce);
+}
+
 uint64_t TcpEndpoint::bytesReceived() const {
   tcp_info info{};
   socklen_t size = sizeof info;

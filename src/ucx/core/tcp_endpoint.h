@@ -26,6 +26,7 @@ class TcpEndpoint final : public UctEndpoint {
   bool isWritable() override;
   bool send(Bytes head, Bytes body, uint64_t mark) override;
   bool put(std::span<const Payload> parts, uint64_t address, uint64_t remoteKey) override;
+  void acknowledgeSegments() override;
   uint64_t bytesReceived() const override;
   telemetry::TcpCounts takeCounts() override;
   void close() noexcept override { delete this; }
