@@ -84,6 +84,12 @@ TEST_CASE("a little loss counts only where the other links lose far less") {
   CHECK(job.culprits().empty());
 }
 
+TEST_CASE("what a healthy all-to-all loses on one link is not blamed") {
+  MadeUpModel job(8);
+  job.ring(true).flows[1].tcp.retransmitted = 300;
+  CHECK(job.culprits().empty());
+}
+
 TEST_CASE("the rules tell the RDMA port that loses packets from its peers, which count the same losses") {
   MadeUpModel job(8);
   job.ring(false);
