@@ -66,6 +66,7 @@ oob::PortInfo Job::portInfo(int port) const {
   info.transport = kTransports[static_cast<int>(setup_.fabric)];
   info.canPut = setup_.fabric != Fabric::Ud;
   if (info.canPut) info.width = info.isTcp() ? setup_.width : oob::Width{0, setup_.width.paths};
+  info.speed = setup_.speed;
   info.failover = setup_.settings.failover;
   info.sendSegment = info.receiveSegment = kSegments[static_cast<int>(setup_.fabric)];
   return info;

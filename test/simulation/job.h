@@ -13,7 +13,8 @@ struct Setup {
   oob::Width width;
   size_t workers = 1;  // on each host, which share its control sockets
   std::chrono::microseconds roundTrip{};
-  int largest = 0;  // message; 0 leaves it to each stream
+  uint32_t speed = 0;  // that the NICs report, in Mbit/s
+  int largest = 0;     // message; 0 leaves it to each stream
   Settings settings;
 
   static Setup any(Dice& dice);

@@ -67,6 +67,31 @@ TEST_CASE("over a long round trip a TCP connection takes two sockets") {
       {plainTcp}, 20);
 }
 
+TEST_CASE("over a long round trip no send waits for a put's answer, even after a slow start") {
+  forEachSeed(
+      [](const Run& run) {
+        run.network.bytesPerSecond = 200'000;
+        run.job.connect(0, 100);
+        run.expectAllDone(10min);
+        ensure(run.network.puts == 0, "a message was put");
+      },
+      {plainTcp, farApart, withMessagesUpTo(250'000),
+       [](Dice&, Setup& setup) { setup.settings.marksPolledBuffers = true; }},
+      20);
+}
+
+TEST_CASE("a small message over TCP is acknowledged once the worker is idle, and only once") {
+  forEachSeed(
+      [](const Run& run) {
+        run.establish();
+        ensure(run.network.segmentAcks > 0, "the next read would have to do it");
+        const size_t before = run.network.segmentAcks;
+        run.job.pass(500ms);
+        ensure(run.network.segmentAcks <= before + 1, "an idle worker makes system calls");
+      },
+      {plainTcp, withMessagesUpTo(300)}, 20);
+}
+
 TEST_CASE("a distant sender keeps its credits through a pause, and gives them back once idle") {
   forEachSeed(
       [](const Run& run) {

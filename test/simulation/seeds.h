@@ -129,6 +129,7 @@ inline void byDefault(Dice& /*dice*/, Setup& setup) {
 
 inline void farApart(Dice& dice, Setup& setup) {
   setup.roundTrip = dice.pick({100ms, 300ms, 400ms, 1000ms});
+  setup.speed = 10'000;
   setup.settings.peerTimeout.reset();
 }
 

@@ -73,6 +73,7 @@ proto::ConnectionEnd* Stream::connection(bool sends) const {
 }
 
 bool Stream::driveSender() {
+  if (isHeldBack) return false;
   if (sending.posted < sending.slots.size() && sends_.size() < 3 * depth_ && sender->isActive()) {
     Slot& slot = sending.slots[sending.posted++];
     fill(slot);

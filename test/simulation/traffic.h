@@ -52,6 +52,7 @@ class Stream {
 
   int from = 0;
   size_t worker = 0;
+  bool isHeldBack = false;  // its sender is not used yet
   End sending;
   End receiving;
   std::optional<proto::Call> call;

@@ -19,6 +19,8 @@ constexpr std::array<Rule, 6> kRules{
 constexpr int kThrift = 128;
 constexpr int kThriftAfterChange = 8;
 constexpr double kLargeChange = 1.5;
+// The round trips that a socket takes to reach its speed, which any trial of new ones costs.
+constexpr int kSlowStart = 8;
 // Below this no thread is the limit.
 constexpr double kLeastRateForHelpers = 400e6;
 
@@ -56,7 +58,10 @@ bool Controller::isDue(Change change) const {
   const double firstLoss = change == Compression && kept_.compresses
                                ? 1 - static_cast<double>(sample.wireBytes) / static_cast<double>(sample.bytes)
                                : kRules[change].firstLoss;
-  const auto cost = record.cost ? *record.cost : 2 * firstLoss * sample.time;
+  const auto expected = record.cost ? *record.cost : 2 * firstLoss * sample.time;
+  const bool addsSockets = after(change).sockets > kept_.sockets || after(change).helpers != kept_.helpers;
+  const auto cost =
+      std::max<decltype(expected)>(expected, addsSockets ? kSlowStart * sample.roundTrip : Duration());
   const bool hasChanged = std::max(rate(), record.rate) > kLargeChange * std::min(rate(), record.rate);
   return record.waited >= cost * (hasChanged ? kThriftAfterChange : kThrift);
 }

@@ -33,6 +33,7 @@ class Controller {
     uint64_t bytes = 0;
     uint64_t wireBytes = 0;
     bool shrinks = false;  // some of the data would, whether or not it was compressed
+    Duration roundTrip{};
 
     double rate() const { return static_cast<double>(bytes) / std::chrono::duration<double>(time).count(); }
   };

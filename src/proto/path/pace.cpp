@@ -45,7 +45,7 @@ Pace::Pace(PathContext& context, const oob::PortInfo& local, const oob::PortInfo
                                                                    : limits_.most.compresses,
                    limits_.least.sockets, 0},
                   limits_),
-      bytesPerMicrosecond_(std::min(local.speed, remote.speed) / 8),
+      nominal_(std::min(local.speed, remote.speed) / 8),
       putWindow_(local.isTcp() ? leastWindow() : SIZE_MAX) {}
 
 void Pace::startAfresh() {
@@ -98,16 +98,18 @@ void Pace::onDelivered(uint32_t bytes, uint32_t wireBytes) {
 // network an acknowledgement may queue behind the peer's data.
 void Pace::learn() {
   const Controller::Choice kept = controller_.kept();
+  sample_.roundTrip = context_.roundTrip;
   controller_.onSample(sample_);
-  bytesPerMicrosecond_ = static_cast<uint32_t>(std::min(controller_.rate() / 1e6, 1e6));
+  const auto measured = static_cast<uint32_t>(std::min(controller_.rate() / 1e6, 1e6));
+  // On a long round trip the rate shows how much was in flight, and not what the link could carry.
+  bytesPerMicrosecond_ = std::max<size_t>(measured, context_.roundTrip >= kLongRoundTrip ? nominal_ : 0);
   const auto time = std::max<std::chrono::microseconds>(
       32 * context_.roundTrip, isLoopback_ ? std::chrono::milliseconds() : kShortestSample);
-  putWindow_ = std::max<size_t>(leastWindow(), time.count() * bytesPerMicrosecond_);
+  putWindow_ = std::max<size_t>(leastWindow(), time.count() * measured);
   if (controller_.kept() == kept) return;
   const oob::Width width = widthOf(controller_.kept());
   log::detail("large messages now take %u sockets and %u helper threads, %s, at %u MB/s", width.total(),
-              width.helpers, controller_.kept().compresses ? "compressed" : "uncompressed",
-              bytesPerMicrosecond_);
+              width.helpers, controller_.kept().compresses ? "compressed" : "uncompressed", measured);
 }
 
 }  // namespace nccl_ucx::proto

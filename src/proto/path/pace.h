@@ -18,7 +18,8 @@ class Pace {
   // What connections need, and what they are striped over now. The paths of the second are open.
   oob::Width leastWidth() const { return leastWidth_; }
   oob::Width width() const { return width_; }
-  uint32_t bytesPerMicrosecond() const { return bytesPerMicrosecond_; }
+  // How many keep the link busy.
+  size_t bytesInRoundTrip() const { return bytesPerMicrosecond_ * context_.roundTrip.count(); }
   // How many bytes a path may have in puts that are not known to have landed.
   size_t putWindow() const { return putWindow_; }
   // Whether these bytes are to be coded.
@@ -51,7 +52,8 @@ class Pace {
   Controller controller_;
   oob::Width width_ = leastWidth_;
   std::optional<oob::Width> wish_;
-  uint32_t bytesPerMicrosecond_;
+  const size_t nominal_;  // the NICs' bytes in a microsecond
+  size_t bytesPerMicrosecond_ = nominal_;
   size_t putWindow_;
 
   uint64_t backlog_ = 0;

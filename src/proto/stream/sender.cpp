@@ -45,11 +45,11 @@ Send* Sender::send(const Message& message) {
   return send;
 }
 
-// A CTS lets a large message land in place. But NCCL posts only eight receives, so where they would not cover
-// the round trip, eager messages keep more of the link busy.
+// A CTS lets a large message land in place. But NCCL has only eight in flight, so where they would not cover
+// the round trip, copies keep more of the link busy: they need no CTS, and are done before they arrive.
 bool Sender::prefersCts(uint32_t size) const {
-  return size > kLargestCopied && uint64_t{4} * size >= static_cast<uint64_t>(peer_.paths.roundTrip.count()) *
-                                                            rails_.front()->pace().bytesPerMicrosecond();
+  return size > kLargestCopied && uint64_t{4} * size >= std::min(rails_.front()->pace().bytesInRoundTrip(),
+                                                                 peer_.settings().eagerWindow);
 }
 
 void Sender::requestCts(const Send& send, Tag& tag, uint32_t ahead) {
@@ -89,9 +89,7 @@ void Sender::startCleared(Send& send, const Cts& cts) {
   const bool mayPut = cts.placement[0] != 0 && send.size > cts.largestPolled;
   Scheduler::Cuts cuts;
   launch(send, scheduler_.cut(send.size, openBytes_, cuts), [&](Stripe& stripe) {
-    stripe.kind = send.size <= kLargestCopied ? RecordKind::Copy
-                  : mayPut                    ? RecordKind::Put
-                                              : RecordKind::Placed;
+    stripe.kind = !prefersCts(send.size) ? RecordKind::Copy : mayPut ? RecordKind::Put : RecordKind::Placed;
     stripe.pieceSize = pieceSizeOf({stripe.path, stripe.size, 0},
                                    stripe.kind != RecordKind::Copy || openBytes_ == send.size);
     stripe.path->enqueue(stripe);

@@ -21,6 +21,7 @@ struct Model {
   double ratio = 2.2;  // of the data
   double receiver = 100;
   double noise = 0.02;
+  Duration roundTrip{};
 
   double rate(const Choice& choice) const {
     const bool codes = choice.compresses && ratio > 1;
@@ -45,7 +46,7 @@ class Rail {
       const double bytes = model.rate(choice) * luck * 5e6;
       controller_.onSample({kSample, static_cast<uint64_t>(bytes),
                             static_cast<uint64_t>(choice.compresses ? bytes / model.ratio : bytes),
-                            model.ratio > 1});
+                            model.ratio > 1, model.roundTrip});
       controller_.explore([&](const Choice& next) { return next.sockets <= socketsGranted; });
       changes += kept() != before;
       sum += model.rate(choice);
@@ -101,6 +102,16 @@ TEST_CASE("a change in the link or the data is followed within a second", "[cont
     CHECK(model.rate(rail.kept()) == std::max(model.rate({true}), model.rate({false})));
     rail.run(model, 5s);
   }
+}
+
+TEST_CASE("far away, new sockets are tried only once the traffic has paid for their slow start",
+          "[controller]") {
+  const Model far{.flow = 0.1, .ratio = 1, .roundTrip = 5ms};
+  Rail rail(false, kNoHelpers);
+  rail.run(far, 1s);
+  CHECK(rail.kept().sockets == 1);
+  rail.run(far, 12s);
+  CHECK(rail.kept().sockets == 8);
 }
 
 TEST_CASE("a pause in a trial does not put off the next", "[controller]") {
