@@ -5,7 +5,7 @@
 namespace nccl_ucx::test::sim {
 namespace {
 
-bool isAtRest(const proto::Session& session) {
+bool isAtRest(proto::Session& session) {
   return !session.bound_->rails.anyPath([](const proto::Path& path) {
     return path.isWaiting() || path.writer().log().acknowledged() != path.writer().log().posted();
   });

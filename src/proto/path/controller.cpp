@@ -1,6 +1,7 @@
 #include "proto/path/controller.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace nccl_ucx::proto {
 namespace {
@@ -19,10 +20,14 @@ constexpr std::array<Rule, 6> kRules{
 constexpr int kThrift = 128;
 constexpr int kThriftAfterChange = 8;
 constexpr double kLargeChange = 1.5;
-// The round trips that a socket takes to reach its speed, which any trial of new ones costs.
-constexpr int kSlowStart = 8;
 // Below this no thread is the limit.
 constexpr double kLeastRateForHelpers = 400e6;
+
+// About how long new sockets take to reach that rate, since they double theirs in each round trip.
+std::chrono::duration<double> slowStart(double rate, std::chrono::duration<double> roundTrip) {
+  constexpr double kFirstFlight = 64 << 10;
+  return roundTrip * std::log2(1 + rate * roundTrip.count() / kFirstFlight);
+}
 
 void push(std::array<double, 3>& values, double newest) {
   values = {values[1], values[2], newest};
@@ -54,14 +59,13 @@ bool Controller::isDue(Change change) const {
   if (change == Compression && !sample.shrinks) return false;
   if ((change == MoreHelpers || change == Everything) && rate() < kLeastRateForHelpers) return false;
   const Record& record = records_[change];
+  const bool addsSockets = after(change).sockets > kept_.sockets || after(change).helpers > kept_.helpers;
+  if (addsSockets && record.waited < kThrift * slowStart(rate(), sample.roundTrip)) return false;
   // If the link is the limit, all that compression saves is lost.
   const double firstLoss = change == Compression && kept_.compresses
                                ? 1 - static_cast<double>(sample.wireBytes) / static_cast<double>(sample.bytes)
                                : kRules[change].firstLoss;
-  const auto expected = record.cost ? *record.cost : 2 * firstLoss * sample.time;
-  const bool addsSockets = after(change).sockets > kept_.sockets || after(change).helpers != kept_.helpers;
-  const auto cost =
-      std::max<decltype(expected)>(expected, addsSockets ? kSlowStart * sample.roundTrip : Duration());
+  const auto cost = record.cost ? *record.cost : 2 * firstLoss * sample.time;
   const bool hasChanged = std::max(rate(), record.rate) > kLargeChange * std::min(rate(), record.rate);
   return record.waited >= cost * (hasChanged ? kThriftAfterChange : kThrift);
 }
