@@ -29,7 +29,9 @@ TEST_CASE(
       [](const Run& run) {
         run.network.bytesPerSecond = 1'000'000;
         const auto hasMore = [&] {
-          return run.log.notes.find("large messages now take") != std::string::npos;
+          return std::ranges::any_of(std::array{"now take 4 sockets", "now take 8 sockets"}, [&](auto text) {
+            return run.log.notes.find(text) != std::string::npos;
+          });
         };
         // These messages differ so much that a trial can lose by chance.
         for (int burst = 0; burst < 4 || !hasMore(); ++burst) {

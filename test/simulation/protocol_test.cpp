@@ -75,8 +75,34 @@ TEST_CASE("over a long round trip no send waits for a put's answer, even after a
         run.expectAllDone(10min);
         ensure(run.network.puts == 0, "a message was put");
       },
-      {plainTcp, farApart, withMessagesUpTo(250'000),
-       [](Dice&, Setup& setup) { setup.settings.marksPolledBuffers = true; }},
+      {plainTcp, farApart, withMessagesUpTo(250'000), [](Dice&, Setup& setup) { setup.speed = 10'000; }}, 20);
+}
+
+TEST_CASE("a long message over UD never waits for the receiver's tick") {
+  forEachSeed(
+      [](const Run& run) {
+        const Stream& stream = run.job.connect(0, 20);
+        run.job.runUntil([&] { return stream.sender && stream.receiver && stream.receiver->isOpen(); });
+        const proto::Writer& writer = stream.sender->rails().front()->path(oob::PathRole::BulkOut).writer();
+        uint64_t acknowledged = 0;
+        std::optional<Clock::time_point> waitsSince;
+        run.job.runUntil([&] {
+          const Clock::time_point now = run.job.timeline().now();
+          ensure(now - waitsSince.value_or(now) < proto::kTick / 2, "a stripe has stalled");
+          if (std::exchange(acknowledged, writer.log().acknowledged()) != writer.log().acknowledged())
+            waitsSince.reset();
+          if (!waitsSince && writer.log().written() != acknowledged) waitsSince = now;
+          return stream.sending.outcome != Outcome::Running;
+        });
+      },
+      {plainTcp, withMessagesUpTo(600'000),
+       [](Dice&, Setup& setup) {
+         setup.fabric = Fabric::Ud;
+         setup.roundTrip = 100us;
+         setup.speed = 100'000;
+         setup.settings.flows = 1;
+         setup.settings.eagerWindow = 8 << 20;
+       }},
       20);
 }
 

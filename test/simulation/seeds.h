@@ -98,6 +98,7 @@ inline void forEachSeed(const std::function<void(const Run&)>& scenario,
   for (unsigned seed = first; seed < first + runs; ++seed) {
     Dice dice(seed);
     Setup setup = Setup::any(dice);
+    setup.speed = seed % 2 * 10'000;
     for (const Adjust& adjust : adjustments) adjust(dice, setup);
     const LogTap log;
     try {
@@ -129,7 +130,6 @@ inline void byDefault(Dice& /*dice*/, Setup& setup) {
 
 inline void farApart(Dice& dice, Setup& setup) {
   setup.roundTrip = dice.pick({100ms, 300ms, 400ms, 1000ms});
-  setup.speed = 10'000;
   setup.settings.peerTimeout.reset();
 }
 

@@ -60,8 +60,9 @@ Record Writer::recordFor(const Stripe& stripe, RecordKind kind, uint32_t value, 
   Record record{kind,          0,     0,   0, message.sender->receiver, message.id, message.size,
                 stripe.cursor, value, body};
   const bool isLast = stripe.cursor + record.bytes() == stripe.end;
-  record.wantsAck =
-      kind == RecordKind::Placed || (isLast && stripe.wantsAck) || (awaitsAcks_ && (isLast || isDirect_));
+  // A long stripe asks before it has taken every turn, or it would wait for the receiver's tick.
+  const bool freesTurns = isLast || isDirect_ || (nextTurn_ + 1) % (turns_.size() / 4) == 0;
+  record.wantsAck = kind == RecordKind::Placed || (isLast && stripe.wantsAck) || (awaitsAcks_ && freesTurns);
   return record;
 }
 
