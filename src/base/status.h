@@ -11,7 +11,6 @@ namespace nccl_ucx {
 enum class Status {
   Ok = 0,
   System = 2,           // this host's fault: no memory, descriptor or device
-  Internal = 3,         // our bug
   InvalidArgument = 4,  // the caller's bug
   InvalidUsage = 5,     // a bad setting, or sizes or settings that do not agree
   Remote = 6,           // a lost peer, or the network to it

@@ -9,9 +9,6 @@
 // releases of NCCL finalize one that was never made, and go on using one that was finalized.
 namespace nccl_ucx::net {
 
-// The context of the tables before v11, which have no `finalize`.
-inline constexpr uintptr_t kProcessContext = 0;
-
 struct Communicator {
   std::shared_ptr<Runtime> runtime;
   int trafficClass;
