@@ -33,6 +33,7 @@ class Job {
   Process& host(int index) { return hosts_[index]; }
   std::deque<Stream>& streams() { return streams_; }
   const Setup& setup() const { return setup_; }
+  void setPeerTimeout(std::chrono::seconds timeout) { setup_.settings.peerTimeout = timeout; }
   telemetry::Snapshot counters(int host) const { return hosts_[host].context.counters.snapshot(); }
 
   // Starts a handshake, between the two hosts' first workers unless told otherwise.
@@ -65,7 +66,7 @@ class Job {
   void retireWhenDelivered(Process::Worker& worker);
 
   Dice& dice_;
-  const Setup setup_;
+  Setup setup_;
   Network network_;
   Nics::Registry registry_;
   std::deque<Process> hosts_;

@@ -289,6 +289,22 @@ TEST_CASE("connect waits for a stopped listener, and for an unreachable one unti
       {perhapsWithFailover}, 10);
 }
 
+// As when a slow link's queue has filled, some time after the handshake.
+TEST_CASE("a slow link is not lost though its round trip is a third of the peer timeout") {
+  forEachSeed(
+      [](const Run& run) {
+        run.network.bytesPerSecond = 20'000;
+        Stream& stream = run.job.connect(0, 4);
+        stream.isHeldBack = true;
+        run.job.pass(20s);
+        run.job.setPeerTimeout(3s);
+        stream.isHeldBack = false;
+        run.job.runUntil([&] { return stream.sending.outcome != Outcome::Running; });
+        ensure(stream.sending.outcome == Outcome::Done, "a link that moves data was lost");
+      },
+      {onTcp, byDefault, withMessagesUpTo(400'000), [](Dice&, Setup& setup) { setup.roundTrip = 1s; }}, 10);
+}
+
 TEST_CASE("paths that are slow to open draw few pings") {
   forEachSeed(
       [](const Run& run) {

@@ -39,7 +39,8 @@ std::optional<Failure> Watchdog::tick(Duration step, bool isAwaited, bool heard)
     longest = std::max(longest, quiet);
     rail.acknowledge(rail.control());
     rail.widen();
-    ping(rail, quiet >= report_.patience.suspicion(), isNeeded);
+    // The byte counts must be back before the peer timeout, however long the round trip has grown.
+    ping(rail, quiet >= std::min<Duration>(report_.patience.suspicion(), timeoutOf(rail) / 4), isNeeded);
     if (rail.local().failover) rails_.failover()->watch(rail, quiet, step, report_.patience);
     for (Path& path : rail.paths()) {
       if (isRetryDue(path) && hasAnswered(path.stall)) retry(path);
