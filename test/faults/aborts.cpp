@@ -61,6 +61,12 @@ class Traffic {
   std::vector<Comm*> comms_;
 };
 
+// If the news comes while no request is open, the error and its warning come with the next call.
+void expectWarningOfAbort(Rank& rank) {
+  const std::string first = rank.expectWarning({show(rank.pid(0))});
+  if (first.find("may not have received") != std::string::npos) rank.expectWarning({show(rank.pid(0))});
+}
+
 // A communicator with a proxy of its own. Before v11, only the thread that sets it up tells it apart.
 struct Bystander {
   explicit Bystander(Rank& rank) : net(rank) {
@@ -98,7 +104,7 @@ TEST_CASE("an abort returns within 2 s, leaves its buffers alone and spares othe
         Bystander bystander(rank);
         Traffic traffic(net, 0);
         traffic.runUntilAborted();
-        rank.expectWarning({show(rank.pid(0))});
+        expectWarningOfAbort(rank);
         bystander.link->exchange(bystander.plan);
       });
   if (peer != PeerState::Dead) checkDocumented(result);
@@ -140,7 +146,7 @@ TEST_CASE("after an abort the same worker serves its other peers, and that peer 
     if (rank.index() == 1) {
       Traffic aborted(net, 0);
       aborted.runUntilAborted();
-      rank.expectWarning({show(rank.pid(0))});
+      expectWarningOfAbort(rank);
       Duplex(net, 0, plan.slots).exchange(plan);
       return;
     }
