@@ -127,7 +127,12 @@ TEST_CASE("peers that end while the interface has no credit give theirs back") {
       idle.clear();
       sleepFor(300ms);  // for the progress thread, which may be the one to drop the endpoints
     });
-    const int after = exhaust([] {});
+    // On a busy machine they come back later, but lost ones never do.
+    int after = 0;
+    for (int look = 0; look < 3; ++look) {
+      sleepFor(look * 700ms);
+      after = std::max(after, exhaust([] {}));
+    }
     if (rank.index() == 0) EXPECT_LE(800, before);
     EXPECT_LE(before - 150, after);
     EXPECT_OK(hub.plugin().closeListen(keepsTheWorker.comm));

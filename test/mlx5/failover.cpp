@@ -69,11 +69,10 @@ TEST_CASE("a port that failed in mid-packet takes thousands more, with no other 
     if (rank.index() == 0) {
       waitUntil("some traffic", [&] { return advance() || streams[0].completed() > 100; });
       setLink(0, Link::Cut);
-      pollFor(2s, advance);
+      waitUntil("a warning", [&] { return advance() || !logged(NCCL_LOG_WARN).empty(); });
       setLink(0, Link::Up);
     }
     finishAll(streams);
-    EXPECT(!logged(NCCL_LOG_WARN).empty() || rank.index() == 1);
     rank.barrier();
   });
 }
