@@ -1,6 +1,7 @@
 // Faults of the plugin's own host: limits that are reached, a file system that hangs, a thread that is stuck.
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <malloc.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -134,6 +135,8 @@ struct Starvation {
 
 // Either the message arrives, or the starved rank names its limit. With room again, all works.
 void connectWhileStarved(const Starvation& starved, const Variables& settings = {}) {
+  // A new thread would map an arena of 64 MiB or more, while the ranks work out what they have to spare.
+  mallopt(M_ARENA_MAX, 1);
   const JobResult job = runNets(2, {.environment = settings}, [&](Rank& rank, Net& net) {
     rank.allowWarnings();
     std::optional<Duplex> earlier;
@@ -203,7 +206,7 @@ TEST_CASE("with little address space to spare, the first connection is an error 
           "[tcp]") {
   // A sanitizer maps memory of its own, and ends the process if it cannot. So only large mappings may fail.
   const std::vector<size_t> amounts =
-      underSanitizer() ? std::vector<size_t>{30} : std::vector<size_t>{1, 4, 12, 30, 42, 50, 60};
+      underSanitizer() ? std::vector<size_t>{30} : std::vector<size_t>{0, 1, 4, 12, 30, 42, 50, 60};
   const int starved = GENERATE(0, 1);
   const size_t mebibytes = GENERATE_COPY(from_range(amounts));
   CAPTURE(starved, mebibytes);

@@ -10,6 +10,7 @@
 namespace nccl_ucx::ucx {
 namespace {
 
+constexpr size_t kAddressSpaceForWorker = 2 << 20;
 // UCX's own thread, with its stack and pipes, and an interface with its first buffers.
 constexpr size_t kDescriptorsForInterface = 12;
 constexpr size_t kAddressSpaceForInterface = 32 << 20;
@@ -20,12 +21,10 @@ constexpr size_t kAddressSpaceForSocket = 2 << 20;
 }  // namespace
 
 UctWorker::UctWorker(Ports& ports, int trafficClass, PacketHandler& packets, const Wakeup& wakeup)
-    : ports_(ports),
-      trafficClass_(trafficClass),
-      packets_(packets),
-      wakeup_(wakeup),
-      callbackSize_(progressEntrySize()) {
+    : ports_(ports), trafficClass_(trafficClass), packets_(packets), wakeup_(wakeup) {
   const std::string what = "cannot create a UCX worker";
+  requireAddressSpace(kAddressSpaceForWorker, what);
+  callbackSize_ = progressEntrySize();
   ucs_async_context_t* async = nullptr;
   check(ucs_async_context_create(UCS_ASYNC_MODE_THREAD_MUTEX, &async), what);
   async_.reset(async);

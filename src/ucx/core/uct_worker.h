@@ -43,7 +43,7 @@ class UctWorker {
   const int trafficClass_;
   PacketHandler& packets_;
   const Wakeup& wakeup_;
-  const size_t callbackSize_;
+  size_t callbackSize_ = 0;
   Owned<ucs_async_context_t, ucs_async_context_destroy> async_;
   Owned<uct_worker, uct_worker_destroy> handle_;
   std::map<std::pair<int, Use>, Interface> interfaces_;
